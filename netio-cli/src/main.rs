@@ -1,0 +1,2 @@
+//! The netio command.
+fn main() {}

@@ -1,0 +1,1 @@
+//! The parts of netio that do not depend on the transport.

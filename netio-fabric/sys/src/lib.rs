@@ -1,0 +1,1 @@
+//! The libfabric 1.17 ABI, loaded at run time.

@@ -1,0 +1,1 @@
+//! The netio backend for kernel TCP.

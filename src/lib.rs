@@ -1,0 +1,1 @@
+//! Messaging for data-acquisition readout.
