@@ -1,0 +1,132 @@
+//! Opens `libfabric.so.1` and finds its exported functions.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::OnceLock;
+use std::{mem, ptr};
+
+use crate::{API_VERSION, environment, fi_fabric_attr, fi_info, fid_fabric};
+
+/// The functions that libfabric exports, at the ABI of version 1.17. See their manual pages.
+#[allow(missing_docs)]
+pub struct Library {
+    /// The major and minor version of the library that was loaded.
+    pub version: (u32, u32),
+    pub fi_getinfo: unsafe extern "C" fn(
+        version: u32,
+        node: *const c_char,
+        service: *const c_char,
+        flags: u64,
+        hints: *const fi_info,
+        info: *mut *mut fi_info,
+    ) -> c_int,
+    pub fi_dupinfo: unsafe extern "C" fn(*const fi_info) -> *mut fi_info,
+    pub fi_freeinfo: unsafe extern "C" fn(*mut fi_info),
+    pub fi_fabric:
+        unsafe extern "C" fn(*mut fi_fabric_attr, *mut *mut fid_fabric, *mut c_void) -> c_int,
+    pub fi_strerror: unsafe extern "C" fn(c_int) -> *const c_char,
+}
+
+/// Why libfabric cannot be used in this process.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum LoadError {
+    /// The dynamic loader's message.
+    #[error("libfabric cannot be loaded: {0}")]
+    Missing(String),
+    /// The major and minor version that was found.
+    #[error("libfabric {0}.{1} is older than 1.17")]
+    TooOld(u32, u32),
+}
+
+/// Loads and initialises libfabric on the first call. It stays loaded.
+///
+/// Providers read their `FI_*` variables once, at that moment. `defaults` (each `NAME=value`)
+/// stand in for those that the user has not set; later calls ignore them.
+pub fn library(defaults: &[&'static CStr]) -> Result<&'static Library, LoadError> {
+    static LIBRARY: OnceLock<Result<Library, LoadError>> = OnceLock::new();
+    let loaded = LIBRARY.get_or_init(|| {
+        crate::keeping_signal_actions(|| {
+            let library = load(c"libfabric.so.1")?;
+            environment::with_defaults(defaults, || initialise(&library));
+            Ok(library)
+        })
+    });
+    loaded.as_ref().map_err(Clone::clone)
+}
+
+fn load(file: &CStr) -> Result<Library, LoadError> {
+    // SAFETY: runs libfabric's constructors, which we trust as we trust the rest of it.
+    let handle = unsafe { libc::dlopen(file.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL) };
+    if handle.is_null() {
+        return Err(loader_error());
+    }
+    // SAFETY: each type is the symbol's prototype at that symbol version. Plain `dlsym` would
+    // give the newest version, whose structures differ on 2.x.
+    unsafe {
+        let version =
+            symbol::<unsafe extern "C" fn() -> u32>(handle, c"fi_version", c"FABRIC_1.0")?();
+        let (major, minor) = (version >> 16, version & 0xffff);
+        if version < API_VERSION {
+            return Err(LoadError::TooOld(major, minor));
+        }
+        Ok(Library {
+            version: (major, minor),
+            fi_getinfo: symbol(handle, c"fi_getinfo", c"FABRIC_1.3")?,
+            fi_dupinfo: symbol(handle, c"fi_dupinfo", c"FABRIC_1.3")?,
+            fi_freeinfo: symbol(handle, c"fi_freeinfo", c"FABRIC_1.3")?,
+            fi_fabric: symbol(handle, c"fi_fabric", c"FABRIC_1.1")?,
+            fi_strerror: symbol(handle, c"fi_strerror", c"FABRIC_1.0")?,
+        })
+    }
+}
+
+/// The first `fi_getinfo` starts every provider. One that asks for a version from the future
+/// does so and returns without probing any hardware.
+fn initialise(library: &Library) {
+    let mut list = ptr::null_mut();
+    // SAFETY: node, service and hints may be null, and so may the list given to `fi_freeinfo`.
+    unsafe {
+        (library.fi_getinfo)(
+            0x7fff << 16,
+            ptr::null(),
+            ptr::null(),
+            0,
+            ptr::null(),
+            &mut list,
+        );
+        (library.fi_freeinfo)(list);
+    }
+}
+
+/// # Safety
+/// `handle` is from `dlopen`, and `F` is a pointer to a function of the symbol's type.
+unsafe fn symbol<F>(handle: *mut c_void, name: &CStr, version: &CStr) -> Result<F, LoadError> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let address = libc::dlvsym(handle, name.as_ptr(), version.as_ptr());
+        if address.is_null() {
+            return Err(loader_error());
+        }
+        Ok(mem::transmute_copy(&address))
+    }
+}
+
+fn loader_error() -> LoadError {
+    // SAFETY: `dlerror` gives null, or a C string that lasts until this thread's next call.
+    let text = unsafe { libc::dlerror().as_ref().map(|text| CStr::from_ptr(text)) };
+    LoadError::Missing(text.unwrap_or(c"no reason given").to_string_lossy().into())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_missing_or_foreign_library_is_an_error_that_names_it() {
+        for (file, named) in [
+            (c"libabsent.so.1", "libabsent"),
+            (c"libm.so.6", "fi_version"),
+        ] {
+            let error = super::load(file).err().unwrap().to_string();
+            assert!(error.contains(named), "{error}");
+        }
+    }
+}
