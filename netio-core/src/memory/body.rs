@@ -1,0 +1,158 @@
+//! The bytes of an outgoing frame, and whatever keeps them from changing.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::{fmt, slice};
+
+use super::{Lease, Memory, PageRef, Span};
+
+/// The part of a frame that is sent from where it lies. While any clone lives, its bytes stay
+/// mapped and unchanged.
+#[derive(Clone)]
+pub struct Body(Arc<Contents>);
+
+pub(crate) struct Contents {
+    runs: Vec<Run>,
+    len: usize,
+    page: Option<PageRef>,
+    leases: Vec<Arc<Lease>>,
+}
+
+struct Run {
+    /// Which lease names the block that it lies in; the page does if there is none.
+    lease: Option<usize>,
+    offset: usize,
+    len: usize,
+}
+
+/// Consecutive bytes of a [`Body`].
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Piece<'a> {
+    /// The bytes, never empty.
+    pub bytes: &'a [u8],
+    /// The block that they lie in, for registration.
+    pub memory: &'a Memory,
+}
+
+impl Body {
+    pub(crate) fn new() -> Body {
+        Body(Arc::new(Contents {
+            runs: Vec::with_capacity(4),
+            len: 0,
+            page: None,
+            leases: Vec::new(),
+        }))
+    }
+
+    /// The length of all pieces together.
+    pub fn len(&self) -> usize {
+        self.0.len
+    }
+
+    /// True if there are no pieces.
+    pub fn is_empty(&self) -> bool {
+        self.0.len == 0
+    }
+
+    /// The pieces, in order.
+    pub fn pieces(&self) -> impl ExactSizeIterator<Item = Piece<'_>> {
+        self.0.runs.iter().map(|run| {
+            let memory = self.0.memory(run);
+            // SAFETY: a run is made of published bytes of the page, or of spans whose leases are
+            // held here. Neither can change until the body is cleared, which takes the only clone.
+            let bytes = unsafe { slice::from_raw_parts(memory.as_ptr().add(run.offset), run.len) };
+            Piece { bytes, memory }
+        })
+    }
+
+    /// True while a backend holds a clone.
+    pub(crate) fn is_pending(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
+    /// Panics while the body is pending.
+    pub(crate) fn edit(&mut self) -> &mut Contents {
+        Arc::get_mut(&mut self.0).expect("a pending body is never edited")
+    }
+
+    pub(crate) fn holds(&self, lease: &Arc<Lease>) -> bool {
+        self.0.leases.iter().any(|held| Arc::ptr_eq(held, lease))
+    }
+}
+
+impl Contents {
+    fn memory(&self, run: &Run) -> &Memory {
+        match (run.lease, &self.page) {
+            (Some(index), _) => self.leases[index].memory(),
+            (None, page) => page.as_ref().expect("a run in the page holds the page").memory(),
+        }
+    }
+
+    pub fn piece_count(&self) -> usize {
+        self.runs.len()
+    }
+
+    pub fn ends_in_page(&self) -> bool {
+        self.runs.last().is_some_and(|last| last.lease.is_none())
+    }
+
+    fn continues(&self, memory: &Memory, bytes: &[u8]) -> bool {
+        self.runs.last().is_some_and(|last| {
+            self.memory(last).id() == memory.id() && last.offset + last.len == offset(memory, bytes)
+        })
+    }
+
+    /// True if `span` would only lengthen the last piece.
+    pub fn adjoins(&self, span: Span<'_>) -> bool {
+        self.continues(span.lease.memory(), span.bytes)
+    }
+
+    fn push(&mut self, lease: Option<usize>, memory: &Memory, bytes: &[u8]) {
+        let continues = self.continues(memory, bytes);
+        match self.runs.last_mut() {
+            Some(last) if continues => last.len += bytes.len(),
+            _ => self.runs.push(Run { lease, offset: offset(memory, bytes), len: bytes.len() }),
+        }
+        self.len += bytes.len();
+    }
+
+    /// Appends published bytes. A body draws on one page only.
+    pub fn push_page(&mut self, page: &PageRef, range: Range<usize>) {
+        if !range.is_empty() {
+            assert!(self.page.get_or_insert_with(|| page.clone()).is(page));
+            self.push(None, page.memory(), page.read(range));
+        }
+    }
+
+    pub fn push_span(&mut self, span: Span<'_>) {
+        self.hold(span);
+        if !span.is_empty() {
+            self.push(Some(self.leases.len() - 1), span.lease.memory(), span.bytes);
+        }
+    }
+
+    /// Keeps a span lent without sending from it.
+    pub fn hold(&mut self, span: Span<'_>) {
+        if !self.leases.last().is_some_and(|last| Arc::ptr_eq(last, span.lease)) {
+            self.leases.push(span.lease.clone());
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.runs.clear();
+        self.len = 0;
+        self.page = None;
+        self.leases.clear();
+    }
+}
+
+fn offset(memory: &Memory, bytes: &[u8]) -> usize {
+    bytes.as_ptr().addr() - memory.as_ptr().addr()
+}
+
+impl fmt::Debug for Body {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Body({} bytes in {} pieces)", self.len(), self.0.runs.len())
+    }
+}

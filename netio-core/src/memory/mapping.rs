@@ -1,0 +1,135 @@
+//! Blocks of address space: the unit that providers register.
+
+use std::any::Any;
+use std::fmt;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use memmap2::{MmapOptions, MmapRaw};
+use rustix::process::{Resource, getrlimit};
+
+use crate::{Error, ErrorKind, Result};
+
+pub(super) const HUGE_PAGE: usize = 2 << 20;
+
+/// A block of memory that stays mapped for as long as any clone of this lives.
+#[derive(Clone)]
+pub struct Memory(Arc<Block>);
+
+struct Block {
+    id: u64,
+    start: NonNull<u8>,
+    len: usize,
+    writable: bool,
+    retired: AtomicBool,
+    _owner: Box<dyn Any + Send + Sync>,
+}
+
+// SAFETY: a block only names memory. Pages and regions decide who may touch it.
+unsafe impl Send for Block {}
+// SAFETY: as above.
+unsafe impl Sync for Block {}
+
+impl Memory {
+    /// # Safety
+    /// `len` initialised bytes at `start` stay mapped until `owner` is dropped.
+    pub(super) unsafe fn new(
+        start: NonNull<u8>,
+        len: usize,
+        writable: bool,
+        owner: Box<dyn Any + Send + Sync>,
+    ) -> Memory {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        Memory(Arc::new(Block {
+            id,
+            start,
+            len,
+            writable,
+            retired: AtomicBool::new(false),
+            _owner: owner,
+        }))
+    }
+
+    pub(super) fn from_map(map: MmapRaw, writable: bool) -> Memory {
+        let start = NonNull::new(map.as_mut_ptr()).unwrap_or(NonNull::dangling());
+        // SAFETY: the mapping is its own owner.
+        unsafe { Memory::new(start, map.len(), writable, Box::new(map)) }
+    }
+
+    /// Zeroed memory, whose pages belong to the first thread that touches them.
+    pub(super) fn anonymous(len: usize, huge: bool, locked: bool) -> Result<Memory> {
+        let mut options = MmapOptions::new();
+        if huge {
+            options.huge(None);
+        }
+        let mapped = if huge { len.next_multiple_of(HUGE_PAGE) } else { len };
+        let map = options.len(mapped).map_anon().map_err(|cause| {
+            let error = Error::new(
+                ErrorKind::OutOfResources,
+                format_args!("cannot map {len} bytes: {cause}"),
+            );
+            match huge {
+                true => error.with_remedy(
+                    "reserve huge pages with `sysctl vm.nr_hugepages`, or lower pool_size",
+                ),
+                false => error,
+            }
+        })?;
+        let memory = Memory::from_map(map.into(), true);
+        if locked {
+            // SAFETY: the range is mapped, and locking does not change it.
+            unsafe { rustix::mm::mlock(memory.as_ptr().cast(), len) }
+                .map_err(|cause| memory.refused(cause))?;
+        }
+        Ok(memory)
+    }
+
+    /// A number that no other block in this process has had.
+    pub fn id(&self) -> u64 {
+        self.0.id
+    }
+
+    /// The first byte.
+    pub fn as_ptr(&self) -> *mut u8 {
+        self.0.start.as_ptr()
+    }
+
+    /// The length in bytes.
+    pub fn size(&self) -> usize {
+        self.0.len
+    }
+
+    /// False for a read-only mapping.
+    pub fn is_writable(&self) -> bool {
+        self.0.writable
+    }
+
+    /// True once it will never be sent from again, so that its registrations can go.
+    pub fn is_retired(&self) -> bool {
+        self.0.retired.load(Ordering::Acquire)
+    }
+
+    pub(super) fn retire(&self) {
+        self.0.retired.store(true, Ordering::Release);
+    }
+
+    /// The error for a failure to lock or register this block: size, limit and remedy.
+    pub fn refused(&self, cause: impl fmt::Display) -> Error {
+        let limit = getrlimit(Resource::Memlock).current;
+        let limit = limit.map_or("unlimited".into(), |bytes| format!("{bytes} bytes"));
+        let size = self.size();
+        let cause = format!(
+            "cannot pin {size} bytes of memory ({cause}); the locked-memory limit is {limit}"
+        );
+        Error::new(ErrorKind::Registration, cause)
+            .with_remedy("raise it with `ulimit -l` or LimitMEMLOCK=, or use less memory")
+    }
+}
+
+impl fmt::Debug for Memory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Memory({} bytes at {:p})", self.size(), self.as_ptr())
+    }
+}

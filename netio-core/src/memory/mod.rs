@@ -1,0 +1,20 @@
+//! The shared buffer manager, pages and regions. All of the core's unsafe code is here.
+
+#![allow(unsafe_code)]
+
+mod body;
+mod budget;
+mod mapping;
+mod page;
+mod pool;
+mod region;
+
+pub use body::{Body, Piece};
+pub(crate) use budget::{Budget, Large};
+pub use mapping::Memory;
+pub use page::Buffer;
+pub(crate) use page::{PageRef, Writer};
+pub(crate) use pool::FRAME_OVERHEAD;
+pub use pool::{Pool, PoolCounters, Quota};
+pub(crate) use region::Lease;
+pub use region::{Region, Span};

@@ -1,0 +1,213 @@
+//! The user's memory, for zero-copy sends.
+
+use std::any::Any;
+use std::fs::File;
+use std::ops::{Bound, Deref, RangeBounds};
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::{fmt, slice};
+
+use memmap2::MmapOptions;
+
+use super::Memory;
+use crate::{Error, ErrorKind, Result};
+
+/// Retires the memory when the last region, and the last send from one, is gone.
+struct Owner(Memory);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.0.retire();
+    }
+}
+
+/// Stands for some bytes of a block. They do not change while an `Arc` of this is shared.
+pub(crate) struct Lease(Arc<Owner>);
+
+impl Lease {
+    /// A separate lease on the same block.
+    pub(super) fn sibling(&self) -> Arc<Lease> {
+        Arc::new(Lease(self.0.clone()))
+    }
+
+    pub fn memory(&self) -> &Memory {
+        &self.0.0
+    }
+}
+
+/// Memory to send from without copying.
+///
+/// A region cannot be written while any send from it is outstanding. To fill one part while
+/// another travels, [split](Region::split_off) it: the parts share one registration. Dropping a
+/// region is always safe, since its memory stays until the sends have finished.
+///
+/// ```
+/// # use netio_core::Region;
+/// let mut region = Region::new(4096)?;
+/// region.as_mut_slice()?[..5].copy_from_slice(b"hello");
+/// assert_eq!(&*region.span(..5)?, b"hello");
+/// assert!(region.span(4000..5000).is_err());
+/// # Ok::<(), netio_core::Error>(())
+/// ```
+pub struct Region {
+    pub(super) lease: Arc<Lease>,
+    pub(super) offset: usize,
+    len: usize,
+}
+
+impl Region {
+    fn whole(memory: Memory) -> Region {
+        Region { offset: 0, len: memory.size(), lease: Arc::new(Lease(Arc::new(Owner(memory)))) }
+    }
+
+    /// Maps `len` bytes of zeroes.
+    pub fn new(len: usize) -> Result<Region> {
+        Memory::anonymous(len, false, false).map(Region::whole)
+    }
+
+    /// Wraps foreign memory, such as a driver's DMA buffer. `owner` is dropped, on any thread,
+    /// when the library and the providers have finished with it.
+    ///
+    /// # Safety
+    /// `len` initialised bytes at `start` stay readable and writable until `owner` is dropped.
+    /// Nothing else writes a byte while a slice or span of it lives, or a send of it is
+    /// outstanding, and nothing else reads it while a mutable slice of it lives.
+    pub unsafe fn from_raw(
+        start: NonNull<u8>,
+        len: usize,
+        owner: impl Any + Send + Sync,
+    ) -> Region {
+        // SAFETY: the caller's promise.
+        Region::whole(unsafe { Memory::new(start, len, true, Box::new(owner)) })
+    }
+
+    /// Maps all of a file. Writes to a `writable` region reach the file.
+    ///
+    /// # Safety
+    /// Nothing else changes or shortens the file while the region, or a send from it, lives.
+    pub unsafe fn map_file(file: &File, writable: bool) -> Result<Region> {
+        let options = MmapOptions::new();
+        let map = if writable { options.map_raw(file) } else { options.map_raw_read_only(file) };
+        Ok(Region::whole(Memory::from_map(map?, writable)))
+    }
+
+    /// The length in bytes.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// True if the length is 0.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// True while a send from this region is outstanding.
+    pub fn is_lent(&self) -> bool {
+        Arc::strong_count(&self.lease) > 1
+    }
+
+    pub(crate) fn memory(&self) -> &Memory {
+        self.lease.memory()
+    }
+
+    pub(super) fn start(&self) -> *mut u8 {
+        self.memory().as_ptr().wrapping_add(self.offset)
+    }
+
+    /// All of the bytes.
+    pub fn as_slice(&self) -> &[u8] {
+        // SAFETY: the bytes are this region's, and writing them takes `&mut self`.
+        unsafe { slice::from_raw_parts(self.start(), self.len) }
+    }
+
+    /// All of the bytes, to write. Fails while the region is lent, or if it is read-only.
+    pub fn as_mut_slice(&mut self) -> Result<&mut [u8]> {
+        self.require_unlent()?;
+        if !self.memory().is_writable() {
+            return Err(Error::new(ErrorKind::InvalidInput, "the region is read-only"));
+        }
+        // SAFETY: no span borrows the region and no send holds its lease.
+        Ok(unsafe { slice::from_raw_parts_mut(self.start(), self.len) })
+    }
+
+    pub(super) fn require_unlent(&mut self) -> Result<()> {
+        match Arc::get_mut(&mut self.lease) {
+            Some(_) => Ok(()),
+            None => Err(Error::new(ErrorKind::InUse, "a send from the region is outstanding")
+                .with_remedy("wait for its key to return")),
+        }
+    }
+
+    /// Keeps the first `at` bytes, and returns the rest as a region that is lent separately.
+    pub fn split_off(&mut self, at: usize) -> Result<Region> {
+        self.require_unlent()?;
+        let (_, len) = self.locate(at..)?;
+        self.len = at;
+        Ok(Region { lease: self.lease.sibling(), offset: self.offset + at, len })
+    }
+
+    /// Names some bytes to send.
+    #[inline]
+    pub fn span(&self, range: impl RangeBounds<usize>) -> Result<Span<'_>> {
+        let (start, len) = self.locate(range)?;
+        // SAFETY: as in `as_slice`. Only these bytes are borrowed, as a card may be writing others.
+        let bytes = unsafe { slice::from_raw_parts(self.start().add(start), len) };
+        Ok(Span { lease: &self.lease, bytes })
+    }
+
+    /// The start and length of `range`, if it is inside the region.
+    #[inline]
+    pub(super) fn locate(&self, range: impl RangeBounds<usize>) -> Result<(usize, usize)> {
+        let start = match range.start_bound() {
+            Bound::Included(&at) => at,
+            Bound::Excluded(&at) => at.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(&at) => at.saturating_add(1),
+            Bound::Excluded(&at) => at,
+            Bound::Unbounded => self.len,
+        };
+        if start > end || end > self.len {
+            let cause =
+                format!("bytes {start}..{end} are not within a region of {} bytes", self.len);
+            return Err(Error::new(ErrorKind::InvalidInput, cause));
+        }
+        Ok((start, end - start))
+    }
+}
+
+impl fmt::Debug for Region {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Region({} bytes)", self.len)
+    }
+}
+
+/// Some bytes of a [`Region`], to send without copying.
+#[derive(Clone, Copy)]
+pub struct Span<'a> {
+    pub(super) lease: &'a Arc<Lease>,
+    pub(super) bytes: &'a [u8],
+}
+
+impl<'a> Span<'a> {
+    pub(crate) fn split_at(self, at: usize) -> (Span<'a>, Span<'a>) {
+        let (left, right) = self.bytes.split_at(at);
+        (Span { bytes: left, ..self }, Span { bytes: right, ..self })
+    }
+}
+
+impl Deref for Span<'_> {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        self.bytes
+    }
+}
+
+impl fmt::Debug for Span<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Span({} bytes)", self.len())
+    }
+}

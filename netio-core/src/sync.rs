@@ -1,0 +1,75 @@
+//! The atomics and locks that threads share, in one place so that loom can replace them.
+
+use std::sync::{OnceLock, PoisonError};
+
+pub(crate) use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize, Ordering};
+pub(crate) use std::sync::{Condvar, Mutex, MutexGuard};
+
+use rustix::thread::{MembarrierCommand, membarrier};
+
+/// No user code runs under our locks, so a poisoned one still holds sound state.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Waits for a notification. Gives the guard back as an error once `deadline` has passed.
+pub(crate) fn wait_until<'a, T>(
+    condition: &Condvar,
+    guard: MutexGuard<'a, T>,
+    deadline: std::time::Instant,
+) -> Result<MutexGuard<'a, T>, MutexGuard<'a, T>> {
+    match deadline.checked_duration_since(std::time::Instant::now()) {
+        Some(left) => {
+            Ok(condition.wait_timeout(guard, left).unwrap_or_else(PoisonError::into_inner).0)
+        }
+        None => Err(guard),
+    }
+}
+
+/// The cheap half of a store-load fence. It holds only against [`heavy_fence`].
+#[inline(always)]
+pub(crate) fn light_fence() {
+    std::sync::atomic::compiler_fence(Ordering::SeqCst);
+}
+
+/// Whether the kernel offers [`heavy_fence`].
+pub(crate) fn has_heavy_fence() -> bool {
+    static REGISTERED: OnceLock<bool> = OnceLock::new();
+    *REGISTERED.get_or_init(|| membarrier(MembarrierCommand::RegisterPrivateExpedited).is_ok())
+}
+
+/// Makes every thread of the process pass a full fence, so that the per-message path needs none.
+pub(crate) fn heavy_fence() {
+    if has_heavy_fence() && membarrier(MembarrierCommand::PrivateExpedited).is_err() {
+        // The expedited form can fail for lack of memory; this one only takes longer.
+        let _ = membarrier(MembarrierCommand::Global);
+    }
+}
+
+/// Tells a thread that there is work, and tells the caller whether that thread must be woken.
+#[derive(Default)]
+pub(crate) struct Doorbell(AtomicU8);
+
+impl Doorbell {
+    const AWAKE: u8 = 0;
+    const RUNG: u8 = 1;
+    const ASLEEP: u8 = 2;
+
+    /// Call after queueing the work. True if the caller must wake the sleeper.
+    pub fn ring(&self) -> bool {
+        self.0.swap(Self::RUNG, Ordering::AcqRel) == Self::ASLEEP
+    }
+
+    /// Call before looking at the work. True if the bell has rung since the last answer.
+    pub fn answer(&self) -> bool {
+        self.0.load(Ordering::Relaxed) != Self::AWAKE
+            && self.0.swap(Self::AWAKE, Ordering::AcqRel) == Self::RUNG
+    }
+
+    /// False if the bell has rung, so that sleeping would miss work.
+    pub fn try_sleep(&self) -> bool {
+        let before =
+            self.0.compare_exchange(Self::AWAKE, Self::ASLEEP, Ordering::AcqRel, Ordering::Acquire);
+        before != Err(Self::RUNG)
+    }
+}
