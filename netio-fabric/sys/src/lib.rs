@@ -8,6 +8,7 @@
 #[allow(clippy::missing_safety_doc, clippy::undocumented_unsafe_blocks)]
 mod bindings;
 mod environment;
+mod inheritance;
 mod loader;
 mod signals;
 

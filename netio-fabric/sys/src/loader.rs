@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::OnceLock;
 use std::{mem, ptr};
 
-use crate::{API_VERSION, environment, fi_fabric_attr, fi_info, fid_fabric};
+use crate::{API_VERSION, environment, fi_fabric_attr, fi_info, fid_fabric, inheritance};
 
 /// The functions that libfabric exports, at the ABI of version 1.17. See their manual pages.
 #[allow(missing_docs)]
@@ -48,6 +48,7 @@ pub fn library(defaults: &[&'static CStr]) -> Result<&'static Library, LoadError
         crate::keeping_signal_actions(|| {
             let library = load(c"libfabric.so.1")?;
             environment::with_defaults(defaults, || initialise(&library));
+            inheritance::close_on_exec();
             Ok(library)
         })
     });
@@ -86,14 +87,7 @@ fn initialise(library: &Library) {
     let mut list = ptr::null_mut();
     // SAFETY: node, service and hints may be null, and so may the list given to `fi_freeinfo`.
     unsafe {
-        (library.fi_getinfo)(
-            0x7fff << 16,
-            ptr::null(),
-            ptr::null(),
-            0,
-            ptr::null(),
-            &mut list,
-        );
+        (library.fi_getinfo)(0x7fff << 16, ptr::null(), ptr::null(), 0, ptr::null(), &mut list);
         (library.fi_freeinfo)(list);
     }
 }
@@ -121,10 +115,7 @@ fn loader_error() -> LoadError {
 mod tests {
     #[test]
     fn a_missing_or_foreign_library_is_an_error_that_names_it() {
-        for (file, named) in [
-            (c"libabsent.so.1", "libabsent"),
-            (c"libm.so.6", "fi_version"),
-        ] {
+        for (file, named) in [(c"libabsent.so.1", "libabsent"), (c"libm.so.6", "fi_version")] {
             let error = super::load(file).err().unwrap().to_string();
             assert!(error.contains(named), "{error}");
         }

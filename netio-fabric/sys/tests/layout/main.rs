@@ -29,29 +29,15 @@ include!("items.rs");
 
 fn compile(claims: &[(String, u64)]) -> std::io::Result<Output> {
     let mut source = String::new();
-    for header in [
-        "fabric",
-        "fi_cm",
-        "fi_domain",
-        "fi_endpoint",
-        "fi_errno",
-        "fi_rma",
-    ] {
+    for header in ["fabric", "fi_cm", "fi_domain", "fi_endpoint", "fi_errno", "fi_rma"] {
         writeln!(source, "#include <rdma/{header}.h>").unwrap();
     }
     for (expression, value) in claims {
-        writeln!(
-            source,
-            "_Static_assert({expression} == {value}ull, \"{expression}\");"
-        )
-        .unwrap();
+        writeln!(source, "_Static_assert({expression} == {value}ull, \"{expression}\");").unwrap();
     }
     let file = tempfile::Builder::new().suffix(".c").tempfile()?;
     std::fs::write(&file, source)?;
-    Command::new("cc")
-        .arg("-fsyntax-only")
-        .arg(file.path())
-        .output()
+    Command::new("cc").arg("-fsyntax-only").arg(file.path()).output()
 }
 
 #[test]
@@ -66,15 +52,8 @@ fn the_bindings_match_the_installed_headers() {
     claims.push(("FI_ADDR_UNSPEC".into(), FI_ADDR_UNSPEC));
     claims.push(("FI_SHARED_CONTEXT".into(), FI_SHARED_CONTEXT as u64));
     let output = compile(&claims).unwrap();
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 
     claims[0].1 += 1;
-    assert!(
-        !compile(&claims).unwrap().status.success(),
-        "a false claim must fail"
-    );
+    assert!(!compile(&claims).unwrap().status.success(), "a false claim must fail");
 }

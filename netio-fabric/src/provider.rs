@@ -1,0 +1,2 @@
+use std::ffi::CStr;
+pub(crate) const ENVIRONMENT: &[&CStr] = &[];

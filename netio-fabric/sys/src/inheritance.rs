@@ -1,0 +1,142 @@
+//! Makes the descriptors that libfabric creates close-on-exec.
+//!
+//! Its TCP providers connect and accept inside their own progress calls, with no flag and no
+//! notice, so a child process would keep a dead parent's port and connections open. Marking them
+//! afterwards would leave a gap. Instead, libfabric's own import table is pointed at the
+//! close-on-exec form of four calls. No other code in the process is affected.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::slice;
+
+use libc::{Elf64_Phdr, Elf64_Sym, SOCK_CLOEXEC, dl_phdr_info, sockaddr, socklen_t};
+
+extern "C" fn socket(family: c_int, kind: c_int, protocol: c_int) -> c_int {
+    // SAFETY: takes no pointers.
+    unsafe { libc::socket(family, kind | SOCK_CLOEXEC, protocol) }
+}
+
+extern "C" fn epoll_create(_size: c_int) -> c_int {
+    // SAFETY: takes no pointers.
+    unsafe { libc::epoll_create1(libc::EPOLL_CLOEXEC) }
+}
+
+unsafe extern "C" fn socketpair(
+    family: c_int,
+    kind: c_int,
+    protocol: c_int,
+    pair: *mut c_int,
+) -> c_int {
+    // SAFETY: the caller's arguments, passed on.
+    unsafe { libc::socketpair(family, kind | SOCK_CLOEXEC, protocol, pair) }
+}
+
+unsafe extern "C" fn accept(listener: c_int, peer: *mut sockaddr, len: *mut socklen_t) -> c_int {
+    // SAFETY: the caller's arguments, passed on.
+    unsafe { libc::accept4(listener, peer, len, SOCK_CLOEXEC) }
+}
+
+fn replacement(name: &CStr) -> Option<*const ()> {
+    match name.to_bytes() {
+        b"socket" => Some(socket as _),
+        b"socketpair" => Some(socketpair as _),
+        b"accept" => Some(accept as _),
+        b"epoll_create" => Some(epoll_create as _),
+        _ => None,
+    }
+}
+
+/// Redirects the imports of libfabric and of the providers that it has loaded.
+pub(crate) fn close_on_exec() {
+    unsafe extern "C" fn visit(object: *mut dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
+        // SAFETY: the dynamic loader describes an object that stays loaded during this call.
+        unsafe {
+            let path = CStr::from_ptr((*object).dlpi_name).to_string_lossy();
+            if path.contains("/libfabric.so") || path.ends_with("-fi.so") {
+                redirect(&*object);
+            }
+        }
+        0
+    }
+    // SAFETY: `visit` has the prototype that is asked for, and needs no data.
+    unsafe { libc::dl_iterate_phdr(Some(visit), std::ptr::null_mut()) };
+}
+
+/// `Elf64_Rela`.
+#[repr(C)]
+struct Relocation {
+    offset: u64,
+    info: u64,
+    addend: i64,
+}
+
+const DT_PLTRELSZ: usize = 2;
+const DT_STRTAB: usize = 5;
+const DT_SYMTAB: usize = 6;
+const DT_RELA: usize = 7;
+const DT_RELASZ: usize = 8;
+const DT_JMPREL: usize = 23;
+
+/// # Safety
+/// `object` describes a loaded 64-bit ELF object.
+unsafe fn redirect(object: &dl_phdr_info) {
+    let base = object.dlpi_addr as usize;
+    // SAFETY: the loader has already followed these same tables to link the object.
+    unsafe {
+        let headers = slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into());
+        let header = |kind| headers.iter().find(|header| header.p_type == kind);
+        let Some(dynamic) = header(libc::PT_DYNAMIC) else { return };
+        let entries = slice::from_raw_parts(
+            (base + dynamic.p_vaddr as usize) as *const [usize; 2],
+            dynamic.p_memsz as usize / size_of::<[usize; 2]>(),
+        );
+        let value = |tag| entries.iter().find(|entry| entry[0] == tag).map(|entry| entry[1]);
+        // Some loaders turn these offsets into addresses, and some do not.
+        let address = |tag| value(tag).map(|at| if at < base { base + at } else { at });
+        let (Some(names), Some(symbols)) = (address(DT_STRTAB), address(DT_SYMTAB)) else { return };
+
+        for (table, size) in [(DT_JMPREL, DT_PLTRELSZ), (DT_RELA, DT_RELASZ)] {
+            let (Some(table), Some(size)) = (address(table), value(size)) else { continue };
+            let count = size / size_of::<Relocation>();
+            for relocation in slice::from_raw_parts(table as *const Relocation, count) {
+                let symbol = &*(symbols as *const Elf64_Sym).add((relocation.info >> 32) as usize);
+                let name = CStr::from_ptr((names + symbol.st_name as usize) as *const c_char);
+                let Some(function) = replacement(name) else { continue };
+                let slot = (base + relocation.offset as usize) as *mut *const ();
+                // Only a slot that plainly holds the function's address is ours to change.
+                if slot.is_aligned() && *slot == libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) as _
+                {
+                    store(slot, function, base, header(libc::PT_GNU_RELRO));
+                }
+            }
+        }
+    }
+}
+
+/// # Safety
+/// `slot` is an import slot of the object at `base`, and `sealed` is that object's header for the
+/// part that the loader made read-only.
+unsafe fn store(
+    slot: *mut *const (),
+    function: *const (),
+    base: usize,
+    sealed: Option<&Elf64_Phdr>,
+) {
+    // SAFETY: one aligned word changes, to a function of the same prototype, and its page ends
+    // with the protection that it had.
+    unsafe {
+        let size = libc::sysconf(libc::_SC_PAGESIZE) as usize;
+        let page_of = |address: usize| address & !(size - 1);
+        let page = page_of(slot as usize);
+        let read_only = sealed.is_some_and(|part| {
+            let start = base + part.p_vaddr as usize;
+            (page_of(start)..page_of(start + part.p_memsz as usize)).contains(&page)
+        });
+        if read_only && libc::mprotect(page as _, size, libc::PROT_READ | libc::PROT_WRITE) != 0 {
+            return;
+        }
+        slot.write_volatile(function);
+        if read_only {
+            libc::mprotect(page as _, size, libc::PROT_READ);
+        }
+    }
+}
