@@ -1,0 +1,162 @@
+//! One connection, from its first packet to its last frame.
+
+use std::io;
+use std::net::SocketAddr;
+
+use mio::event::Event;
+use mio::net::TcpStream;
+use netio_core::backend::{Body, Channel, Completion, Origin, Pool, Port, Refusal};
+use netio_core::{Error, ErrorKind};
+
+use crate::reader::{Reader, Stop, discard_input};
+use crate::socket;
+use crate::writer::Writer;
+
+/// What a connection may deliver before the next has its turn.
+const TURN_FRAMES: usize = 16;
+const TURN_BYTES: u64 = 256 << 10;
+
+enum State {
+    Connecting,
+    Open,
+    /// Nothing more can be written. What has arrived is still to be delivered.
+    Failed(io::Error),
+    /// `Broken` has been reported.
+    Broken,
+}
+
+/// How a connection's turn ended.
+pub enum Turn {
+    /// It waits for an event.
+    Idle,
+    /// It has more to deliver.
+    More,
+    /// It waits for a buffer.
+    Starved,
+    Broken(Error),
+}
+
+pub struct Connection {
+    pub channel: Channel,
+    pub port: Option<Port>,
+    pub peer: SocketAddr,
+    pub stream: TcpStream,
+    pub reader: Reader,
+    /// It is in the queue for a turn.
+    pub queued: bool,
+    writer: Writer,
+    writable: bool,
+    state: State,
+}
+
+impl Connection {
+    /// `port` is the listener that accepted it; without one, it is still connecting.
+    pub fn new(
+        channel: Channel,
+        port: Option<Port>,
+        (stream, peer): (TcpStream, SocketAddr),
+        limit: usize,
+    ) -> Connection {
+        let state = if port.is_some() { State::Open } else { State::Connecting };
+        let (reader, writer) = (Reader::new(limit), Writer::new());
+        let (queued, writable) = (false, false);
+        Connection { channel, port, peer, stream, reader, queued, writer, writable, state }
+    }
+
+    /// True if only input can give it work.
+    pub fn only_reads(&self) -> bool {
+        matches!(self.state, State::Open) && !self.writer.is_pending()
+    }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(self.state, State::Failed(_))
+    }
+
+    pub fn notice(&mut self, event: &Event) {
+        self.reader.readable |= event.is_readable();
+        self.reader.ending |= event.is_read_closed() || event.is_error();
+        self.writable |= event.is_writable() || event.is_write_closed() || event.is_error();
+    }
+
+    pub fn send(&mut self, head: &[u8], body: Option<&Body>) -> Result<(), Refusal> {
+        if !self.only_reads() {
+            return Err(Refusal::Busy);
+        }
+        // A failure is reported by a later turn, behind the frames that came before it.
+        self.writer.start(&self.stream, head, body).map_err(|error| {
+            self.fail(error);
+            Refusal::Busy
+        })
+    }
+
+    fn fail(&mut self, error: io::Error) {
+        self.state = State::Failed(error);
+        self.reader.ending = true;
+    }
+
+    /// Carries on writing, then delivers some frames.
+    pub fn take_turn(&mut self, pool: &Pool, completions: &mut Vec<Completion>) -> Turn {
+        let writable = std::mem::take(&mut self.writable);
+        match self.state {
+            State::Broken => return Turn::Idle,
+            State::Connecting => match socket::is_connected(&self.stream) {
+                Ok(false) => return Turn::Idle,
+                Ok(true) => {
+                    self.state = State::Open;
+                    completions.push(Completion::Ready(self.channel));
+                }
+                Err(error) => return Turn::Broken(broken(error)),
+            },
+            State::Open if writable && self.writer.is_pending() => {
+                match self.writer.resume(&self.stream) {
+                    Ok(()) if self.writer.is_pending() => {}
+                    Ok(()) => completions.push(Completion::Ready(self.channel)),
+                    Err(error) => self.fail(error),
+                }
+            }
+            _ => {}
+        }
+        let origin = Origin { port: self.port, connection: Some(self.channel) };
+        let enough = self.reader.total + TURN_BYTES;
+        for _ in 0..TURN_FRAMES {
+            match self.reader.next(&self.stream, pool) {
+                Ok(frame) => completions.push(Completion::Received(origin, frame)),
+                Err(stop) => return self.stopped(stop, completions),
+            }
+            if self.reader.total >= enough {
+                break;
+            }
+        }
+        Turn::More
+    }
+
+    fn stopped(&self, stop: Stop, completions: &mut Vec<Completion>) -> Turn {
+        Turn::Broken(match (stop, &self.state) {
+            (Stop::Starved, _) => return Turn::Starved,
+            (Stop::Absurd(len), _) => {
+                completions.push(Completion::Discarded);
+                let cause = format!("the peer sent something other than a frame (length {len})");
+                Error::new(ErrorKind::Protocol, cause)
+                    .with_remedy("check that both ends are netio, and use the same scheme")
+            }
+            (_, State::Failed(error)) => broken(error),
+            (Stop::Drained, _) => return Turn::Idle,
+            (Stop::Ended, _) => broken("the peer closed the connection"),
+            (Stop::Failed(error), _) => broken(error),
+        })
+    }
+
+    pub fn mark_broken(&mut self) {
+        self.state = State::Broken;
+    }
+}
+
+pub fn broken(cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Io, cause)
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        discard_input(&self.stream);
+    }
+}

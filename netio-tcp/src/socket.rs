@@ -1,0 +1,71 @@
+//! Making sockets. All are non-blocking and closed on exec.
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use mio::net::{TcpListener, TcpStream};
+use netio_core::{Address, Error, ErrorKind, Result};
+use rustix::io::Errno;
+use socket2::{Domain, SockRef, Socket, Type};
+
+fn invalid(cause: &str) -> Error {
+    Error::new(ErrorKind::InvalidAddress, cause)
+}
+
+fn create(address: &Address) -> Result<(Socket, SocketAddr)> {
+    let place = address.socket()?;
+    if address.domain().is_some() {
+        let error = invalid("domain= names a libfabric card, which tcp:// does not use");
+        return Err(error.with_remedy("choose an interface with source=IP"));
+    }
+    Ok((Socket::new(Domain::for_address(place), Type::STREAM.nonblocking(), None)?, place))
+}
+
+pub fn listen(address: &Address) -> Result<TcpListener> {
+    let (socket, place) = create(address)?;
+    socket.set_reuse_address(true)?;
+    socket.bind(&place.into())?;
+    // The kernel lowers this to net.core.somaxconn.
+    socket.listen(i32::MAX)?;
+    Ok(TcpListener::from_std(socket.into()))
+}
+
+/// Starts to connect. The outer error is for good, and the inner one for this attempt only.
+pub fn dial(address: &Address) -> Result<io::Result<TcpStream>> {
+    let (socket, place) = create(address)?;
+    if place.port() == 0 {
+        let error = invalid("nothing listens on port 0");
+        return Err(error.with_remedy("use the port that the listener reports"));
+    }
+    if let Some(source) = address.source().map(|source| source.to_canonical()) {
+        if source.is_ipv4() != place.is_ipv4() {
+            return Err(invalid("the source and the host must both be IPv4, or both IPv6"));
+        }
+        socket.bind(&SocketAddr::new(source, 0).into())?;
+    }
+    socket.set_tcp_nodelay(true)?;
+    let going_on = |error| matches!(error, Some(Errno::INPROGRESS | Errno::INTR));
+    Ok(match socket.connect(&place.into()) {
+        Err(error) if !going_on(Errno::from_io_error(&error)) => Err(error),
+        _ => Ok(TcpStream::from_std(socket.into())),
+    })
+}
+
+/// Whether a dialled socket has connected yet.
+pub fn is_connected(stream: &TcpStream) -> io::Result<bool> {
+    if let Some(error) = stream.take_error()? {
+        return Err(error);
+    }
+    match stream.peer_addr() {
+        // With no listener, the kernel may pick the target as our own port, and join the socket
+        // to itself. A reset frees the port at once for the listener that is yet to start.
+        Ok(peer) if peer == stream.local_addr()? => {
+            SockRef::from(stream).set_linger(Some(Duration::ZERO))?;
+            Err(Errno::CONNREFUSED.into())
+        }
+        Ok(_) => Ok(true),
+        Err(error) if error.kind() == io::ErrorKind::NotConnected => Ok(false),
+        Err(error) => Err(error),
+    }
+}
