@@ -1,15 +1,29 @@
 //! The parts of netio that do not depend on the transport.
+//!
+//! Programs use these through the `netio` library, which adds the backends.
 
 #![deny(unsafe_code)]
 
 mod address;
 pub mod backend;
 mod config;
+mod endpoint;
 mod error;
+mod link;
 mod memory;
+mod reactor;
 mod sync;
+mod time;
 
 pub use address::{Address, ToAddress};
 pub use config::{Config, Key, Wait};
+pub use endpoint::{Feed, Inbox, Listener, Receiver, Reservation, Sender};
 pub use error::{Error, ErrorKind, Result, SendError};
+pub use link::index::Label;
 pub use memory::{PoolCounters, Region, Span};
+pub use reactor::counters::{Counters, PeerCounters, TagCounters, Totals};
+pub use reactor::event::{Event, Handler};
+pub use reactor::page::{Message, Messages, Page};
+pub use reactor::peer::{Peer, PeerId};
+pub use reactor::watch::{Signal, Watch};
+pub use reactor::{Handle, Reactor, ReactorThread};

@@ -66,6 +66,10 @@ impl Doorbell {
             && self.0.swap(Self::AWAKE, Ordering::AcqRel) == Self::RUNG
     }
 
+    pub fn is_rung(&self) -> bool {
+        self.0.load(Ordering::Relaxed) == Self::RUNG
+    }
+
     /// False if the bell has rung, so that sleeping would miss work.
     pub fn try_sleep(&self) -> bool {
         let before =

@@ -1,0 +1,138 @@
+//! Receive endpoints.
+
+use std::fmt;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use crate::reactor::core::ListenerId;
+use crate::reactor::shared::Shared;
+use crate::sync::{Mutex, lock};
+use crate::time::nanos;
+use crate::{Address, Event, Inbox, Result};
+
+/// A place that peers can reach. Dropping it closes their links, which drain for up to
+/// [`close_timeout`](crate::Config::close_timeout).
+///
+/// ```no_run
+/// # use netio_core::{Event, Handle};
+/// # fn serve(handle: Handle) -> netio_core::Result<()> {
+/// let listener = handle.listen("tcp://127.0.0.1:0", |event| {
+///     if let Event::Page(page) = event {
+///         println!("{} messages", page.len());
+///     }
+/// })?;
+/// println!("listening on {}", listener.address());
+/// # Ok(()) }
+/// ```
+#[must_use = "dropping a listener closes it"]
+pub struct Listener {
+    reactor: Arc<Shared>,
+    id: ListenerId,
+    address: Address,
+    /// Disconnects when the port has closed.
+    closed: Mutex<mpsc::Receiver<()>>,
+    closing: std::sync::Once,
+}
+
+impl Listener {
+    pub(super) fn new(
+        reactor: Arc<Shared>,
+        id: ListenerId,
+        address: Address,
+        closed: mpsc::Receiver<()>,
+    ) -> Listener {
+        Listener {
+            reactor,
+            id,
+            address,
+            closed: Mutex::new(closed),
+            closing: std::sync::Once::new(),
+        }
+    }
+
+    /// Where it really listens: with port 0, the port that it was given.
+    pub fn address(&self) -> &Address {
+        &self.address
+    }
+
+    /// Admits no more peers, starts to close every link, and returns at once. Each link ends in
+    /// its event within `timeout`, and then the port is free.
+    pub fn start_close(&self, timeout: Duration) {
+        self.closing.call_once(|| {});
+        let (id, deadline) = (self.id, self.reactor.clock.now() + nanos(timeout));
+        if self.reactor.with_core(|core| core.close_listener(id, deadline)).is_none() {
+            self.reactor.send(move |core| core.close_listener(id, deadline));
+        }
+    }
+
+    /// As [`start_close`](Listener::start_close), and waits until the port is free.
+    pub fn close(&self, timeout: Duration) -> Result<()> {
+        self.reactor.may_block().map_err(|error| error.during("close", &self.address))?;
+        self.start_close(timeout);
+        match lock(&self.closed).recv_timeout(timeout.saturating_add(Duration::from_secs(5))) {
+            Err(mpsc::RecvTimeoutError::Timeout) => {
+                Err(Shared::unresponsive().during("close", &self.address))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        if !self.closing.is_completed() {
+            self.start_close(self.reactor.config.close_timeout);
+        }
+    }
+}
+
+impl fmt::Debug for Listener {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Listener({})", self.address)
+    }
+}
+
+/// A [`Listener`] whose events wait in an [`Inbox`].
+///
+/// ```no_run
+/// # use std::time::Duration;
+/// # use netio_core::{Event, Handle};
+/// # fn serve(handle: Handle) -> netio_core::Result<()> {
+/// let receiver = handle.receiver("tcp://127.0.0.1:7000")?;
+/// loop {
+///     match receiver.recv(Duration::MAX)? {
+///         Event::Page(page) => println!("{} messages", page.len()),
+///         Event::Closed(..) => return Ok(()),
+///         Event::Lost(_, _, error) => return Err(error),
+///         _ => {}
+///     }
+/// }
+/// # }
+/// ```
+#[derive(Debug)]
+pub struct Receiver {
+    pub(super) listener: Listener,
+    pub(super) inbox: Inbox,
+}
+
+impl Receiver {
+    /// As [`Listener::address`].
+    pub fn address(&self) -> &Address {
+        self.listener.address()
+    }
+
+    /// The listener, to close it while events are still being taken.
+    pub fn listener(&self) -> &Listener {
+        &self.listener
+    }
+
+    /// As [`Inbox::try_recv`].
+    pub fn try_recv(&self) -> Option<Event> {
+        self.inbox.try_recv()
+    }
+
+    /// As [`Inbox::recv`].
+    pub fn recv(&self, timeout: Duration) -> Result<Event> {
+        self.inbox.recv(timeout).map_err(|error| error.during("receive on", self.address()))
+    }
+}

@@ -1,0 +1,98 @@
+//! Sending from memory that is not a page.
+
+use std::time::Duration;
+
+use super::sender::publish;
+use crate::memory::Writer;
+use crate::reactor::outbox::LargeMessage;
+use crate::{Label, Region, Result, SendError, Sender, Span};
+
+impl Sender {
+    /// Sends one message made of `header`, which is copied and fits a page, and then `spans`.
+    ///
+    /// If it is accepted, its regions are [lent](Region::is_lent) until `key` comes back, once, in
+    /// [`Event::Returned`](crate::Event::Returned). It keeps its place among buffered messages,
+    /// and like them may wait for the flush interval. Spans under 4 KiB may be copied, as that is
+    /// faster.
+    ///
+    /// ```no_run
+    /// # fn send(sender: &mut netio_core::Sender, region: &netio_core::Region) -> netio_core::Result<()> {
+    /// sender.try_send_spans(7, b"header", &[region.span(..65536)?], 1)?;
+    /// # Ok(()) }
+    /// ```
+    #[inline]
+    pub fn try_send_spans(
+        &mut self,
+        label: impl Into<Label>,
+        header: &[u8],
+        spans: &[Span<'_>],
+        key: u64,
+    ) -> Result<(), SendError> {
+        self.lend(label.into(), header, spans, Some(key))
+    }
+
+    /// As [`try_send_spans`](Sender::try_send_spans), but waits up to `timeout` for the peer and
+    /// for room.
+    pub fn send_spans(
+        &mut self,
+        label: impl Into<Label>,
+        header: &[u8],
+        spans: &[Span<'_>],
+        key: u64,
+        timeout: Duration,
+    ) -> Result<()> {
+        let label = label.into();
+        self.persist(timeout, |sender| sender.lend(label, header, spans, Some(key)))
+    }
+
+    /// Without a key there is no event, and only the leases say when the send is over.
+    pub(crate) fn lend(
+        &mut self,
+        label: Label,
+        header: &[u8],
+        spans: &[Span<'_>],
+        key: Option<u64>,
+    ) -> Result<(), SendError> {
+        let size = spans.iter().fold(header.len(), |size, span| size.saturating_add(span.len()));
+        self.prepare(size, header.len())?;
+        let (outbox, clock) = (&self.peer.0.outbox, &self.peer.0.reactor.clock);
+        match &mut self.writer {
+            Some(writer) if size <= self.small => {
+                let index = |writer: &mut Writer| publish(writer, &mut self.label, label, size);
+                if outbox.push_spans(self.lane, writer, (header, spans, key), index, clock)? {
+                    self.peer.wake();
+                }
+                self.seal_if_full();
+            }
+            writer => {
+                outbox.lock().push_large(
+                    self.lane,
+                    writer.as_mut(),
+                    &LargeMessage { label, header, spans, size, key },
+                )?;
+                self.peer.post(true);
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends the first `size` bytes of a copy, which was made after `prepare`.
+    pub(super) fn send_copy(
+        &mut self,
+        label: Label,
+        copy: Region,
+        size: usize,
+    ) -> Result<(), SendError> {
+        let spans = [copy.span(..size).expect("a copy holds its message")];
+        let mut state = self.peer.0.outbox.lock();
+        state.push_large(
+            self.lane,
+            None,
+            &LargeMessage { label, header: &[], spans: &spans, size, key: None },
+        )?;
+        state.keep_copy(copy);
+        drop(state);
+        self.peer.post(true);
+        Ok(())
+    }
+}

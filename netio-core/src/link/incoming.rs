@@ -1,0 +1,170 @@
+//! The receiving half of a link: order, credit, and when to acknowledge.
+
+use std::collections::VecDeque;
+
+use super::backoff::Backoff;
+use super::wire::{Header, flag};
+use crate::time::{MILLISECOND, NEVER, Nanos};
+
+/// How long an acknowledgement waits for a frame to ride on.
+const ACK_DELAY: Nanos = MILLISECOND;
+/// How long a gap may pass for reordering.
+const GAP_DELAY: Nanos = 20 * MILLISECOND;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Counts {
+    /// Frames that arrived with no gap before them.
+    pub received: u64,
+    pub delivered: u64,
+    pub credit: u64,
+}
+
+pub(crate) struct Incoming<F> {
+    pub counts: Counts,
+    told: Counts,
+    /// Frames from `taken` on, with holes for those that are missing.
+    frames: VecDeque<Option<F>>,
+    pub taken: u64,
+    /// How many frames the peer is known to have sent.
+    known: u64,
+    finished: bool,
+    window: u64,
+    /// The peer wants to hear as soon as this many are delivered.
+    prompt: u64,
+    pub(super) recalling: bool,
+    ack_due: Nanos,
+    gap: Backoff,
+    ask_resend: bool,
+}
+
+impl<F> Incoming<F> {
+    pub(super) fn new() -> Incoming<F> {
+        Incoming {
+            counts: Counts::default(),
+            told: Counts::default(),
+            frames: VecDeque::new(),
+            taken: 0,
+            known: 0,
+            finished: false,
+            window: 0,
+            prompt: 0,
+            recalling: false,
+            ack_due: NEVER,
+            gap: Backoff::new(GAP_DELAY),
+            ask_resend: false,
+        }
+    }
+
+    /// Keeps a numbered frame. False if it is a duplicate.
+    pub(super) fn insert(&mut self, header: &Header, frame: F) -> Result<bool, &'static str> {
+        let number = header.sequence.get();
+        if number >= self.counts.credit || (self.finished && number >= self.known) {
+            return Err("it sent a frame without credit");
+        }
+        let Some(place) = number.checked_sub(self.taken).map(|place| place as usize) else {
+            return Ok(false);
+        };
+        if place >= self.frames.len() {
+            self.frames.resize_with(place + 1, || None);
+        }
+        if self.frames[place].is_some() {
+            return Ok(false);
+        }
+        self.frames[place] = Some(frame);
+        self.known = self.known.max(number + 1);
+        if header.has(flag::PROMPT) {
+            self.prompt = self.prompt.max(number + 1);
+        }
+        while let Some(Some(_)) = self.frames.get((self.counts.received - self.taken) as usize) {
+            self.counts.received += 1;
+            self.gap.reset();
+            self.ask_resend = false;
+        }
+        Ok(true)
+    }
+
+    pub(super) fn handle_status(&mut self, header: &Header) -> Result<(), &'static str> {
+        let (sent, last) = (header.sequence.get(), header.has(flag::FINAL));
+        if sent > self.counts.credit
+            || (last && sent < self.known)
+            || (self.finished && sent > self.known)
+        {
+            return Err("its count of frames is impossible");
+        }
+        self.known = self.known.max(sent);
+        self.finished |= last;
+        Ok(())
+    }
+
+    /// The next frame in order.
+    pub fn peek(&self) -> Option<&F> {
+        self.frames.front()?.as_ref()
+    }
+
+    pub fn pop(&mut self) -> Option<F> {
+        self.peek()?;
+        self.taken += 1;
+        self.frames.pop_front()?
+    }
+
+    pub fn clear(&mut self) {
+        self.frames.clear();
+    }
+
+    /// Lets the peer run `window` frames ahead of the `freed` ones.
+    pub fn grant(&mut self, freed: u64, window: usize) {
+        self.window = window as u64;
+        self.frames.reserve(window.saturating_sub(self.frames.len()));
+        self.counts.credit = self.counts.credit.max(freed + self.window);
+        self.recalling &= self.unspent() > self.window;
+    }
+
+    fn unspent(&self) -> u64 {
+        self.counts.credit - self.counts.received
+    }
+
+    /// True once the peer has said that it is finished, and all it sent has arrived.
+    pub fn has_all(&self) -> bool {
+        self.finished && self.taken == self.known
+    }
+
+    /// True once the application has it all, too.
+    pub fn is_finished(&self) -> bool {
+        self.finished && self.counts.delivered == self.known
+    }
+
+    /// Whether the peer should hear from us now. If not, sets the timers for when it should.
+    pub(super) fn wants_status(&mut self, now: Nanos, heartbeat: Nanos) -> bool {
+        if self.counts.received < self.known {
+            self.ask_resend |= self.gap.expire(now);
+            self.gap.start(now, heartbeat);
+        }
+        let (counts, told) = (self.counts, self.told);
+        if counts != told {
+            self.ack_due = self.ack_due.min(now + ACK_DELAY);
+        }
+        let due = now >= self.ack_due;
+        let step = (self.window / 4).max(1);
+        due || self.ask_resend
+            || counts.credit >= told.credit + step
+            || (counts.credit > told.credit && counts.received == told.credit)
+            || (counts.delivered > told.delivered && self.prompt > told.delivered)
+    }
+
+    pub(super) fn deadline(&self) -> Nanos {
+        self.ack_due.min(self.gap.due)
+    }
+
+    pub(super) fn stamp(&self, header: &mut Header) {
+        header.received.set(self.counts.received);
+        header.delivered.set(self.counts.delivered);
+        header.credit.set(self.counts.credit);
+        header.flags |= if self.ask_resend { flag::RESEND } else { 0 };
+        header.flags |= if self.recalling { flag::RECALL } else { 0 };
+    }
+
+    /// The header from `stamp` has left.
+    pub(super) fn told(&mut self) {
+        (self.told, self.ack_due, self.ask_resend) = (self.counts, NEVER, false);
+    }
+}

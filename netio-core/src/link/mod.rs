@@ -1,0 +1,220 @@
+//! The wire format, and the state machine of one link. No sockets, no clock, no unsafe code.
+//!
+//! Inputs are `handle_*` and outputs `poll_*`. The link counts frames and decides what may be sent
+//! when; its owner stores the outgoing frames and moves the bytes.
+
+mod backoff;
+mod handshake;
+mod incoming;
+pub(crate) mod index;
+mod outgoing;
+mod receive;
+mod timers;
+mod transmit;
+pub(crate) mod wire;
+
+use backoff::Backoff;
+pub(crate) use handshake::{Handshake, Service, Terms};
+use incoming::Incoming;
+use outgoing::Outgoing;
+pub(crate) use receive::{Attach, Heard};
+use wire::{Greeting, reason};
+
+use crate::time::{MILLISECOND, NEVER, Nanos, nanos};
+use crate::{Config, Error, ErrorKind, Result};
+
+/// The pages that every link is guaranteed to receive into.
+pub(crate) const MIN_WINDOW: usize = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Phase {
+    /// Sending `Hello`.
+    Dialing,
+    /// Sending the first `Attach`.
+    Confirming,
+    /// Answering `Hello`, with nothing reserved for the peer yet.
+    Welcoming,
+    Open,
+    /// Only repeats its last word, until `limit`.
+    Ended,
+}
+
+/// One end of a link. `F` is a received frame, which the link only puts in order.
+pub(crate) struct Link<F> {
+    pub phase: Phase,
+    pub handshake: Handshake,
+    pub terms: Terms,
+    pub outgoing: Outgoing,
+    pub incoming: Incoming<F>,
+    /// How often frames were resent, or the link moved to a new channel.
+    pub resumes: u64,
+    /// How it ended, until the owner takes that.
+    outcome: Option<Result<()>>,
+    farewell: Option<(u8, String)>,
+
+    peer_timeout: Nanos,
+    /// The end of the handshake, of the close or of the lingering.
+    limit: Nanos,
+    heard: Nanos,
+    spoke: Nanos,
+    /// The peer is waiting for a control frame.
+    owes_answer: bool,
+    owes_attached: bool,
+    /// Repeats the handshake, or asks for an acknowledgement that may have been lost.
+    probe: Backoff,
+    probing: bool,
+
+    has_channel: bool,
+    dialed: Nanos,
+    redial: Backoff,
+    last_break: Option<Error>,
+    /// Counts the dialer's channels. It sends no data until the listener has answered on a new one.
+    attempt: u64,
+    attached: u64,
+
+    /// The closing flags that we have sent, and that we have received.
+    flags_told: u8,
+    flags_heard: u8,
+}
+
+impl<F> Link<F> {
+    fn new(now: Nanos, phase: Phase, handshake: Handshake, config: &Config) -> Link<F> {
+        let peer_timeout = nanos(config.peer_timeout);
+        let patience = if handshake.dials { nanos(config.connect_timeout) } else { peer_timeout };
+        Link {
+            phase,
+            handshake,
+            terms: Terms { timeout: peer_timeout, ..Terms::default() },
+            outgoing: Outgoing::new(),
+            incoming: Incoming::new(),
+            resumes: 0,
+            outcome: None,
+            farewell: None,
+            peer_timeout,
+            limit: now + patience,
+            heard: now,
+            spoke: now,
+            owes_answer: true,
+            owes_attached: false,
+            probe: Backoff::new(20 * MILLISECOND),
+            probing: false,
+            has_channel: true,
+            dialed: now,
+            redial: Backoff::new(MILLISECOND),
+            last_break: None,
+            attempt: u64::from(phase == Phase::Dialing),
+            attached: 0,
+            flags_told: 0,
+            flags_heard: 0,
+        }
+    }
+
+    /// A link that reaches out, on a channel that is being opened.
+    pub fn dial(now: Nanos, ours: Greeting, config: &Config) -> Link<F> {
+        Link::new(now, Phase::Dialing, Handshake::new(ours, true, config), config)
+    }
+
+    /// A link that answers a hello, with a welcome or a refusal.
+    pub fn answer(now: Nanos, ours: Greeting, theirs: Greeting, config: &Config) -> Link<F> {
+        let mut link =
+            Link::new(now, Phase::Welcoming, Handshake::new(ours, false, config), config);
+        link.handshake.theirs = theirs;
+        match link.handshake.agree() {
+            Ok(terms) => link.terms = terms,
+            Err(why) => link.abort(now, Error::new(ErrorKind::Refused, why)),
+        }
+        link
+    }
+
+    /// A link that only tells `remote` that the link it knows as `local` does not exist.
+    pub fn disown(now: Nanos, local: u64, remote: u64, config: &Config) -> Link<F> {
+        let mut link = Link::new(
+            now,
+            Phase::Welcoming,
+            Handshake::new(Greeting::default(), false, config),
+            config,
+        );
+        link.handshake.ours.offer.id.set(local);
+        link.handshake.theirs.offer.id.set(remote);
+        link.abort(
+            now,
+            Error::new(ErrorKind::Refused, "it tried to resume a link that is not known here"),
+        );
+        link.farewell = Some((reason::UNKNOWN_LINK, String::new()));
+        link
+    }
+
+    pub fn local_id(&self) -> u64 {
+        self.handshake.ours.offer.id.get()
+    }
+
+    pub fn remote_id(&self) -> u64 {
+        self.handshake.theirs.offer.id.get()
+    }
+
+    pub fn heartbeat(&self) -> Nanos {
+        self.terms.timeout / 10
+    }
+
+    /// Everything in both directions has been delivered, so nothing can spoil the outcome.
+    fn is_complete(&self) -> bool {
+        self.outgoing.is_confirmed() && self.incoming.is_finished()
+    }
+
+    /// Sets the deadline of a close. The owner sets `outgoing.finished` when its last frame is out.
+    pub fn close(&mut self, now: Nanos, deadline: Nanos) {
+        match self.phase {
+            Phase::Dialing | Phase::Welcoming => self.end(now, Ok(())),
+            Phase::Confirming | Phase::Open => self.limit = self.limit.min(deadline),
+            Phase::Ended => {}
+        }
+    }
+
+    /// Ends the link now, and tells the peer why.
+    pub fn abort(&mut self, now: Nanos, error: Error) {
+        if self.phase == Phase::Ended {
+            return;
+        }
+        if self.remote_id() != 0 && !self.is_complete() {
+            let reason = if error.kind() == ErrorKind::Refused {
+                reason::REFUSED
+            } else {
+                reason::ABANDONED
+            };
+            self.farewell = Some((reason, error.cause().into()));
+        }
+        self.end(now, Err(error));
+    }
+
+    fn end(&mut self, now: Nanos, outcome: Result<()>) {
+        // A link that was open lets go of its channel at once, so that its memory comes back.
+        let lingers = match self.phase {
+            Phase::Open => self.is_complete() && self.flags_heard & wire::flag::SEEN == 0,
+            _ => self.farewell.is_some(),
+        };
+        self.outcome = Some(if self.is_complete() { Ok(()) } else { outcome });
+        self.limit =
+            if lingers { now + (2 * self.heartbeat()).min(1000 * MILLISECOND) } else { now };
+        self.owes_answer = self.farewell.is_some();
+        self.phase = Phase::Ended;
+    }
+
+    /// How the link ended, once.
+    pub fn poll_outcome(&mut self) -> Option<Result<()>> {
+        self.outcome.take()
+    }
+
+    /// True once it has nothing more to say.
+    pub fn is_over(&self, now: Nanos) -> bool {
+        self.phase == Phase::Ended && (now >= self.limit || !self.has_channel)
+    }
+
+    /// Asks the peer to spend the credit that it holds beyond the guaranteed window.
+    pub fn recall(&mut self) {
+        self.incoming.recalling = true;
+    }
+
+    fn opened(&mut self) {
+        (self.phase, self.limit) = (Phase::Open, NEVER);
+    }
+}

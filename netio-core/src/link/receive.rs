@@ -1,0 +1,208 @@
+//! What a link does with each kind of frame.
+
+use super::wire::{self, Greeting, Header, Kind, MAX_NOTE, flag, reason};
+use super::{Link, Phase};
+use crate::error::printable;
+use crate::time::Nanos;
+use crate::{Error, ErrorKind};
+
+/// What a frame came to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Heard {
+    Accepted,
+    /// The dialer's handshake is complete.
+    Opened,
+    /// A duplicate, or one that has been overtaken.
+    Ignored,
+    /// It was impossible, and has ended the link.
+    Bad,
+}
+
+/// What an `Attach` frame asks for.
+pub(crate) enum Attach<'a> {
+    /// The owner opens a channel to this reply address, and calls `handle_attached`.
+    Move(&'a [u8]),
+    Nothing(Heard),
+}
+
+impl<F> Link<F> {
+    /// Ends the link over a frame that no correct peer sends.
+    pub fn violated(&mut self, now: Nanos, what: &str) -> Heard {
+        self.abort(
+            now,
+            Error::new(ErrorKind::Protocol, format_args!("the peer broke the protocol: {what}")),
+        );
+        Heard::Bad
+    }
+
+    /// The dialer has repeated its hello.
+    pub fn handle_hello(&mut self) {
+        self.owes_answer |= self.phase != Phase::Open;
+    }
+
+    pub fn handle_attach<'a>(
+        &mut self,
+        now: Nanos,
+        header: &Header,
+        payload: &'a [u8],
+    ) -> Attach<'a> {
+        let attempt = header.tag.get();
+        if self.handshake.dials
+            || self.phase == Phase::Ended
+            || header.sequence.get() != self.remote_id()
+        {
+            self.owes_answer |= self.phase == Phase::Ended;
+            return Attach::Nothing(Heard::Ignored);
+        }
+        match wire::parse_attach(payload) {
+            Some((proof, reply)) if self.handshake.verify(Kind::Attach, attempt, reply, proof) => {
+                if attempt > self.attached {
+                    return Attach::Move(reply);
+                }
+                self.owes_attached |= attempt == self.attached && self.phase == Phase::Open;
+                Attach::Nothing(Heard::Ignored)
+            }
+            _ if self.phase == Phase::Open => Attach::Nothing(Heard::Ignored),
+            _ => {
+                self.abort(
+                    now,
+                    Error::new(ErrorKind::Refused, "the two ends have different shared keys"),
+                );
+                Attach::Nothing(Heard::Ignored)
+            }
+        }
+    }
+
+    /// The link has moved to a new channel, so whatever was on its way may be lost.
+    pub fn handle_attached(&mut self, now: Nanos, header: &Header) -> Heard {
+        let first = self.phase != Phase::Open;
+        if first {
+            self.opened();
+        }
+        self.resumes += u64::from(!first);
+        if self.handshake.dials {
+            self.attached = self.attempt;
+        } else {
+            (self.attempt, self.attached) = (header.tag.get(), header.tag.get());
+            self.owes_attached = true;
+        }
+        (self.has_channel, self.last_break, self.owes_answer) = (true, None, true);
+        self.redial.reset();
+        self.probe.reset();
+        if self.handle_counts(now, header) == Heard::Bad {
+            return Heard::Bad;
+        }
+        self.outgoing.rewind();
+        if first { Heard::Opened } else { Heard::Accepted }
+    }
+
+    fn handle_counts(&mut self, now: Nanos, header: &Header) -> Heard {
+        self.heard = now;
+        match self.outgoing.handle(header) {
+            Ok(true) => self.probe.reset(),
+            Ok(false) => {}
+            Err(what) => return self.violated(now, what),
+        }
+        Heard::Accepted
+    }
+
+    /// Takes a numbered frame whose contents the owner has checked.
+    pub fn handle_numbered(&mut self, now: Nanos, header: &Header, frame: F) -> Heard {
+        if self.phase != Phase::Open {
+            return Heard::Ignored;
+        }
+        match self.incoming.insert(header, frame) {
+            Ok(true) => self.handle_counts(now, header),
+            Ok(false) => {
+                (self.heard, self.owes_answer) = (now, true);
+                Heard::Ignored
+            }
+            Err(what) => self.violated(now, what),
+        }
+    }
+
+    /// Takes any other frame but `Hello` and `Attach`.
+    pub fn handle_control(
+        &mut self,
+        now: Nanos,
+        kind: Kind,
+        header: &Header,
+        payload: &[u8],
+    ) -> Heard {
+        let from_our_peer = header.sequence.get() == self.remote_id();
+        match (kind, self.phase) {
+            (Kind::Status, Phase::Open) => self.handle_status(now, header),
+            (Kind::Status, Phase::Ended) => {
+                self.owes_answer |= header.has(flag::PROMPT);
+                Heard::Ignored
+            }
+            (Kind::Welcome, Phase::Dialing) => self.handle_welcome(now, payload),
+            (Kind::Attached, Phase::Confirming | Phase::Open)
+                if self.handshake.dials && from_our_peer =>
+            {
+                let attempt = header.tag.get();
+                if attempt <= self.attached || attempt > self.attempt || !self.has_channel {
+                    return Heard::Ignored;
+                }
+                match payload.first_chunk() {
+                    Some(proof) if self.handshake.verify(kind, attempt, &[], proof) => {
+                        self.handle_attached(now, header)
+                    }
+                    _ => self.violated(now, "it did not prove the shared key"),
+                }
+            }
+            (Kind::Refuse, phase)
+                if phase == Phase::Dialing || (phase != Phase::Ended && from_our_peer) =>
+            {
+                self.handle_refusal(now, header.status, &payload[..payload.len().min(MAX_NOTE)]);
+                Heard::Accepted
+            }
+            _ => Heard::Ignored,
+        }
+    }
+
+    fn handle_welcome(&mut self, now: Nanos, payload: &[u8]) -> Heard {
+        let Some((theirs, _)) = Greeting::parse(payload) else {
+            return self.violated(now, "its welcome is malformed");
+        };
+        self.handshake.theirs = theirs;
+        match self.handshake.agree() {
+            Ok(terms) => {
+                (self.terms, self.phase, self.owes_answer) = (terms, Phase::Confirming, true);
+                self.probe.reset();
+            }
+            Err(why) => self.abort(now, Error::new(ErrorKind::Refused, why)),
+        }
+        Heard::Accepted
+    }
+
+    fn handle_status(&mut self, now: Nanos, header: &Header) -> Heard {
+        if let Err(what) = self.incoming.handle_status(header) {
+            return self.violated(now, what);
+        }
+        self.owes_answer |= header.has(flag::PROMPT);
+        self.flags_heard |= header.flags & (flag::DONE | flag::SEEN);
+        self.handle_counts(now, header)
+    }
+
+    fn handle_refusal(&mut self, now: Nanos, why: u8, text: &[u8]) {
+        let text = printable(text);
+        let error = match (why, self.phase) {
+            (reason::UNKNOWN_LINK, Phase::Dialing) => return,
+            // The listener dropped the handshake, or restarted in the middle of it.
+            (reason::UNKNOWN_LINK, Phase::Confirming) => {
+                (self.phase, self.handshake.theirs) = (Phase::Dialing, Greeting::default());
+                return self.handle_break(
+                    now,
+                    Error::new(ErrorKind::Refused, "the listener forgot the handshake"),
+                );
+            }
+            (reason::UNKNOWN_LINK, _) => {
+                Error::new(ErrorKind::PeerLost, "the peer has restarted, or has given up the link")
+            }
+            (reason::REFUSED, _) => Error::new(ErrorKind::Refused, format_args!("refused: {text}")),
+            _ => Error::new(ErrorKind::PeerLost, format_args!("the peer gave up the link: {text}")),
+        };
+        self.end(now, Err(error));
+    }
+}

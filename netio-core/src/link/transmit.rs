@@ -1,0 +1,150 @@
+//! What a link sends.
+
+use zerocopy::IntoBytes;
+
+use super::wire::{Header, Kind, MAX_NOTE, flag};
+use super::{Link, Phase};
+use crate::time::Nanos;
+
+impl<F> Link<F> {
+    fn is_attached(&self) -> bool {
+        self.phase == Phase::Open && self.has_channel && self.attached == self.attempt
+    }
+
+    /// The number of the frame that may be sent now.
+    pub fn poll_numbered(&self) -> Option<u64> {
+        (self.is_attached() && self.outgoing.has_credit()).then_some(self.outgoing.next)
+    }
+
+    /// Completes the header of the frame from `poll_numbered`.
+    pub fn stamp(&self, header: &mut Header) {
+        header.link.set(self.remote_id());
+        header.sequence.set(self.outgoing.next);
+        self.incoming.stamp(header);
+    }
+
+    pub fn numbered_sent(&mut self, now: Nanos) {
+        self.outgoing.next += 1;
+        self.outgoing.sent = self.outgoing.sent.max(self.outgoing.next);
+        self.incoming.told();
+        self.probe.reset();
+        self.spoke = now;
+    }
+
+    /// The frame that the peer misses, if it has asked for it.
+    pub fn poll_missing(&self) -> Option<u64> {
+        self.outgoing.resend_asked.then_some(self.outgoing.received)
+    }
+
+    /// A frame that is `pending` in the backend is slow rather than lost, and is not sent twice.
+    pub fn resend(&mut self, now: Nanos, pending: bool) {
+        if pending {
+            self.outgoing.resend_asked = false;
+            self.outgoing.stuck_since = self.outgoing.stuck_since.min(now);
+        } else {
+            self.outgoing.rewind();
+            self.resumes += 1;
+        }
+    }
+
+    fn closing_flags(&self) -> u8 {
+        let done =
+            if self.flags_heard & flag::DONE != 0 { flag::DONE | flag::SEEN } else { flag::DONE };
+        match (self.outgoing.finished, self.is_complete()) {
+            (_, true) => flag::FINAL | done,
+            (true, _) => flag::FINAL,
+            _ => 0,
+        }
+    }
+
+    /// The kind of control frame that is due. `backlog` says that frames are waiting for credit.
+    pub fn poll_control(&mut self, now: Nanos, backlog: bool) -> Option<Kind> {
+        let waiting = match self.phase {
+            Phase::Dialing | Phase::Confirming => true,
+            Phase::Welcoming | Phase::Ended => false,
+            Phase::Open => {
+                let outgoing = &self.outgoing;
+                backlog
+                    || outgoing.finished
+                    || outgoing.delivered < outgoing.sent
+                    || !self.is_attached()
+            }
+        };
+        self.probing |= self.probe.expire(now) && waiting;
+        if waiting {
+            self.probe.start(now, self.heartbeat());
+        }
+        let asked = self.owes_answer || self.probing;
+        let (kind, due) = match self.phase {
+            Phase::Dialing => (Kind::Hello, asked),
+            Phase::Welcoming => (Kind::Welcome, asked),
+            Phase::Ended if self.farewell.is_some() => (Kind::Refuse, self.owes_answer),
+            Phase::Ended => (Kind::Status, self.owes_answer && self.is_complete()),
+            _ if self.attached != self.attempt => (Kind::Attach, asked),
+            _ if self.owes_attached => (Kind::Attached, true),
+            _ => {
+                let news = self.incoming.wants_status(now, self.heartbeat())
+                    || self.closing_flags() != self.flags_told;
+                (Kind::Status, asked || news || now >= self.spoke + self.heartbeat())
+            }
+        };
+        (due && self.has_channel).then_some(kind)
+    }
+
+    /// Appends the frame from `poll_control`. A dialer's handshake needs its `reply` address.
+    pub fn write_control(&self, kind: Kind, reply: &[u8], out: &mut Vec<u8>) {
+        let mut header = Header::new(kind);
+        self.stamp(&mut header);
+        header.sequence.set(self.local_id());
+        match (kind, &self.farewell) {
+            (Kind::Status, _) => {
+                header.sequence.set(self.outgoing.sent);
+                let prompt = self.probing && self.phase == Phase::Open;
+                header.flags |= self.closing_flags() | if prompt { flag::PROMPT } else { 0 };
+            }
+            (Kind::Attach | Kind::Attached, _) => header.tag.set(self.attempt),
+            (Kind::Refuse, Some((reason, _))) => header.status = *reason,
+            _ => {}
+        }
+        out.extend_from_slice(header.as_bytes());
+        match (kind, &self.farewell) {
+            (Kind::Hello, _) => self.handshake.ours.write(reply, out),
+            (Kind::Welcome, _) => self.handshake.ours.write(&[], out),
+            (Kind::Attach, _) => {
+                out.extend(self.handshake.prove(kind, self.attempt, reply));
+                out.push(reply.len() as u8);
+                out.extend_from_slice(reply);
+            }
+            (Kind::Attached, _) => out.extend(self.handshake.prove(kind, self.attempt, &[])),
+            (Kind::Refuse, Some((_, text))) => out.extend(text.bytes().take(MAX_NOTE)),
+            _ => {}
+        }
+    }
+
+    pub fn control_sent(&mut self, now: Nanos, kind: Kind) {
+        self.spoke = now;
+        if kind == Kind::Attached {
+            self.owes_attached = false;
+            return;
+        }
+        (self.owes_answer, self.probing) = (false, false);
+        if kind == Kind::Status {
+            self.incoming.told();
+            self.flags_told = self.closing_flags();
+        }
+    }
+
+    /// Call while no control frame is pending in the backend. The link ends cleanly once neither
+    /// end needs anything more, and our last word has left.
+    pub fn handle_quiet(&mut self, now: Nanos) {
+        let informed = self.flags_told & flag::SEEN != 0 || self.flags_heard & flag::SEEN != 0;
+        let peer_done = self.flags_heard & flag::DONE != 0;
+        if self.phase == Phase::Open
+            && peer_done
+            && self.is_complete()
+            && (informed || !self.has_channel)
+        {
+            self.end(now, Ok(()));
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! The layout of frames. `docs/wire.md` describes it in words.
+
+use zerocopy::little_endian::{U16, U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+pub(crate) const MAGIC: [u8; 4] = *b"NTIO";
+pub(crate) const VERSION: u16 = 1;
+pub(crate) const HEADER: usize = size_of::<Header>();
+/// The longest introduction that a pattern may put in a greeting.
+pub(crate) const MAX_INTRODUCTION: usize = 128;
+/// The longest payload of a note, and the longest text of a refusal.
+pub(crate) const MAX_NOTE: usize = crate::backend::MAX_HEAD - HEADER;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Hello = 1,
+    Welcome = 2,
+    /// Proves the key, and moves the link to the channel that it came on.
+    Attach = 3,
+    Attached = 4,
+    Refuse = 5,
+    Status = 6,
+    // The rest are numbered, and each spends a credit.
+    Messages = 16,
+    /// Part of one message that is larger than a page.
+    Piece = 17,
+    /// A pattern's own short message, which the application does not see.
+    Note = 18,
+    /// Spends a credit that has been recalled.
+    Skip = 19,
+}
+
+impl Kind {
+    pub fn is_numbered(self) -> bool {
+        self as u8 >= Kind::Messages as u8
+    }
+}
+
+pub(crate) mod flag {
+    /// Acknowledge without delay.
+    pub const PROMPT: u8 = 1;
+    /// Frames from `received` on seem to be lost.
+    pub const RESEND: u8 = 2;
+    /// Spend the credit that you are not using.
+    pub const RECALL: u8 = 4;
+    /// `sequence` is the number of frames that there will ever be.
+    pub const FINAL: u8 = 8;
+    /// Both directions are finished and delivered.
+    pub const DONE: u8 = 16;
+    /// Your `DONE` has arrived.
+    pub const SEEN: u8 = 32;
+}
+
+/// Why a link is refused or given up, in the `status` of a `Refuse` frame.
+pub(crate) mod reason {
+    pub const REFUSED: u8 = 1;
+    pub const UNKNOWN_LINK: u8 = 2;
+    pub const ABANDONED: u8 = 3;
+}
+
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+pub(crate) struct Header {
+    pub magic: [u8; 4],
+    pub kind: u8,
+    pub flags: u8,
+    pub status: u8,
+    pub reserved: u8,
+    /// The id that the frame's receiver chose. Zero in a hello.
+    pub link: U64,
+    /// A numbered frame's number. In a status, how many have been sent. In the handshake and in a
+    /// refusal, the id that the frame's sender chose.
+    pub sequence: U64,
+    pub received: U64,
+    pub delivered: U64,
+    pub credit: U64,
+    /// The tag in force when the frame starts. In `Attach` and `Attached`, the attempt.
+    pub tag: U64,
+    /// The number of messages, or the size of the whole message that a piece belongs to.
+    pub count: U32,
+    /// The payload's length. What follows it in a `Messages` frame is the index.
+    pub payload: U32,
+}
+
+impl Header {
+    pub fn new(kind: Kind) -> Header {
+        Header { magic: MAGIC, kind: kind as u8, ..Header::default() }
+    }
+
+    pub fn parse(frame: &[u8]) -> Option<(Header, &[u8])> {
+        Header::read_from_prefix(frame).ok().filter(|(header, _)| header.magic == MAGIC)
+    }
+
+    pub fn kind(&self) -> Option<Kind> {
+        use Kind::*;
+        let all = [Messages, Status, Piece, Note, Skip, Hello, Welcome, Attach, Attached, Refuse];
+        all.into_iter().find(|kind| *kind as u8 == self.kind)
+    }
+
+    pub fn has(&self, flag: u8) -> bool {
+        self.flags & flag != 0
+    }
+}
+
+/// What each end says about itself, in `Hello` and `Welcome`.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+pub(crate) struct Offer {
+    pub newest_version: U16,
+    pub oldest_version: U16,
+    /// Which pattern runs on the link.
+    pub service: U16,
+    pub flags: U16,
+    /// The link id, which is also the incarnation: no process uses one twice.
+    pub id: U64,
+    pub page_size: U32,
+    pub max_message: U32,
+    pub timeout_ms: U32,
+    pub introduction_len: U16,
+    pub reply_len: U16,
+    pub nonce: [u8; 16],
+}
+
+impl Offer {
+    pub const KEYED: u16 = 1;
+    pub const ISOLATED: u16 = 2;
+
+    pub fn has(&self, flag: u16) -> bool {
+        self.flags.get() & flag != 0
+    }
+}
+
+/// An offer, a pattern's introduction, and a reply address. Later versions may append more.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Greeting {
+    pub offer: Offer,
+    pub introduction: Vec<u8>,
+}
+
+impl Greeting {
+    /// Also returns the reply address.
+    pub fn parse(payload: &[u8]) -> Option<(Greeting, &[u8])> {
+        let (mut offer, rest) = Offer::read_from_prefix(payload).ok()?;
+        let (introduction, rest) = rest.split_at_checked(offer.introduction_len.get().into())?;
+        let reply = rest.get(..offer.reply_len.get().into())?;
+        offer.reply_len.set(0);
+        let sound = offer.id != 0
+            && introduction.len() <= MAX_INTRODUCTION
+            && reply.len() <= crate::backend::MAX_REPLY_ADDRESS;
+        sound.then(|| (Greeting { offer, introduction: introduction.to_vec() }, reply))
+    }
+
+    pub fn write(&self, reply: &[u8], out: &mut Vec<u8>) {
+        let mut offer = self.offer;
+        offer.introduction_len.set(self.introduction.len() as u16);
+        offer.reply_len.set(reply.len() as u16);
+        out.extend_from_slice(offer.as_bytes());
+        out.extend_from_slice(&self.introduction);
+        out.extend_from_slice(reply);
+    }
+}
+
+pub(crate) type Proof = [u8; 32];
+
+/// The payload of `Attach`. `Attached` has only the proof.
+pub(crate) fn parse_attach(payload: &[u8]) -> Option<(&Proof, &[u8])> {
+    let (proof, rest) = payload.split_first_chunk()?;
+    let (len, rest) = rest.split_first()?;
+    Some((proof, rest.get(..usize::from(*len))?))
+}

@@ -1,0 +1,220 @@
+//! Checks arriving frames, turns them into pages, and grants credit for the pages that come back.
+
+use std::sync::Arc;
+
+use super::{Conversation, Io};
+use crate::link::index::Entries;
+use crate::link::wire::{HEADER, Header, Kind, MAX_NOTE};
+use crate::link::{Heard, MIN_WINDOW, Phase};
+use crate::memory::{Buffer, Large};
+use crate::reactor::event::Delivery;
+use crate::reactor::page::{Receipts, Storage};
+use crate::sync::Ordering;
+use crate::time::{MILLISECOND, NEVER, Nanos};
+use crate::{Event, Label, Page};
+
+/// A numbered frame whose lengths have been checked.
+pub(crate) struct Arrival {
+    kind: Kind,
+    label: Label,
+    count: usize,
+    payload: usize,
+    buffer: Buffer,
+}
+
+pub(super) struct Inbound {
+    pub receipts: Arc<Receipts>,
+    pub most_window: usize,
+    pub last_data: Nanos,
+    /// Stands for the last event that a handler might reply to.
+    pub ticket: u64,
+    /// Frames whose buffers went straight back to the pool.
+    absorbed: u64,
+    /// One more than the number of the last frame that became a page.
+    paged: u64,
+    assembling: Option<Large>,
+    /// The next frame starts a large message that there is no room for yet.
+    starved: bool,
+}
+
+impl Inbound {
+    pub fn new(receipts: Arc<Receipts>, most_window: usize) -> Inbound {
+        Inbound {
+            receipts,
+            most_window,
+            last_data: 0,
+            ticket: 0,
+            absorbed: 0,
+            paged: 0,
+            assembling: None,
+            starved: false,
+        }
+    }
+}
+
+impl Conversation {
+    /// Takes any frame for this link but `Hello` and `Attach`.
+    pub fn handle_frame(&mut self, io: &mut Io<'_>, header: &Header, buffer: Buffer) -> Heard {
+        let heard = match header.kind() {
+            None => self.link.violated(io.now, "a frame is of no known kind"),
+            Some(kind) if !kind.is_numbered() => {
+                self.link.handle_control(io.now, kind, header, &buffer[HEADER..])
+            }
+            Some(_) if self.link.phase != Phase::Open => Heard::Ignored,
+            Some(kind) => match self.check(kind, header, buffer) {
+                Some(arrival) => self.link.handle_numbered(io.now, header, arrival),
+                None => self.link.violated(io.now, "a frame's lengths do not add up"),
+            },
+        };
+        if let (Some(Kind::Attached), Heard::Opened | Heard::Accepted, Some(channel)) =
+            (header.kind(), heard, self.channel)
+        {
+            io.backend.establish(channel);
+        }
+        match heard {
+            Heard::Opened => self.open(io),
+            Heard::Accepted if self.link.phase == Phase::Open => self.deliver(io),
+            _ => {}
+        }
+        heard
+    }
+
+    fn check(&self, kind: Kind, header: &Header, buffer: Buffer) -> Option<Arrival> {
+        let (count, payload) = (header.count.get() as usize, header.payload.get() as usize);
+        let label = Label { tag: header.tag.get(), status: header.status };
+        let (index, limit) = (buffer[HEADER..].get(payload..)?, self.link.terms.max_message);
+        let sound = match kind {
+            Kind::Messages => {
+                let summary = Entries { index, label }.summarise()?;
+                count > 0
+                    && (summary.messages as usize, summary.bytes) == (count, payload as u64)
+                    && summary.longest <= limit
+            }
+            Kind::Piece => index.is_empty() && payload <= count && count <= limit,
+            _ => index.is_empty() && payload <= MAX_NOTE,
+        };
+        sound.then_some(Arrival { kind, label, count, payload, buffer })
+    }
+
+    /// Passes on the frames that are next in order.
+    pub(super) fn deliver(&mut self, io: &mut Io<'_>) {
+        self.inbound.starved = false;
+        while let Some(next) = self.link.incoming.peek() {
+            let expected = self
+                .inbound
+                .assembling
+                .as_ref()
+                .map(|large| (large.size, large.size - large.bytes.len()));
+            match (next.kind, expected) {
+                (Kind::Piece, None) => {
+                    self.inbound.assembling = self.reserve_large(next.count);
+                    if self.inbound.assembling.is_none() {
+                        return self.inbound.starved = true;
+                    }
+                }
+                (Kind::Piece, Some((size, missing)))
+                    if next.count == size && next.payload <= missing => {}
+                (_, None) => {}
+                _ => {
+                    return drop(
+                        self.link.violated(io.now, "the pieces of a message do not add up"),
+                    );
+                }
+            }
+            let Some(arrival) = self.link.incoming.pop() else { return };
+            self.take(io, arrival);
+        }
+    }
+
+    fn reserve_large(&self, size: usize) -> Option<Large> {
+        let (terms, held) = (self.link.terms, &self.inbound.receipts.large);
+        let share = terms.max_message.max(self.inbound.most_window * terms.page_size);
+        let large = (held.load(Ordering::Acquire) + size <= share)
+            .then(|| self.peer.0.reactor.budget.take(size))??;
+        held.fetch_add(large.cost(), Ordering::Relaxed);
+        Some(large)
+    }
+
+    fn take(&mut self, io: &mut Io<'_>, arrival: Arrival) {
+        let Arrival { kind, label, count, payload, buffer } = arrival;
+        if kind != Kind::Skip {
+            self.inbound.last_data = io.now;
+        }
+        self.inbound.absorbed += u64::from(kind != Kind::Messages);
+        self.counters.frames_received += u64::from(matches!(kind, Kind::Messages | Kind::Piece));
+        let (storage, count) = match (kind, &mut self.inbound.assembling) {
+            (Kind::Messages, _) => (Storage::Frame(buffer, payload), count as u32),
+            (Kind::Piece, Some(large)) => {
+                large.bytes.extend_from_slice(&buffer[HEADER..]);
+                match self.inbound.assembling.take_if(|large| large.bytes.len() == large.size) {
+                    Some(large) => (Storage::Large(large), 1),
+                    None => return,
+                }
+            }
+            (Kind::Note, _) => {
+                let note = Delivery::Note(
+                    self.recipient.clone(),
+                    self.peer.clone(),
+                    label,
+                    buffer[HEADER..].to_vec(),
+                );
+                return self.inbound.ticket = io.deliveries.push(note);
+            }
+            _ => return,
+        };
+        self.inbound.paged = self.link.incoming.taken;
+        let page = Page {
+            storage,
+            label,
+            count,
+            number: self.inbound.paged - 1,
+            receipts: self.inbound.receipts.clone(),
+        };
+        self.counters.received += u64::from(count);
+        self.counters.received_bytes += page.payload().len() as u64;
+        if self.peer.0.reactor.config.count_tags {
+            self.peer.count_tags(
+                page.iter().map(|message| (message.tag, message.data.len())),
+                |counts, len| {
+                    counts.received += 1;
+                    counts.received_bytes += len;
+                },
+            );
+        }
+        self.inbound.ticket =
+            io.deliveries.push(Delivery::Event(self.recipient.clone(), Event::Page(page)));
+    }
+
+    /// Turns what the application has done into counts for the peer. Returns when to look again.
+    pub(super) fn settle_receipts(&mut self, now: Nanos) -> Nanos {
+        let idle_from = self.inbound.last_data + 2 * self.link.heartbeat();
+        let (inbound, incoming) = (&self.inbound, &mut self.link.incoming);
+        let handed = inbound.receipts.handed.load(Ordering::Acquire);
+        incoming.counts.delivered = incoming.counts.delivered.max(if handed == inbound.paged {
+            incoming.taken
+        } else {
+            handed
+        });
+
+        let freed = inbound.absorbed + inbound.receipts.dropped.load(Ordering::Acquire);
+        let promised = (incoming.counts.credit - freed) as usize;
+        // A peer whose pages are kept is not idle, but waiting.
+        let idle = now >= idle_from && freed == incoming.counts.received;
+        let wanted = if idle { MIN_WINDOW.min(inbound.most_window) } else { inbound.most_window };
+        incoming.grant(freed, inbound.receipts.quota().adjust(wanted, promised));
+        if idle && promised > wanted {
+            self.link.recall();
+        }
+        // Other links' messages may be what fills the budget, and they do not wake this one.
+        if inbound.starved { now + 10 * MILLISECOND } else { NEVER }
+    }
+
+    pub(super) fn stop_receiving(&mut self) {
+        self.link.incoming.clear();
+        self.inbound.assembling = None;
+        let freed = self.inbound.absorbed + self.inbound.receipts.dropped.load(Ordering::Acquire);
+        let mut quota = self.inbound.receipts.quota();
+        quota.waive(MIN_WINDOW);
+        quota.adjust(0, (self.link.incoming.taken - freed) as usize);
+    }
+}

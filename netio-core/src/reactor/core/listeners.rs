@@ -1,0 +1,79 @@
+//! Receive endpoints, which outlive their handles until their links have drained.
+
+use std::rc::Rc;
+use std::sync::mpsc;
+
+use super::{Core, Options};
+use crate::backend::{Origin, Port};
+use crate::reactor::event::Recipient;
+use crate::time::Nanos;
+use crate::{Address, Handler, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct ListenerId(pub(super) usize, pub(super) Port);
+
+pub(super) struct Listening {
+    pub id: ListenerId,
+    pub options: Options,
+    pub recipient: Rc<Recipient>,
+    /// Its conversations, half-open ones too.
+    pub links: usize,
+    /// It admits nobody new, but its links may still resume.
+    pub closing: bool,
+    /// Dropped when the port has closed.
+    _alive: mpsc::Sender<()>,
+}
+
+impl Core {
+    pub fn listen(
+        &mut self,
+        address: &Address,
+        options: Options,
+        handler: Box<dyn Handler>,
+        alive: mpsc::Sender<()>,
+    ) -> Result<(ListenerId, Address)> {
+        let backend = self.open_backend(address)?;
+        let (port, address) = self.transports.get(backend).listen(address)?;
+        let (id, recipient) = (ListenerId(backend, port), Recipient::new(handler));
+        self.listeners.push(Listening {
+            id,
+            options,
+            recipient,
+            links: 0,
+            closing: false,
+            _alive: alive,
+        });
+        Ok((id, address))
+    }
+
+    fn place_of(&self, id: ListenerId) -> Option<usize> {
+        self.listeners.iter().position(|listening| listening.id == id)
+    }
+
+    /// The place in `listeners` of the one that a frame came to.
+    pub(super) fn listener_at(&self, backend: usize, origin: Origin) -> Option<usize> {
+        self.place_of(ListenerId(backend, origin.port?))
+    }
+
+    pub fn close_listener(&mut self, id: ListenerId, deadline: Nanos) {
+        let Some(place) = self.place_of(id) else { return };
+        self.listeners[place].closing = true;
+        self.close_links(deadline, |conversation| conversation.listener == Some(id));
+        self.close_if_drained(place);
+    }
+
+    pub(super) fn leave_listener(&mut self, id: ListenerId) {
+        let Some(place) = self.place_of(id) else { return };
+        self.listeners[place].links -= 1;
+        self.close_if_drained(place);
+    }
+
+    fn close_if_drained(&mut self, place: usize) {
+        if let Listening { id: ListenerId(backend, port), closing: true, links: 0, .. } =
+            self.listeners[place]
+        {
+            self.transports.get(backend).close(port);
+            self.listeners.swap_remove(place);
+        }
+    }
+}

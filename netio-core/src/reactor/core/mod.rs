@@ -1,0 +1,332 @@
+//! All that a reactor owns. No user code runs while this is borrowed.
+
+mod admit;
+mod listeners;
+mod route;
+mod table;
+mod transports;
+
+use std::mem;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use admit::Gate;
+pub(crate) use listeners::ListenerId;
+use listeners::Listening;
+use table::Table;
+pub(super) use transports::Transports;
+
+use super::conversation::{Arrival, Conversation, Io};
+use super::event::{Deliveries, Recipient};
+use super::outbox::Outbox;
+use super::page::Receipts;
+use super::shared::{Command, Shared};
+use super::watch::Watches;
+use crate::backend::{Channel, Completion, MAX_HEAD};
+use crate::link::wire::{Greeting, MAX_INTRODUCTION, Offer};
+use crate::link::{Link, Service};
+use crate::memory::{FRAME_OVERHEAD, Lease, Memory};
+use crate::sync::{Ordering, lock};
+use crate::time::{NEVER, Nanos};
+use crate::{Address, Error, ErrorKind, Event, Handler, Peer, Result, Sender};
+
+/// What a pattern can choose about its links.
+#[derive(Clone, Default)]
+pub(crate) struct Options {
+    pub service: Service,
+    /// What the other end reads with `Peer::introduction`, up to `MAX_INTRODUCTION` bytes.
+    pub introduction: Vec<u8>,
+    /// Asks the listener to keep this link from holding up its others.
+    pub isolated: bool,
+    /// The most pages to receive into, if not the reactor's window. With 0, nothing can arrive.
+    pub window: Option<usize>,
+}
+
+pub(crate) struct Core {
+    pub shared: Arc<Shared>,
+    pub(super) transports: Transports,
+    pub(super) watches: Watches,
+    pub(super) deliveries: Deliveries,
+    table: Table,
+    listeners: Vec<Listening>,
+    gate: Gate,
+    /// The recipient of links that have no endpoint.
+    nobody: Rc<Recipient>,
+    /// No more endpoints may open.
+    closing: bool,
+    now: Nanos,
+
+    // Scratch space, kept so that a turn allocates nothing.
+    head: Vec<u8>,
+    completions: Vec<Completion>,
+    commands: Vec<Command>,
+    slots: Vec<usize>,
+}
+
+impl Core {
+    pub(super) fn new(shared: Arc<Shared>, transports: Transports, watches: Watches) -> Core {
+        Core {
+            now: shared.clock.now(),
+            shared,
+            transports,
+            watches,
+            deliveries: Deliveries::new(),
+            table: Table::new(),
+            listeners: Vec::new(),
+            gate: Gate::default(),
+            nobody: Recipient::new(Box::new(|_: Event| {})),
+            closing: false,
+            head: Vec::with_capacity(MAX_HEAD),
+            completions: Vec::with_capacity(256),
+            commands: Vec::new(),
+            slots: Vec::with_capacity(64),
+        }
+    }
+
+    fn open_backend(&mut self, address: &Address) -> Result<usize> {
+        if self.closing {
+            return Err(Shared::stopped());
+        }
+        self.transports.open(address.scheme(), &self.shared)
+    }
+
+    /// The time of the latest step.
+    pub(super) fn now(&self) -> Nanos {
+        self.now
+    }
+
+    /// Starts a link to a listener.
+    pub fn connect(
+        &mut self,
+        address: &Address,
+        options: &Options,
+        handler: Box<dyn Handler>,
+    ) -> Result<Sender> {
+        let backend = self.open_backend(address)?;
+        let channel = self.transports.get(backend).connect(address)?;
+        // Loading a provider may have taken a while.
+        self.now = self.shared.clock.now();
+        let recipient = Recipient::new(handler);
+        let reserved = self.greeting(options, backend, channel).and_then(|ours| {
+            let link = Link::dial(self.now, ours, &self.shared.config);
+            let mut conversation =
+                self.converse(link, address.clone(), options, recipient, (backend, channel))?;
+            conversation.reserve()?;
+            Ok((conversation.peer.sender()?, conversation))
+        });
+        let (sender, conversation) =
+            reserved.inspect_err(|_| self.transports.get(backend).disconnect(channel))?;
+        self.table.insert(conversation, true);
+        Ok(sender)
+    }
+
+    fn greeting(
+        &mut self,
+        options: &Options,
+        backend: usize,
+        channel: Channel,
+    ) -> Result<Greeting> {
+        assert!(options.introduction.len() <= MAX_INTRODUCTION);
+        let no_randomness =
+            |cause| Error::new(ErrorKind::Io, format_args!("no random numbers: {cause}"));
+        let frame = self.transports.get(backend).limits(channel).frame;
+        let mut offer = Offer::default();
+        getrandom::fill(&mut offer.nonce).map_err(no_randomness)?;
+        offer.id.set(getrandom::u64().map_err(no_randomness)?.max(1));
+        offer.service.set(options.service.0);
+        offer.flags.set(if options.isolated { Offer::ISOLATED } else { 0 });
+        offer
+            .page_size
+            .set(self.shared.config.page_size.min(frame.saturating_sub(FRAME_OVERHEAD)) as u32);
+        Ok(Greeting { offer, introduction: options.introduction.clone() })
+    }
+
+    /// A conversation for the table's next slot, with no pages reserved yet.
+    fn converse(
+        &self,
+        link: Link<Arrival>,
+        address: Address,
+        options: &Options,
+        recipient: Rc<Recipient>,
+        way: (usize, Channel),
+    ) -> Result<Conversation> {
+        let (config, pool) = (&self.shared.config, &self.shared.pool);
+        let outbox = Outbox::new(config, pool.reserve(0)?, config.window);
+        let peer =
+            Peer::new(&self.shared, self.table.next_slot(), address, link.handshake.dials, outbox);
+        let receipts = Receipts::new(peer, pool.reserve(0)?);
+        Ok(Conversation::new(
+            link,
+            receipts,
+            recipient,
+            options.window.unwrap_or(config.window),
+            way,
+        ))
+    }
+
+    /// Runs `work` on the conversation in `slot`, if there is one.
+    fn with<T>(
+        &mut self,
+        slot: usize,
+        work: impl FnOnce(&mut Conversation, &mut Io<'_>) -> T,
+    ) -> Option<T> {
+        let conversation = self.table.get(slot)?;
+        let before = conversation.channel;
+        let backend = self.transports.get(conversation.backend);
+        let result = work(
+            conversation,
+            &mut Io {
+                now: self.now,
+                backend,
+                deliveries: &mut self.deliveries,
+                head: &mut self.head,
+            },
+        );
+        self.table.rebind(slot, before);
+        Some(result)
+    }
+
+    fn service(&mut self, slot: usize) {
+        match self.with(slot, Conversation::service) {
+            Some(Some(due)) => self.table.set_due(slot, due),
+            Some(None) => self.forget(slot),
+            None => {}
+        }
+    }
+
+    fn forget(&mut self, slot: usize) {
+        let conversation = self.table.remove(slot);
+        self.gate.leave(&conversation, self.now, &self.shared);
+        if let Some(id) = conversation.listener {
+            self.leave_listener(id);
+        }
+    }
+
+    /// The first half of a turn: takes in commands, completions and expired timers.
+    /// True if anything came from outside.
+    pub(super) fn gather(&mut self) -> bool {
+        self.now = self.shared.clock.now();
+        let mut worked = self.shared.doorbell.answer() && self.read_mail();
+        for backend in 0..self.transports.len() {
+            worked |= self.collect(backend);
+        }
+        self.table.touch_due(self.now);
+        self.watches.expire(self.now, &mut self.deliveries);
+        worked
+    }
+
+    fn read_mail(&mut self) -> bool {
+        let mut commands = mem::take(&mut self.commands);
+        let mut mail = lock(&self.shared.mail);
+        mem::swap(&mut mail.commands, &mut commands);
+        let worked = !commands.is_empty() || !mail.listed.is_empty();
+        mail.listed.drain(..).for_each(|slot| self.table.touch(slot));
+        drop(mail);
+        commands.drain(..).for_each(|command| command(self));
+        self.commands = commands;
+        if self.shared.signalled.swap(false, Ordering::AcqRel) {
+            self.watches.collect_signals(&mut self.deliveries);
+        }
+        worked
+    }
+
+    fn collect(&mut self, backend: usize) -> bool {
+        let mut completions = mem::take(&mut self.completions);
+        let worked = self.transports.get(backend).poll(&mut completions) || !completions.is_empty();
+        completions.drain(..).for_each(|completion| self.route(backend, completion));
+        self.completions = completions;
+        worked
+    }
+
+    /// The second half of a turn: lets every link that was touched do what is due.
+    pub(super) fn service_touched(&mut self) {
+        if !self.table.has_touched() {
+            return;
+        }
+        self.now = self.shared.clock.now();
+        let mut slots = mem::take(&mut self.slots);
+        self.table.take_touched(&mut slots);
+        for slot in slots.drain(..) {
+            self.table.untouch(slot);
+            self.service(slot);
+        }
+        self.slots = slots;
+    }
+
+    /// Sends a link's frames in the middle of a turn, or between turns.
+    pub(super) fn post(&mut self, slot: usize, collect: bool) {
+        let Some(backend) = self.table.get(slot).map(|conversation| conversation.backend) else {
+            return;
+        };
+        self.now = self.shared.clock.now();
+        if collect {
+            self.collect(backend);
+        }
+        // Only a turn reads what the peer has sent, so only a turn may find that it is silent.
+        if let Some(due) = self.with(slot, Conversation::post) {
+            self.table.set_due(slot, due);
+        }
+    }
+
+    /// When the next turn is due if nothing arrives. Zero if there is work now.
+    pub(super) fn next_due(&self) -> Nanos {
+        if self.table.has_touched() || !self.deliveries.is_empty() {
+            return 0;
+        }
+        self.table.earliest().min(self.watches.earliest())
+    }
+
+    /// Registers memory with every backend that is open.
+    pub fn register(&mut self, memory: &Memory) -> Result<()> {
+        (0..self.transports.len())
+            .try_for_each(|backend| self.transports.get(backend).register(memory))
+    }
+
+    /// The peers that keep `lease` lent.
+    pub fn holders(&self, lease: &Arc<Lease>) -> Vec<Peer> {
+        self.table
+            .iter()
+            .filter(|conversation| conversation.holds(lease))
+            .map(|conversation| conversation.peer.clone())
+            .collect()
+    }
+
+    /// Starts to close every endpoint.
+    pub(super) fn close_all(&mut self, deadline: Nanos) {
+        self.closing = true;
+        self.close_links(deadline, |_| true);
+        for id in self.listeners.iter().map(|listening| listening.id).collect::<Vec<_>>() {
+            self.close_listener(id, deadline);
+        }
+    }
+
+    fn close_links(&mut self, deadline: Nanos, chosen: impl Fn(&Conversation) -> bool) {
+        for conversation in self.table.iter_mut().filter(|conversation| chosen(conversation)) {
+            conversation.hurried = true;
+            conversation.peer.0.outbox.close(deadline.min(NEVER - 1), None);
+            conversation.peer.wake();
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.table.iter().next().is_none()
+    }
+
+    /// Ends every link at once. Dropping the backends first makes them give up what they hold.
+    pub(super) fn abandon(&mut self) {
+        self.closing = true;
+        self.transports.clear();
+        for mut conversation in mem::replace(&mut self.table, Table::new()).into_conversations() {
+            conversation.link.abort(self.now, Shared::stopped());
+            conversation.wind_up(&mut self.deliveries);
+        }
+        self.listeners.clear();
+    }
+}
+
+impl Drop for Core {
+    fn drop(&mut self) {
+        self.shared.close_mail();
+        self.abandon();
+    }
+}

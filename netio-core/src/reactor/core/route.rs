@@ -1,0 +1,82 @@
+//! Takes each completion to its link.
+
+use super::Core;
+use crate::backend::{Buffer, Completion, Origin};
+use crate::link::Heard;
+use crate::link::wire::{Header, Kind};
+use crate::sync::Ordering;
+
+impl Core {
+    pub(super) fn route(&mut self, backend: usize, completion: Completion) {
+        match completion {
+            Completion::Received(origin, buffer) => {
+                if self.route_frame(backend, origin, buffer) == Heard::Bad {
+                    self.refuse_frame(backend, origin);
+                }
+            }
+            Completion::Ready(channel) => {
+                if let Some(slot) = self.table.owner(backend, channel) {
+                    self.with(slot, |conversation, _| conversation.busy = false);
+                    self.table.touch(slot);
+                }
+            }
+            Completion::Broken(channel, error) => match self.table.owner(backend, channel) {
+                Some(slot) => {
+                    self.with(slot, |conversation, io| conversation.handle_break(io, error));
+                    self.table.touch(slot);
+                }
+                None => self.transports.get(backend).disconnect(channel),
+            },
+            Completion::Discarded => {
+                self.refuse_frame(backend, Origin { port: None, connection: None })
+            }
+        }
+    }
+
+    /// The slot of the link that has the frame's connection.
+    pub(super) fn bound(&self, backend: usize, origin: Origin) -> Option<usize> {
+        self.table.owner(backend, origin.connection?)
+    }
+
+    fn route_frame(&mut self, backend: usize, origin: Origin, buffer: Buffer) -> Heard {
+        let Some((header, payload)) = Header::parse(&buffer) else {
+            // On a connection, we know whose fault that is.
+            if let Some(slot) = self.bound(backend, origin) {
+                self.with(slot, |conversation, io| {
+                    conversation.link.violated(io.now, "it sent something that is not a frame")
+                });
+                self.table.touch(slot);
+            }
+            return Heard::Bad;
+        };
+        let slot = self.table.find(header.link.get());
+        let slot = slot.filter(|&slot| {
+            self.table.get(slot).is_some_and(|conversation| conversation.backend == backend)
+        });
+        let heard = match (header.kind(), slot) {
+            (Some(Kind::Hello), _) => return self.handle_hello(backend, origin, payload),
+            (Some(Kind::Attach), None) => return self.disown(backend, origin, &header, payload),
+            (Some(Kind::Attach), Some(slot)) => {
+                Some(self.handle_attach(slot, backend, origin, &header, payload))
+            }
+            (_, Some(slot)) => {
+                self.with(slot, |conversation, io| conversation.handle_frame(io, &header, buffer))
+            }
+            (_, None) => None,
+        };
+        slot.into_iter().for_each(|slot| self.table.touch(slot));
+        heard.unwrap_or(Heard::Bad)
+    }
+
+    /// Counts a frame, and hangs up if its connection belongs to no link.
+    fn refuse_frame(&mut self, backend: usize, origin: Origin) {
+        self.shared.tally.refused_frames.fetch_add(1, Ordering::Relaxed);
+        self.hang_up(backend, origin);
+    }
+
+    pub(super) fn hang_up(&mut self, backend: usize, origin: Origin) {
+        if let (Some(connection), None) = (origin.connection, self.bound(backend, origin)) {
+            self.transports.get(backend).disconnect(connection);
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! The reactor's links: how to find one, and which need a look.
+
+use std::collections::HashMap;
+use std::mem;
+
+use slab::Slab;
+
+use crate::backend::Channel;
+use crate::reactor::conversation::Conversation;
+use crate::sync::Ordering;
+use crate::time::{NEVER, Nanos};
+
+pub(super) struct Table {
+    conversations: Slab<Conversation>,
+    by_id: HashMap<u64, usize>,
+    by_channel: HashMap<(usize, Channel), usize>,
+    touched: Vec<usize>,
+    /// By slot. Deadlines move with every frame and seldom expire, so a scan beats a heap.
+    due: Vec<Nanos>,
+    /// No later than any of `due`.
+    earliest: Nanos,
+}
+
+impl Table {
+    pub fn new() -> Table {
+        let (conversations, by_id, by_channel, due) = Default::default();
+        Table {
+            conversations,
+            by_id,
+            by_channel,
+            touched: Vec::with_capacity(64),
+            due,
+            earliest: NEVER,
+        }
+    }
+
+    pub fn next_slot(&self) -> usize {
+        self.conversations.vacant_key()
+    }
+
+    /// Frames can reach it only if it is `addressable`.
+    pub fn insert(&mut self, conversation: Conversation, addressable: bool) -> usize {
+        if addressable {
+            self.by_id.insert(conversation.link.local_id(), self.next_slot());
+        }
+        let slot = self.conversations.insert(conversation);
+        self.due.resize(self.due.len().max(slot + 1), NEVER);
+        self.rebind(slot, None);
+        self.touch(slot);
+        slot
+    }
+
+    /// Its channel must have been disconnected.
+    pub fn remove(&mut self, slot: usize) -> Conversation {
+        let conversation = self.conversations.remove(slot);
+        if self.find(conversation.link.local_id()) == Some(slot) {
+            self.by_id.remove(&conversation.link.local_id());
+        }
+        self.due[slot] = NEVER;
+        conversation
+    }
+
+    pub fn get(&mut self, slot: usize) -> Option<&mut Conversation> {
+        self.conversations.get_mut(slot)
+    }
+
+    pub fn find(&self, id: u64) -> Option<usize> {
+        self.by_id.get(&id).copied()
+    }
+
+    pub fn owner(&self, backend: usize, channel: Channel) -> Option<usize> {
+        self.by_channel.get(&(backend, channel)).copied()
+    }
+
+    /// Call after anything that may have changed a conversation's channel.
+    #[inline]
+    pub fn rebind(&mut self, slot: usize, before: Option<Channel>) {
+        let Conversation { backend, channel, .. } = self.conversations[slot];
+        if channel != before {
+            before.map(|old| self.by_channel.remove(&(backend, old)));
+            channel.map(|new| self.by_channel.insert((backend, new), slot));
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Conversation> {
+        self.conversations.iter().map(|(_, conversation)| conversation)
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Conversation> {
+        self.conversations.iter_mut().map(|(_, conversation)| conversation)
+    }
+
+    pub fn into_conversations(self) -> impl Iterator<Item = Conversation> {
+        self.conversations.into_iter().map(|(_, conversation)| conversation)
+    }
+
+    /// Has the link serviced at the end of this turn. Until then, nobody else needs to ask.
+    pub fn touch(&mut self, slot: usize) {
+        if let Some(conversation) = self.conversations.get_mut(slot)
+            && !mem::replace(&mut conversation.touched, true)
+        {
+            conversation.peer.0.listed.swap(true, Ordering::AcqRel);
+            self.touched.push(slot);
+        }
+    }
+
+    /// Call just before servicing. Reading the flag orders that after what the last waker did.
+    pub fn untouch(&mut self, slot: usize) {
+        if let Some(conversation) = self.conversations.get_mut(slot) {
+            conversation.touched = false;
+            conversation.peer.0.listed.swap(false, Ordering::AcqRel);
+            self.due[slot] = NEVER;
+        }
+    }
+
+    pub fn has_touched(&self) -> bool {
+        !self.touched.is_empty()
+    }
+
+    pub fn take_touched(&mut self, empty: &mut Vec<usize>) {
+        mem::swap(&mut self.touched, empty);
+    }
+
+    /// Has the link serviced by `due`, or as much earlier as it had asked since its last service.
+    pub fn set_due(&mut self, slot: usize, due: Nanos) {
+        self.due[slot] = self.due[slot].min(due);
+        self.earliest = self.earliest.min(due);
+    }
+
+    pub fn earliest(&self) -> Nanos {
+        self.earliest
+    }
+
+    pub fn touch_due(&mut self, now: Nanos) {
+        if now < self.earliest {
+            return;
+        }
+        self.earliest = NEVER;
+        for slot in 0..self.due.len() {
+            match self.due[slot] {
+                due if due <= now => self.touch(slot),
+                due => self.earliest = self.earliest.min(due),
+            }
+        }
+    }
+}

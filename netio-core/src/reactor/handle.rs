@@ -1,0 +1,127 @@
+//! The way to a reactor from anywhere.
+
+use std::fmt;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::shared::Shared;
+use super::watch::{Cause, Flags};
+use crate::sync::{Ordering, lock};
+use crate::time::nanos;
+use crate::{Config, Counters, Peer, Region, Result, Signal, Watch};
+
+/// Opens endpoints and timers on a reactor. Clones are cheap, and work on any thread and inside
+/// handlers. A handle does not keep its reactor running.
+///
+/// On another thread, opening an endpoint waits for the reactor's next turn.
+///
+/// ```no_run
+/// # use std::time::Duration;
+/// # fn report(handle: netio_core::Handle) {
+/// let counted = handle.clone();
+/// handle.every(Duration::from_secs(1), move || println!("{:?}", counted.counters())).detach();
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct Handle(pub(crate) Arc<Shared>);
+
+impl Handle {
+    /// The reactor's settings.
+    pub fn config(&self) -> &Config {
+        &self.0.config
+    }
+
+    /// Makes [`Reactor::run`](crate::Reactor::run) return. A reactor on its own thread then shuts
+    /// down.
+    pub fn stop(&self) {
+        self.0.stopping.store(true, Ordering::Release);
+        self.0.send(|_| {});
+    }
+
+    /// The reactor's counts. Reading them does not involve its thread.
+    pub fn counters(&self) -> Counters {
+        let tally = &self.0.tally;
+        let peers = lock(&self.0.peers).len() as u64;
+        Counters {
+            pool: self.0.pool.counters(),
+            peers,
+            peers_closed: tally.peers_closed.load(Ordering::Relaxed),
+            peers_lost: tally.peers_lost.load(Ordering::Relaxed),
+            peers_refused: tally.peers_refused.load(Ordering::Relaxed),
+            refused_frames: tally.refused_frames.load(Ordering::Relaxed),
+        }
+    }
+
+    /// The links that are open, oldest first.
+    pub fn peers(&self) -> Vec<Peer> {
+        lock(&self.0.peers).values().cloned().collect()
+    }
+
+    /// Registers a region with the backends that are open, so that a refusal shows now. Otherwise
+    /// it is registered at its first send, and a refusal ends that link.
+    pub fn register(&self, region: &Region) -> Result<()> {
+        let memory = region.memory().clone();
+        self.0.call(move |core| core.register(&memory))
+    }
+
+    /// Runs `callback` once on the reactor's thread, after `delay`.
+    pub fn after(&self, delay: Duration, callback: impl FnOnce() + Send + 'static) -> Watch {
+        let mut callback = Some(callback);
+        let cause = Cause::Timer { due: self.0.clock.now() + nanos(delay), period: None };
+        self.guard(
+            self.add(cause, move || callback.take().into_iter().for_each(|callback| callback())),
+        )
+    }
+
+    /// Runs `callback` on the reactor's thread once each `period`. Missed ticks are skipped.
+    pub fn every(&self, period: Duration, callback: impl FnMut() + Send + 'static) -> Watch {
+        let period = nanos(period).max(1);
+        self.guard(
+            self.add(
+                Cause::Timer { due: self.0.clock.now() + period, period: Some(period) },
+                callback,
+            ),
+        )
+    }
+
+    /// Runs `callback` on the reactor's thread whenever the signal is raised.
+    pub fn signal(&self, callback: impl FnMut() + Send + 'static) -> Signal {
+        Signal::new(self.add(Cause::Signal, callback), self.0.clone())
+    }
+
+    /// Runs `callback` on the reactor's thread when `descriptor` becomes readable. This is
+    /// edge-triggered, so the callback should read until it would block.
+    pub fn watch(
+        &self,
+        descriptor: impl AsFd,
+        callback: impl FnMut() + Send + 'static,
+    ) -> Result<Watch> {
+        let cause = Cause::Descriptor(descriptor.as_fd().try_clone_to_owned()?);
+        let (flags, watch) = (Flags::new(), self.clone());
+        self.0.call(move |core| {
+            core.watches.add(flags.clone(), cause, Box::new(callback), &mut core.deliveries)?;
+            Ok(watch.guard(flags))
+        })
+    }
+
+    /// Goes by mail even on the reactor's thread, so that it stays in order with its removal.
+    fn add(&self, cause: Cause, callback: impl FnMut() + Send + 'static) -> Arc<Flags> {
+        let flags = Flags::new();
+        let added = flags.clone();
+        self.0.send(move |core| {
+            drop(core.watches.add(added, cause, Box::new(callback), &mut core.deliveries))
+        });
+        flags
+    }
+
+    fn guard(&self, flags: Arc<Flags>) -> Watch {
+        Watch { flags: Some(flags), reactor: self.0.clone() }
+    }
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Handle")
+    }
+}

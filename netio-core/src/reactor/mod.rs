@@ -1,0 +1,295 @@
+//! The loop that drives the backends, the links and the user's callbacks.
+
+mod conversation;
+pub(crate) mod core;
+pub(crate) mod counters;
+pub(crate) mod event;
+mod handle;
+pub(crate) mod outbox;
+pub(crate) mod page;
+pub(crate) mod peer;
+pub(crate) mod shared;
+mod sleeper;
+mod thread;
+pub(crate) mod watch;
+
+use std::cell::RefCell;
+use std::fmt;
+use std::ops::Deref;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rustix::thread::{CpuSet, sched_setaffinity};
+
+use self::core::{Core, Transports};
+use event::Recipient;
+pub use handle::Handle;
+use shared::Shared;
+use sleeper::{INTERNAL, Sleeper};
+pub use thread::ReactorThread;
+use watch::Watches;
+
+use crate::backend::Opener;
+use crate::sync::{self, Ordering};
+use crate::time::{Clock, MILLISECOND, NEVER, Nanos, nanos};
+use crate::{Config, Error, ErrorKind, Result, Wait};
+
+/// How long [`Wait::Adaptive`] spins after work: a few round trips on a fast network.
+const SPIN: Nanos = 50_000;
+/// How often a reactor that does not sleep looks at the user's descriptors.
+const DESCRIPTOR_INTERVAL: Nanos = 20_000;
+/// How long a shutdown waits, past its deadline, for providers to give memory back.
+const GRACE: Nanos = 1000 * MILLISECOND;
+
+/// Owns backends and links, and runs handlers, on the thread that made it.
+///
+/// Nothing moves unless [`poll`](Reactor::poll), [`run`](Reactor::run) or
+/// [`drive`](Reactor::drive) is called, heartbeats included. Endpoints are opened through its
+/// [`Handle`], to which it dereferences. Dropping it drains its links, for up to
+/// [`close_timeout`](Config::close_timeout).
+///
+/// ```no_run
+/// # use netio_core::{Event, Reactor};
+/// # fn serve(mut reactor: Reactor) -> netio_core::Result<()> {
+/// let _listener = reactor.listen("tcp://127.0.0.1:7000", |event| println!("{event:?}"))?;
+/// reactor.run();
+/// # Ok(()) }
+/// ```
+pub struct Reactor {
+    handle: Handle,
+    core: Rc<RefCell<Core>>,
+    sleeper: Sleeper,
+    /// The handlers that are owed an `after_batch`.
+    batch: Vec<Rc<Recipient>>,
+    last_work: Nanos,
+    last_look: Nanos,
+}
+
+impl Reactor {
+    /// A reactor that gets its backends from `opener`. `netio::reactor` supplies the usual one.
+    pub fn with_opener(config: Config, opener: Opener) -> Result<Reactor> {
+        Reactor::with_clock(config, opener, Clock::Real(Instant::now()))
+    }
+
+    /// A reactor whose time, in nanoseconds, is `now`. It never sleeps. For netio's own tests.
+    #[doc(hidden)]
+    pub fn simulated(
+        config: Config,
+        opener: Opener,
+        now: Arc<std::sync::atomic::AtomicU64>,
+    ) -> Result<Reactor> {
+        Reactor::with_clock(config, opener, Clock::Simulated(now))
+    }
+
+    /// When a simulated reactor next has something to do, unless a frame or a call comes first.
+    #[doc(hidden)]
+    pub fn next_due(&self) -> u64 {
+        if self.handle.0.doorbell.is_rung() { 0 } else { self.core.borrow().next_due() }
+    }
+
+    fn with_clock(config: Config, opener: Opener, clock: Clock) -> Result<Reactor> {
+        config.validate()?;
+        config.cpu.map_or(Ok(()), pin)?;
+        // Registering is slow once there are many threads, so it should not wait for a first send.
+        sync::has_heavy_fence();
+        let sleeper = Sleeper::new()?;
+        let shared = Shared::new(config, clock, mio::Waker::new(sleeper.registry(), INTERNAL)?)?;
+        let watches = Watches::new(sleeper.registry().try_clone()?);
+        let core =
+            Rc::new(RefCell::new(Core::new(shared.clone(), Transports::new(opener), watches)));
+        shared.adopt(&core);
+        // Another event loop's first wait must return.
+        shared.waker.wake()?;
+        Ok(Reactor {
+            handle: Handle(shared),
+            core,
+            sleeper,
+            batch: Vec::with_capacity(16),
+            last_work: 0,
+            last_look: 0,
+        })
+    }
+
+    /// A handle for other threads, and for handlers.
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    /// Does what is ready, waiting up to `timeout` for something to be. False if nothing was.
+    pub fn poll(&mut self, timeout: Duration) -> bool {
+        let mut limit = None;
+        loop {
+            let worked = self.turn();
+            let now = self.core.borrow().now();
+            if worked {
+                self.last_work = now;
+                return true;
+            }
+            let shared = &self.handle.0;
+            let limit = *limit.get_or_insert(now + nanos(timeout));
+            if now >= limit || shared.clock.is_simulated() {
+                return false;
+            }
+            let spins = match shared.config.wait {
+                Wait::Spin => true,
+                Wait::Sleep => false,
+                Wait::Adaptive => now < self.last_work + SPIN,
+            };
+            if spins {
+                std::hint::spin_loop();
+            } else if self.prepare_to_sleep(limit) {
+                self.look(true);
+            }
+        }
+    }
+
+    /// Polls until [`Handle::stop`] is called.
+    pub fn run(&mut self) {
+        while !self.handle.0.stopping.swap(false, Ordering::AcqRel) {
+            self.poll(Duration::MAX);
+        }
+    }
+
+    /// Lets another event loop drive the reactor: call this whenever its descriptor
+    /// ([`AsFd`]) is readable. It never blocks, and either kind of triggering works.
+    pub fn drive(&mut self) {
+        self.look(false);
+        // Bounded, so that the other loop's own work goes on under load.
+        let busy = (0..16).all(|_| self.turn());
+        if busy || !self.prepare_to_sleep(NEVER) {
+            let _ = self.handle.0.waker.wake();
+        }
+    }
+
+    /// True if there was work, other than the links' own timers.
+    fn turn(&mut self) -> bool {
+        let mut core = self.core.borrow_mut();
+        let mut worked = core.gather();
+        let (now, looks) = (core.now(), core.watches.has_descriptors());
+        drop(core);
+        if looks && now >= self.last_look + DESCRIPTOR_INTERVAL {
+            self.look(false);
+        }
+        // Servicing yields events too, such as returned keys.
+        for _ in 0..2 {
+            worked |= self.dispatch();
+            self.core.borrow_mut().service_touched();
+        }
+        worked
+    }
+
+    /// Runs the calls that are queued now. Those that they cause wait, so that a busy handler
+    /// cannot starve the links.
+    fn dispatch(&mut self) -> bool {
+        let queued = self.core.borrow().deliveries.len();
+        if queued == 0 && self.batch.is_empty() {
+            return false;
+        }
+        for _ in 0..queued {
+            let delivery = self.core.borrow_mut().deliveries.pop();
+            delivery.into_iter().for_each(|delivery| delivery.run(&mut self.batch));
+        }
+        while let Some(recipient) = self.batch.pop() {
+            recipient.end_batch();
+        }
+        self.core.borrow_mut().deliveries.mark_handled();
+        true
+    }
+
+    /// False if sleeping would miss work. Otherwise the descriptor wakes us by `limit`.
+    fn prepare_to_sleep(&mut self, limit: Nanos) -> bool {
+        let (mut core, shared) = (self.core.borrow_mut(), &self.handle.0);
+        let due = limit.min(core.next_due());
+        if due <= core.now() {
+            return false;
+        }
+        let longest = core.transports.sleep_limit(self.sleeper.registry());
+        let now = shared.clock.now();
+        let due = longest.map_or(due, |longest| due.min(now + nanos(longest)));
+        due > now && self.sleeper.arm(now, due).is_ok() && shared.doorbell.try_sleep()
+    }
+
+    fn look(&mut self, block: bool) {
+        let core = &mut *self.core.borrow_mut();
+        self.sleeper.wait(block).for_each(|token| core.watches.ready(token, &mut core.deliveries));
+        self.last_look = core.now();
+    }
+
+    /// Closes every endpoint, and runs until their links have drained or `timeout` has passed.
+    /// An error means that some link was lost meanwhile; its event has the counts.
+    pub fn shutdown(mut self, timeout: Duration) -> Result<()> {
+        self.wind_down(timeout)
+    }
+
+    fn wind_down(&mut self, timeout: Duration) -> Result<()> {
+        let shared = self.handle.0.clone();
+        let lost_before = shared.tally.peers_lost.load(Ordering::Relaxed);
+        let simulated = shared.clock.is_simulated();
+        let deadline = shared.clock.now() + if simulated { 0 } else { nanos(timeout) };
+        self.core.borrow_mut().close_all(deadline);
+        self.turn();
+        while !simulated && !self.core.borrow().is_empty() && shared.clock.now() < deadline + GRACE
+        {
+            self.poll(Duration::from_millis(2));
+        }
+        self.core.borrow_mut().abandon();
+        self.dispatch();
+        match shared.tally.peers_lost.load(Ordering::Relaxed) - lost_before {
+            0 => Ok(()),
+            lost => Err(Error::new(
+                ErrorKind::PeerLost,
+                format_args!("{lost} link(s) did not end cleanly in the shutdown"),
+            )),
+        }
+    }
+}
+
+fn pin(cpu: usize) -> Result<()> {
+    let refused = |cause: &dyn fmt::Display| {
+        Error::new(ErrorKind::InvalidConfig, format_args!("cpu {cpu} cannot be used: {cause}"))
+    };
+    if cpu >= CpuSet::MAX_CPU {
+        return Err(refused(&"there is no such CPU"));
+    }
+    let mut set = CpuSet::new();
+    set.set(cpu);
+    sched_setaffinity(None, &set).map_err(|cause| refused(&cause))
+}
+
+impl Drop for Reactor {
+    fn drop(&mut self) {
+        // After a panic, no more user code runs: the peers see a loss.
+        if !std::thread::panicking() {
+            let _ = self.wind_down(self.handle.0.config.close_timeout);
+        }
+        self.handle.0.disown();
+    }
+}
+
+impl Deref for Reactor {
+    type Target = Handle;
+
+    fn deref(&self) -> &Handle {
+        &self.handle
+    }
+}
+
+impl AsFd for Reactor {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.sleeper.descriptor()
+    }
+}
+
+impl AsRawFd for Reactor {
+    fn as_raw_fd(&self) -> RawFd {
+        self.as_fd().as_raw_fd()
+    }
+}
+
+impl fmt::Debug for Reactor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Reactor")
+    }
+}
