@@ -123,12 +123,7 @@ impl<F> Incoming<F> {
         self.counts.credit - self.counts.received
     }
 
-    /// True once the peer has said that it is finished, and all it sent has arrived.
-    pub fn has_all(&self) -> bool {
-        self.finished && self.taken == self.known
-    }
-
-    /// True once the application has it all, too.
+    /// True once the peer has said that it is finished, and the application has all that it sent.
     pub fn is_finished(&self) -> bool {
         self.finished && self.counts.delivered == self.known
     }

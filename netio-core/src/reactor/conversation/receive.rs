@@ -116,9 +116,8 @@ impl Conversation {
                     if next.count == size && next.payload <= missing => {}
                 (_, None) => {}
                 _ => {
-                    return drop(
-                        self.link.violated(io.now, "the pieces of a message do not add up"),
-                    );
+                    self.link.violated(io.now, "the pieces of a message do not add up");
+                    return;
                 }
             }
             let Some(arrival) = self.link.incoming.pop() else { return };
