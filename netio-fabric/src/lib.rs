@@ -1,29 +1,53 @@
-//! The netio backend for libfabric.
+//! The netio backend for libfabric, which serves every `ofi+...` scheme.
+//!
+//! libfabric is loaded on first use, so a program that includes this crate starts without it.
+//!
+//! ```
+//! for (scheme, provider) in netio_fabric::schemes() {
+//!     match provider {
+//!         Ok(provider) => println!("{scheme}: {provider}"),
+//!         Err(error) => println!("{scheme}: {error}"),
+//!     }
+//! }
+//! ```
 
-// The backend that uses the wrappers comes next.
-#[allow(dead_code, unused_imports)]
+mod card;
+mod msg;
+mod names;
 mod ofi;
 mod provider;
+mod rdm;
+mod retry;
+mod scheme;
+mod table;
+mod traffic;
+mod wait;
 
+use netio_core::Result;
 use netio_core::backend::{Backend, Context};
-use netio_core::{Error, ErrorKind, Result};
 
-/// Opens the backend for any `ofi+...` scheme.
+use scheme::Scheme;
+
+/// Opens the backend for any `ofi+...` scheme. If its provider is missing, the error says what
+/// this host has instead.
 pub fn open(context: &Context<'_>) -> Result<Box<dyn Backend>> {
-    Err(not_implemented(context.scheme))
+    let scheme = Scheme::new(context.scheme)?;
+    Ok(match scheme.connected {
+        true => Box::new(msg::Connected::new(scheme, context)?),
+        false => Box::new(rdm::Connectionless::new(scheme, context)?),
+    })
 }
 
 /// The version of libfabric that this process loads, as in "1.17", or why it cannot be loaded.
 pub fn version() -> Result<String> {
-    let library = ofi::library().map_err(|cause| Error::new(ErrorKind::Unavailable, cause))?;
-    Ok(format!("{}.{}", library.version.0, library.version.1))
+    let (major, minor) = scheme::library()?.version;
+    Ok(format!("{major}.{minor}"))
 }
 
 /// Each known scheme, with the provider that serves it on this host, or why none does.
+///
+/// This only asks libfabric: it opens no endpoint and sends nothing.
 pub fn schemes() -> Vec<(String, Result<String>)> {
-    vec![("ofi+tcp".into(), Err(not_implemented("ofi+tcp")))]
-}
-
-fn not_implemented(scheme: &str) -> Error {
-    Error::new(ErrorKind::Unavailable, format_args!("{scheme} is not implemented yet"))
+    let describe = |name| Scheme::new(name).map(|scheme| scheme.describe());
+    provider::SCHEMES.iter().map(|&name| (name.into(), describe(name))).collect()
 }

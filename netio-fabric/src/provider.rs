@@ -1,2 +1,88 @@
+//! How providers differ, beyond what `fi_getinfo` says. No other file names a provider.
+
 use std::ffi::CStr;
-pub(crate) const ENVIRONMENT: &[&CStr] = &[];
+
+/// The schemes that are listed even where they cannot be used.
+pub(crate) const SCHEMES: [&str; 6] =
+    ["ofi+tcp", "ofi+tcp+rxm", "ofi+tcp+msg", "ofi+verbs", "ofi+verbs+msg", "ofi+shm"];
+
+/// What libfabric is loaded with, where the user has set nothing.
+pub(crate) const ENVIRONMENT: &[&CStr] = &[
+    // We keep our own registrations. The cache would hook the allocator or start a thread.
+    c"FI_MR_CACHE_MAX_COUNT=0",
+    c"FI_MR_CACHE_MONITOR=disabled",
+    // rxm over tcp would post 4096 buffers of 16 KiB for each endpoint.
+    c"FI_OFI_RXM_MSG_RX_SIZE=128",
+    // rxm 2.6 otherwise sleeps through new connections.
+    c"FI_OFI_RXM_CM_PROGRESS_INTERVAL=0",
+    // With CMA, a shm peer can read a send's memory even after the endpoint has closed.
+    c"FI_SHM_DISABLE_CMA=1",
+];
+
+/// One row of the table.
+#[derive(Clone, Copy)]
+pub(crate) struct Traits {
+    /// Why it must not be used.
+    pub refusal: Option<&'static str>,
+    /// What to do if it is missing.
+    pub remedy: &'static str,
+    /// Its addresses are files in /dev/shm.
+    pub shared_memory: bool,
+    /// A frame waits in the provider until a receive is posted, at no cost. Then few receives are
+    /// kept posted, and the same few pages stay in the cache.
+    pub patient: bool,
+    /// A stalled peer uses up what its endpoint needs to send to others.
+    pub stalls_spread: bool,
+    /// The send and receive queue sizes to ask for, or 0 for the default.
+    pub queue: usize,
+}
+
+const OTHER: Traits = Traits {
+    refusal: None,
+    remedy: "`fi_info -l` lists the providers that libfabric was built with",
+    shared_memory: false,
+    patient: false,
+    stalls_spread: true,
+    queue: 0,
+};
+
+const TCP: Traits = Traits {
+    remedy: "use a libfabric with the tcp provider, and check that FI_PROVIDER does not exclude it",
+    patient: true,
+    stalls_spread: false,
+    ..OTHER
+};
+
+const VERBS: Traits = Traits {
+    remedy: "it needs an RDMA device whose interface has an IP address (see `rdma link`), and \
+             the device's driver from rdma-core (Debian: ibverbs-providers)",
+    ..OTHER
+};
+
+/// The row for a provider, by its full name.
+pub(crate) fn traits(provider: &str) -> Traits {
+    let refused = |why| Traits { refusal: Some(why), ..OTHER };
+    match provider {
+        "tcp" | "net" => TCP,
+        "tcp;ofi_rxm" | "net;ofi_rxm" => Traits { stalls_spread: true, queue: 256, ..TCP },
+        "verbs" | "verbs;ofi_rxm" => VERBS,
+        "shm" => Traits { shared_memory: true, patient: true, ..OTHER },
+        "sockets" => refused("it crashes on stray bytes"),
+        _ if provider == "udp" || provider.ends_with("rxd") => {
+            refused("it crashes on stray bytes, and cuts messages short without an error")
+        }
+        _ => OTHER,
+    }
+}
+
+/// The full name of the provider behind `ofi+CORE`, with `+rxm` or `+msg` if given.
+pub(crate) fn name(core: &str, rxm: bool, connected: bool, version: (u32, u32)) -> String {
+    match core {
+        _ if connected => core.into(),
+        _ if rxm => format!("{core};ofi_rxm"),
+        "verbs" => "verbs;ofi_rxm".into(),
+        // Until 1.18, tcp had RDM only through rxm, which speaks another protocol.
+        "tcp" if version < (1, 18) => "net".into(),
+        _ => core.into(),
+    }
+}

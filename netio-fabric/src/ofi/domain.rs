@@ -52,6 +52,10 @@ impl Domain {
         Ok(Rc::new(Domain { handle, fabric: fabric.clone() }))
     }
 
+    pub fn fabric(&self) -> &Rc<Fabric> {
+        &self.fabric
+    }
+
     pub fn info(&self) -> &Info {
         &self.fabric.info
     }
@@ -156,10 +160,5 @@ impl Registration {
     pub fn descriptor(&self) -> *mut c_void {
         // SAFETY: the registration is open.
         unsafe { (*self.handle.raw()).mem_desc }
-    }
-
-    pub fn key(&self) -> u64 {
-        // SAFETY: the registration is open.
-        unsafe { (*self.handle.raw()).key }
     }
 }

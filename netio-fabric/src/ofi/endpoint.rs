@@ -19,9 +19,6 @@ pub(crate) struct Gather<'a> {
     pub descriptors: &'a [*mut c_void],
 }
 
-/// Where in a peer's memory a one-sided operation goes.
-pub(crate) type Target = fi_rma_iov;
-
 /// # Safety
 /// `object` is an open endpoint, and `table` its connection operations.
 unsafe fn name(object: *mut fid, table: *mut fi_ops_cm) -> Result<Vec<u8>> {
@@ -154,11 +151,15 @@ impl Endpoint {
     /// # Safety
     /// As for `send` about the peer, and `bytes` is within the provider's inject size.
     #[inline]
-    pub unsafe fn inject(&self, bytes: &[u8], peer: fi_addr_t) -> Result<()> {
-        let raw = self.handle.raw();
+    pub unsafe fn inject(&self, bytes: &[u8], peer: fi_addr_t, data: Option<u64>) -> Result<()> {
+        let (raw, start, len) = (self.handle.raw(), bytes.as_ptr().cast(), bytes.len());
         // SAFETY: the caller's promise.
-        let status =
-            unsafe { call!(raw, msg.inject(raw, bytes.as_ptr().cast(), bytes.len(), peer)) };
+        let status = unsafe {
+            match data {
+                Some(data) => call!(raw, msg.injectdata(raw, start, len, data, peer)),
+                None => call!(raw, msg.inject(raw, start, len, peer)),
+            }
+        };
         check("fi_inject", status).map(drop)
     }
 
@@ -175,42 +176,15 @@ impl Endpoint {
         unsafe { receive(&self.handle, into, descriptor, context) }
     }
 
-    /// Reads or writes a peer's memory. A write completes only when the data is there.
-    ///
-    /// # Safety
-    /// As for `send`.
-    pub unsafe fn transfer(
-        &self,
-        write: bool,
-        local: Gather,
-        peer: fi_addr_t,
-        target: Target,
-        context: *mut c_void,
-    ) -> Result<()> {
-        let raw = self.handle.raw();
-        let message = fi_msg_rma {
-            msg_iov: local.pieces.as_ptr(),
-            desc: local.descriptors.as_ptr().cast_mut(),
-            iov_count: local.pieces.len(),
-            addr: peer,
-            rma_iov: &target,
-            rma_iov_count: 1,
-            context,
-            data: 0,
-        };
-        // SAFETY: the caller's promise.
-        let posted = unsafe {
-            if write {
-                check(
-                    "fi_writemsg",
-                    call!(raw, rma.writemsg(raw, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE)),
-                )
-            } else {
-                check("fi_readmsg", call!(raw, rma.readmsg(raw, &message, FI_COMPLETION)))
-            }
-        };
-        posted.map(drop)
+    /// Asks for a receive to end early. If it still can, it completes with `ECANCELED`.
+    pub fn cancel(&self, context: *mut c_void) -> Result<()> {
+        cancel(&self.handle, context)
     }
+}
+
+fn cancel(on: &Handle<fid_ep>, context: *mut c_void) -> Result<()> {
+    // SAFETY: the endpoint is open, and the context is only compared with those it holds.
+    check("fi_cancel", unsafe { call!(on.raw(), ops.cancel(on.fid(), context)) }).map(drop)
 }
 
 /// # Safety
@@ -260,6 +234,11 @@ impl SharedReceive {
     ) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { receive(&self.handle, into, descriptor, context) }
+    }
+
+    /// As `Endpoint::cancel`.
+    pub fn cancel(&self, context: *mut c_void) -> Result<()> {
+        cancel(&self.handle, context)
     }
 }
 

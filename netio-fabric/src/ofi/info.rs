@@ -56,6 +56,7 @@ impl Info {
             let attributes = &mut *wanted.domain_attr;
             attributes.threading = FI_THREAD_DOMAIN;
             attributes.data_progress = FI_PROGRESS_MANUAL;
+            attributes.control_progress = FI_PROGRESS_MANUAL;
             attributes.mr_mode =
                 FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
             if !domain.is_empty() {
@@ -143,15 +144,19 @@ impl Info {
         unsafe { text(self.domain().name) }
     }
 
-    /// The local address, in the provider's format.
-    pub fn source(&self) -> &[u8] {
-        // SAFETY: the address is owned by `self`, with this length.
-        unsafe { bytes(self.get().src_addr, self.get().src_addrlen) }
+    /// Whether addresses are `sockaddr_in` or `sockaddr_in6`.
+    pub fn has_socket_addresses(&self) -> bool {
+        matches!(self.get().addr_format, FI_SOCKADDR | FI_SOCKADDR_IN | FI_SOCKADDR_IN6)
+    }
+
+    /// Whether the memory of sends and receives must be registered.
+    pub fn needs_registration(&self) -> bool {
+        self.domain().mr_mode & FI_MR_LOCAL != 0
     }
 
     /// The remote address, in the provider's format.
     pub fn destination(&self) -> &[u8] {
-        // SAFETY: as in `source`.
+        // SAFETY: the address is owned by `self`, with this length.
         unsafe { bytes(self.get().dest_addr, self.get().dest_addrlen) }
     }
 

@@ -16,9 +16,10 @@ use std::ptr::{self, NonNull};
 use std::{fmt, io};
 
 use libfabric_sys::{self as sys, Library, LoadError, call, fid};
+use netio_core::backend::Refusal;
 
 pub(crate) use domain::{AddressVector, Domain, Fabric, Registration};
-pub(crate) use endpoint::{Endpoint, Gather, PassiveEndpoint, SharedReceive, Target};
+pub(crate) use endpoint::{Endpoint, Gather, PassiveEndpoint, SharedReceive};
 pub(crate) use info::{Hints, Info};
 pub(crate) use queue::{CompletionQueue, Entry, Event, EventQueue, Request};
 
@@ -53,9 +54,18 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
-impl From<Error> for io::Error {
+impl From<Error> for netio_core::Error {
     fn from(error: Error) -> Self {
-        io::Error::new(io::Error::from_raw_os_error(error.code).kind(), error)
+        // The kind and the remedy are those of the same code from the operating system.
+        let like = netio_core::Error::from(io::Error::from_raw_os_error(error.code));
+        like.remedy().into_iter().fold(Self::new(like.kind(), error), Self::with_remedy)
+    }
+}
+
+impl From<Error> for Refusal {
+    #[inline]
+    fn from(error: Error) -> Refusal {
+        if error.is_again() { Refusal::Busy } else { Refusal::Broken(error.into()) }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Completion queues and event queues.
 
 use std::mem::MaybeUninit;
-use std::os::fd::RawFd;
+use std::os::fd::{BorrowedFd, RawFd};
 use std::ptr::null_mut;
 use std::rc::Rc;
 
@@ -42,8 +42,9 @@ impl CompletionQueue {
         Ok(Rc::new(CompletionQueue { handle, descriptor, domain: domain.clone() }))
     }
 
-    pub fn descriptor(&self) -> Option<RawFd> {
-        self.descriptor
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        // SAFETY: the descriptor is open for as long as the queue.
+        self.descriptor.map(|descriptor| unsafe { BorrowedFd::borrow_raw(descriptor) })
     }
 
     /// Whether it is safe to sleep on the descriptor.
@@ -119,8 +120,9 @@ impl EventQueue {
         Ok(Rc::new(EventQueue { handle, descriptor, fabric: fabric.clone() }))
     }
 
-    pub fn descriptor(&self) -> RawFd {
-        self.descriptor
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
+        // SAFETY: the descriptor is open for as long as the queue.
+        unsafe { BorrowedFd::borrow_raw(self.descriptor) }
     }
 
     /// Whether it is safe to sleep on the descriptor.

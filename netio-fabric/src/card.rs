@@ -1,0 +1,97 @@
+//! A domain, and the memory that is registered with it.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::rc::Rc;
+
+use libfabric_sys::{FI_MR_ENDPOINT, FI_RECV, FI_SEND};
+use netio_core::Result;
+use netio_core::backend::Memory;
+
+use crate::ofi::{self, Domain, Endpoint, Fabric, Info, Registration};
+
+pub(crate) struct Card {
+    /// By the memory's id. Each registration ends before its memory is let go.
+    registered: RefCell<BTreeMap<u64, (Registration, Memory)>>,
+    keys: Cell<u64>,
+    registers: bool,
+    pub domain: Rc<Domain>,
+}
+
+impl Card {
+    pub fn open(info: &Info) -> Result<Rc<Card>> {
+        let domain = Domain::open(&Fabric::open(info)?)?;
+        let registers = info.needs_registration();
+        Ok(Rc::new(Card { registered: RefCell::default(), keys: Cell::new(0), registers, domain }))
+    }
+
+    pub fn info(&self) -> &Info {
+        self.domain.info()
+    }
+
+    /// Whether `info` describes this same domain.
+    pub fn serves(&self, info: &Info) -> bool {
+        let own = self.info();
+        (own.fabric_name(), own.domain_name()) == (info.fabric_name(), info.domain_name())
+            && own.get().addr_format == info.get().addr_format
+    }
+
+    /// Whether each registration belongs to one endpoint.
+    pub fn registers_by_endpoint(&self) -> bool {
+        self.info().domain().mr_mode & FI_MR_ENDPOINT != 0
+    }
+
+    /// Registers a block, if the provider needs that, for use by `endpoint`.
+    ///
+    /// # Safety
+    /// The block stays mapped until the registration is dropped.
+    pub unsafe fn pin(
+        &self,
+        (start, len): (*const u8, usize),
+        writable: bool,
+        endpoint: Option<&Endpoint>,
+    ) -> ofi::Result<Option<Registration>> {
+        if !self.registers || len == 0 {
+            return Ok(None);
+        }
+        let access = if writable { FI_SEND | FI_RECV } else { FI_SEND };
+        self.keys.set(self.keys.get() + 1);
+        // SAFETY: the caller's promise.
+        let registration =
+            unsafe { Registration::new(&self.domain, start, len, access, self.keys.get()) }?;
+        if let Some(endpoint) = endpoint.filter(|_| self.registers_by_endpoint()) {
+            registration.attach(endpoint)?;
+        }
+        Ok(Some(registration))
+    }
+
+    /// What the provider needs to be given with bytes of `memory`. Registers it on first use.
+    #[inline]
+    pub fn descriptor(&self, memory: &Memory, endpoint: Option<&Endpoint>) -> Result<*mut c_void> {
+        if self.registers { self.look_up(memory, endpoint) } else { Ok(null_mut()) }
+    }
+
+    fn look_up(&self, memory: &Memory, endpoint: Option<&Endpoint>) -> Result<*mut c_void> {
+        if let Some((registration, _)) = self.registered.borrow().get(&memory.id()) {
+            return Ok(registration.descriptor());
+        }
+        // Retired memory may be what fills the limit.
+        self.sweep();
+        let block = (memory.as_ptr().cast_const(), memory.size());
+        // SAFETY: a clone of the memory is kept with the registration.
+        let pinned = unsafe { self.pin(block, memory.is_writable(), endpoint) };
+        let Some(registration) = pinned.map_err(|cause| memory.refused(cause))? else {
+            return Ok(null_mut());
+        };
+        let descriptor = registration.descriptor();
+        self.registered.borrow_mut().insert(memory.id(), (registration, memory.clone()));
+        Ok(descriptor)
+    }
+
+    /// Ends the registrations that nothing will use again.
+    pub fn sweep(&self) {
+        self.registered.borrow_mut().retain(|_, (_, memory)| !memory.is_retired());
+    }
+}

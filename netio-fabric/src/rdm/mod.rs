@@ -1,0 +1,309 @@
+//! The backend on connectionless (RDM) endpoints.
+//!
+//! A channel is an entry in an endpoint's address vector. The provider connects and reconnects by
+//! itself and seldom reports a failure, so frames that fail are just dropped: the link resends.
+
+mod naming;
+mod shm;
+mod station;
+mod upkeep;
+
+use std::net::SocketAddr;
+use std::os::fd::BorrowedFd;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use netio_core::backend::{
+    Backend, Body, Channel, Completion, Context, Limits, Memory, Origin, Port, Refusal,
+};
+use netio_core::{Address, Error, ErrorKind, Result};
+
+use crate::card::Card;
+use crate::names;
+use crate::retry::Retry;
+use crate::scheme::Scheme;
+use crate::table::Table;
+use crate::traffic::Supplies;
+use crate::wait::{Sleep, Waiter};
+use naming::{Naming, Site};
+use shm::Claim;
+use station::{Entry, Station};
+
+/// Every endpoint is polled in turn and takes memory, so isolated peers past this many share one.
+const MOST_ENDPOINTS: usize = 32;
+
+pub(crate) struct Connectionless {
+    routes: Table<Route>,
+    posts: Table<Post>,
+    /// The domains that register memory. They are shared, so that it is pinned only once.
+    cards: Vec<Rc<Card>>,
+    retry: Retry,
+    /// What the next poll reports.
+    news: Vec<Completion>,
+    supplies: Supplies,
+    naming: Naming,
+    scheme: Scheme,
+}
+
+/// An endpoint's job, which may outlast the endpoint.
+struct Post {
+    /// Missing only while a listener cannot get its address back.
+    station: Option<Station>,
+    site: Site,
+    role: Role,
+}
+
+enum Role {
+    Listener {
+        socket: Option<SocketAddr>,
+        claim: Option<Claim>,
+    },
+    /// Reaches out to any number of listeners, and receives their answers.
+    Dialer,
+    /// Sends to one isolated peer of a listener.
+    Helper,
+}
+
+/// A channel.
+struct Route {
+    post: u64,
+    /// Missing while its post has no station.
+    entry: Option<Entry>,
+    /// The provider's address of the peer.
+    peer: Vec<u8>,
+    /// When it was disconnected.
+    left: Option<Instant>,
+}
+
+impl Connectionless {
+    pub fn new(scheme: Scheme, context: &Context<'_>) -> Result<Connectionless> {
+        let supplies = Supplies {
+            config: context.config.clone(),
+            pool: context.pool.clone(),
+            traits: scheme.traits,
+            waiter: Waiter::new(context.config)?,
+        };
+        let naming = Naming::of(&scheme);
+        if naming == Naming::SharedMemory {
+            shm::sweep();
+        }
+        Ok(Connectionless {
+            routes: Table::new(),
+            posts: Table::new(),
+            cards: Vec::new(),
+            retry: Retry::new(supplies.waiter.tick / 2),
+            news: Vec::new(),
+            supplies,
+            naming,
+            scheme,
+        })
+    }
+
+    /// Opens an endpoint at `socket`, or else at any address of `site`.
+    fn open(&mut self, site: &Site, socket: Option<SocketAddr>) -> Result<Station> {
+        let mut info = self.scheme.find(site.ip, site.domain.as_deref())?;
+        let card = match self.cards.iter().find(|card| card.serves(&info)) {
+            Some(card) => card.clone(),
+            None => Card::open(&info)?,
+        };
+        if info.needs_registration()
+            && !card.registers_by_endpoint()
+            && Rc::strong_count(&card) == 1
+        {
+            self.cards.push(card.clone());
+        }
+        let claim = (self.naming == Naming::SharedMemory).then(Claim::endpoint).transpose()?;
+        if let Some(name) = claim.as_ref().map(Claim::address).or(socket.map(names::encode)) {
+            info.set_source(&name);
+        }
+        Station::open(card, &info, claim, &self.supplies)
+    }
+
+    fn open_listener(
+        &mut self,
+        site: &Site,
+        socket: Option<SocketAddr>,
+        claim: Option<&Claim>,
+    ) -> Result<Station> {
+        let station = self.open(site, socket)?;
+        if let (Some(listener), Some(endpoint)) = (claim, &station.claim) {
+            listener.publish(endpoint, self.scheme.library.version)?;
+        }
+        Ok(station)
+    }
+
+    fn open_post(&mut self, site: Site, role: Role) -> Result<u64> {
+        let station = Some(self.open(&site, None)?);
+        Ok(self.posts.insert(Post { station, site, role }))
+    }
+
+    fn station(&self, channel: Channel) -> Option<&Station> {
+        self.posts.get(self.routes.get(channel.0)?.post)?.station.as_ref()
+    }
+
+    fn add_route(&mut self, post: u64, peer: Vec<u8>) -> Result<Channel> {
+        let station = self.posts.get_mut(post).and_then(|post| post.station.as_mut());
+        let entry = station.map(|station| station.insert(&peer)).transpose()?;
+        Ok(Channel(self.routes.insert(Route { post, entry, peer, left: None })))
+    }
+
+    fn dial(&mut self, address: &Address) -> Result<Channel> {
+        let (site, peer) = self.naming.remote(&self.scheme, address)?;
+        // An endpoint that hears nothing may hold dead connections, which the provider would go on
+        // using. A new one makes new connections.
+        let patience = (self.supplies.config.peer_timeout / 4).max(Duration::from_millis(200));
+        let suits = |post: &Post| {
+            let fresh = |station: &Station| station.traffic().heard.elapsed() < patience;
+            matches!(post.role, Role::Dialer)
+                && post.site == site
+                && post.station.as_ref().is_some_and(fresh)
+        };
+        let found = self.posts.iter().find(|(_, post)| suits(post)).map(|(key, _)| key);
+        let post = match found {
+            Some(post) => post,
+            None => self.open_post(site, Role::Dialer)?,
+        };
+        self.add_route(post, peer)
+    }
+
+    /// A helper for one peer of the listener at `site`.
+    fn isolate(&mut self, site: Site, peer: &[u8]) -> Option<u64> {
+        let serves = |post: &Post| {
+            post.station.as_ref().is_some_and(|station| station.peers() == 1 && station.knows(peer))
+        };
+        let known =
+            self.posts.iter().find(|(_, post)| matches!(post.role, Role::Helper) && serves(post));
+        if let Some((post, _)) = known {
+            return Some(post);
+        }
+        if self.posts.len() >= MOST_ENDPOINTS {
+            return None;
+        }
+        let opened = self.open_post(site, Role::Helper);
+        opened.inspect_err(|error| log::warn!("a peer gets no endpoint of its own: {error}")).ok()
+    }
+}
+
+impl Backend for Connectionless {
+    fn listen(&mut self, address: &Address) -> Result<(Port, Address)> {
+        let (site, socket) = self.naming.local(address)?;
+        let claim = match self.naming {
+            Naming::SharedMemory => Some(Claim::listener(address.name()?)?),
+            _ => None,
+        };
+        let station = self.open_listener(&site, socket, claim.as_ref())?;
+        let bound = match claim {
+            Some(_) => Address::from_name(&self.scheme.name, address.name()?),
+            None => self.naming.url(&self.scheme, &station.name),
+        };
+        let role = Role::Listener { socket: socket.and(names::decode(&station.name)), claim };
+        Ok((Port(self.posts.insert(Post { station: Some(station), site, role })), bound))
+    }
+
+    fn close(&mut self, port: Port) {
+        self.close_post(port.0);
+    }
+
+    fn connect(&mut self, address: &Address) -> Result<Channel> {
+        match self.dial(address) {
+            Err(error) if error.kind() == ErrorKind::Io => {
+                let channel = Channel(self.routes.unused_key());
+                self.news.push(Completion::Broken(channel, error));
+                Ok(channel)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn reply_address(&self, channel: Channel) -> Vec<u8> {
+        self.station(channel).map(|station| station.name.clone()).unwrap_or_default()
+    }
+
+    fn accept(
+        &mut self,
+        origin: Origin,
+        reply: &[u8],
+        isolated: bool,
+    ) -> Result<(Channel, Address)> {
+        let listener = origin.port.and_then(|port| Some((port.0, self.posts.get(port.0)?)));
+        let Some((key, Post { station: Some(station), site, .. })) = listener else {
+            return Err(Error::new(ErrorKind::Closed, "no listener is open there"));
+        };
+        let peer = self.naming.reply(reply, &station.name)?;
+        let url = self.naming.url(&self.scheme, &peer);
+        let helper = match isolated && self.scheme.traits.stalls_spread {
+            true => self.isolate(site.clone(), &peer),
+            false => None,
+        };
+        Ok((self.add_route(helper.unwrap_or(key), peer)?, url))
+    }
+
+    fn disconnect(&mut self, channel: Channel) {
+        self.retry.forget(channel);
+        if let Some(route) = self.routes.get_mut(channel.0) {
+            route.left.get_or_insert_with(Instant::now);
+        }
+    }
+
+    fn limits(&self, channel: Channel) -> Limits {
+        self.station(channel).map(|station| station.traffic().limits()).unwrap_or_default()
+    }
+
+    fn register(&mut self, memory: &Memory) -> Result<()> {
+        let mut stations = self.posts.iter().filter_map(|(_, post)| post.station.as_ref());
+        stations.try_for_each(|station| station.register(memory))
+    }
+
+    fn send(&mut self, channel: Channel, head: &[u8], body: Option<&Body>) -> Result<(), Refusal> {
+        // If there is no such channel, `Completion::Broken` is on its way.
+        let route = self.routes.get(channel.0).ok_or(Refusal::Busy)?;
+        let station = self.posts.get_mut(route.post).and_then(|post| post.station.as_mut());
+        let outcome = match (station, &route.entry) {
+            (Some(station), Some(entry)) => station.send(channel, entry, head, body),
+            _ => Err(Refusal::Busy),
+        };
+        match outcome {
+            Ok(()) => self.retry.forget(channel),
+            Err(Refusal::Fatal(_)) => {}
+            Err(refusal) => {
+                if let Refusal::Broken(error) = refusal {
+                    log::debug!("{error}");
+                }
+                self.retry.refused(channel);
+                return Err(Refusal::Busy);
+            }
+        }
+        outcome
+    }
+
+    fn poll(&mut self, completions: &mut Vec<Completion>) -> bool {
+        let (now, mut worked) = (Instant::now(), false);
+        for (key, post) in self.posts.iter_mut() {
+            let port = matches!(post.role, Role::Listener { .. }).then_some(Port(key));
+            worked |=
+                post.station.as_mut().is_some_and(|station| station.poll(port, now, completions));
+        }
+        self.retry.poll(now, completions);
+        if self.supplies.waiter.polled(now, worked) {
+            self.tick(now);
+        }
+        completions.append(&mut self.news);
+        worked
+    }
+
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.supplies.waiter.descriptor())
+    }
+
+    fn sleep_limit(&mut self) -> Option<Duration> {
+        if !self.news.is_empty() {
+            return Some(Duration::ZERO);
+        }
+        if self.posts.len() + self.routes.len() == 0 && self.cards.is_empty() {
+            return None;
+        }
+        let stations = self.posts.iter().filter_map(|(_, post)| post.station.as_ref());
+        let sleep = stations.map(|station| station.traffic().sleep()).max();
+        Some(self.supplies.waiter.limit(sleep.unwrap_or(Sleep::Safe), self.retry.due()))
+    }
+}

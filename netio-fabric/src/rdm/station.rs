@@ -1,0 +1,126 @@
+//! One RDM endpoint, with its queue and its address vector.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::Instant;
+
+use libfabric_sys::fi_addr_t;
+use netio_core::Result;
+use netio_core::backend::{Body, Channel, Completion, Memory, Origin, Port, Refusal};
+
+use super::shm::Claim;
+use crate::card::Card;
+use crate::ofi::{AddressVector, Endpoint, Info};
+use crate::traffic::{Destination, Inlet, Supplies, Traffic};
+
+pub(super) struct Station {
+    // First, so that it is closed before the memory of its operations is let go.
+    endpoint: Endpoint,
+    vector: Rc<AddressVector>,
+    traffic: Traffic,
+    /// Each address in the vector, with its index and the number of channels that use it.
+    peers: HashMap<Vec<u8>, (fi_addr_t, usize)>,
+    pub name: Vec<u8>,
+    pub claim: Option<Claim>,
+}
+
+/// A channel's entry in one station's address vector.
+pub(super) struct Entry {
+    pub name: Vec<u8>,
+    index: fi_addr_t,
+    vector: std::rc::Weak<AddressVector>,
+}
+
+impl Station {
+    /// Opens an endpoint at the source address of `info`.
+    pub fn open(
+        card: Rc<Card>,
+        info: &Info,
+        claim: Option<Claim>,
+        supplies: &Supplies,
+    ) -> Result<Station> {
+        let traffic = Traffic::new(card, supplies)?;
+        let domain = &traffic.card.domain;
+        let vector = AddressVector::open(domain)?;
+        let endpoint = Endpoint::connectionless(domain, info, &traffic.queue, &vector)?;
+        let name = endpoint.name()?;
+        let mut station = Station { endpoint, vector, traffic, peers: HashMap::new(), name, claim };
+        // SAFETY: this is the queue's only endpoint, and it is dropped first.
+        unsafe { station.traffic.start(Inlet::Endpoint(&station.endpoint)) }?;
+        Ok(station)
+    }
+
+    pub fn traffic(&self) -> &Traffic {
+        &self.traffic
+    }
+
+    pub fn register(&self, memory: &Memory) -> Result<()> {
+        self.traffic.card.descriptor(memory, Some(&self.endpoint)).map(drop)
+    }
+
+    pub fn peers(&self) -> usize {
+        self.peers.len()
+    }
+
+    pub fn knows(&self, name: &[u8]) -> bool {
+        self.peers.contains_key(name)
+    }
+
+    pub fn insert(&mut self, name: &[u8]) -> Result<Entry> {
+        let (index, users) = match self.peers.get(name) {
+            Some(&known) => known,
+            None => (self.vector.insert(name)?, 0),
+        };
+        self.peers.insert(name.into(), (index, users + 1));
+        Ok(Entry { name: name.into(), index, vector: Rc::downgrade(&self.vector) })
+    }
+
+    #[inline]
+    fn owns(&self, entry: &Entry) -> bool {
+        entry.vector.as_ptr() == Rc::as_ptr(&self.vector)
+    }
+
+    /// Call once the channel has no send pending.
+    pub fn remove(&mut self, entry: Entry) {
+        let owned = self.owns(&entry);
+        let Some((_, users)) = self.peers.get_mut(&entry.name).filter(|_| owned) else { return };
+        *users -= 1;
+        if *users == 0 {
+            self.peers.remove(&entry.name);
+            // SAFETY: the index is this vector's, and its last channel has nothing pending.
+            if let Err(error) = unsafe { self.vector.remove(entry.index) } {
+                log::debug!("{error}");
+            }
+        }
+    }
+
+    #[inline]
+    pub fn send(
+        &mut self,
+        channel: Channel,
+        entry: &Entry,
+        head: &[u8],
+        body: Option<&Body>,
+    ) -> Result<(), Refusal> {
+        assert!(self.owns(entry));
+        let to = Destination { channel, endpoint: &self.endpoint, peer: entry.index, data: None };
+        // SAFETY: as in `open`, and an entry stays in its vector until `remove` consumes it.
+        unsafe { self.traffic.send(to, head, body) }
+    }
+
+    #[inline]
+    pub fn poll(
+        &mut self,
+        port: Option<Port>,
+        now: Instant,
+        completions: &mut Vec<Completion>,
+    ) -> bool {
+        let origin = |_| Some(Origin { port, connection: None });
+        // SAFETY: as in `open`.
+        unsafe { self.traffic.poll(Inlet::Endpoint(&self.endpoint), now, completions, origin) }
+    }
+
+    pub fn tick(&mut self, now: Instant) {
+        self.traffic.tick(Inlet::Endpoint(&self.endpoint), now, self.peers.len());
+    }
+}

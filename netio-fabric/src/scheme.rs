@@ -1,0 +1,135 @@
+//! From a URL's scheme and address to a provider and a domain.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use libfabric_sys::{FI_EP_MSG, FI_EP_RDM, FI_MSG, Library};
+use netio_core::{Error, ErrorKind, Result};
+
+use crate::ofi::{self, Hints, Info};
+use crate::provider::{self, Traits};
+
+pub(crate) fn library() -> Result<&'static Library> {
+    ofi::library().map_err(|cause| {
+        Error::new(ErrorKind::Unavailable, cause)
+            .with_remedy("install libfabric 1.17 or later (Debian: libfabric1), or use tcp://")
+    })
+}
+
+/// A scheme whose provider is present.
+pub(crate) struct Scheme {
+    pub name: String,
+    /// MSG endpoints, rather than RDM.
+    pub connected: bool,
+    pub traits: Traits,
+    pub library: &'static Library,
+    provider: String,
+    /// What the provider offers when no address is asked for.
+    offers: Vec<Info>,
+}
+
+impl Scheme {
+    pub fn new(name: &str) -> Result<Scheme> {
+        let (core, rxm, connected) = match name.split('+').collect::<Vec<_>>()[..] {
+            ["ofi", core] => (core, false, false),
+            ["ofi", core, "rxm"] => (core, true, false),
+            ["ofi", core, "msg"] => (core, false, true),
+            _ => {
+                let cause = format_args!("{name} is not a libfabric scheme");
+                return Err(Error::new(ErrorKind::InvalidAddress, cause)
+                    .with_remedy("write ofi+PROVIDER, ofi+PROVIDER+rxm or ofi+PROVIDER+msg"));
+            }
+        };
+        let library = library()?;
+        let provider = provider::name(core, rxm, connected, library.version);
+        let traits = provider::traits(&provider);
+        if let Some(why) = provider::traits(core).refusal {
+            let cause = format_args!("libfabric's {core} provider is not supported: {why}");
+            return Err(Error::new(ErrorKind::Unavailable, cause).with_remedy("use ofi+tcp"));
+        }
+        let mut scheme =
+            Scheme { name: name.into(), connected, traits, library, provider, offers: Vec::new() };
+        scheme.offers = scheme.query(None, "")?;
+        if scheme.offers.is_empty() { Err(scheme.missing()) } else { Ok(scheme) }
+    }
+
+    fn query(&self, source: Option<(&str, &str)>, domain: &str) -> Result<Vec<Info>> {
+        let hints = Hints {
+            provider: &self.provider,
+            domain,
+            endpoint: if self.connected { FI_EP_MSG } else { FI_EP_RDM },
+            caps: FI_MSG,
+            shared_receive: self.connected,
+            send_queue: self.traits.queue,
+            receive_queue: self.traits.queue,
+            source,
+        };
+        let mut found = Info::find(self.library, &hints)?;
+        // libfabric also offers the provider under layers that were not asked for.
+        found.retain(|info| info.provider_name().eq_ignore_ascii_case(&self.provider));
+        Ok(found)
+    }
+
+    fn missing(&self) -> Error {
+        let all = Info::find(self.library, &Hints::default()).unwrap_or_default();
+        let usable = |name: &&str| provider::traits(name).refusal.is_none();
+        let present = list(all.iter().map(Info::provider_name).filter(usable));
+        let (major, minor) = self.library.version;
+        let cause = format!(
+            "libfabric {major}.{minor} finds no {} provider with {} endpoints on this host, only: \
+             {present}",
+            self.provider,
+            self.endpoint_type(),
+        );
+        Error::new(ErrorKind::Unavailable, cause).with_remedy(self.traits.remedy)
+    }
+
+    fn endpoint_type(&self) -> &'static str {
+        if self.connected { "MSG" } else { "RDM" }
+    }
+
+    fn domains(&self) -> String {
+        list(self.offers.iter().map(Info::domain_name))
+    }
+
+    pub fn describe(&self) -> String {
+        format!("{} ({}) on {}", self.provider, self.endpoint_type(), self.domains())
+    }
+
+    /// Whether the provider's addresses are IP addresses and ports.
+    pub fn has_sockets(&self) -> bool {
+        self.offers.iter().any(Info::has_socket_addresses)
+    }
+
+    /// The domain that has the local address `source`, and the name `domain`, where given.
+    pub fn find(&self, source: Option<IpAddr>, domain: Option<&str>) -> Result<Info> {
+        let node = source.map(|ip| ip.to_string());
+        let found = self.query(node.as_deref().map(|node| (node, "0")), domain.unwrap_or(""))?;
+        let mut found = found.into_iter().filter(|info| {
+            domain.is_none_or(|name| info.domain_name() == name)
+                && (source.is_none() || info.has_socket_addresses())
+        });
+        let Some(first) = found.next() else {
+            let named = domain.map_or(String::new(), |name| format!(" named {name}"));
+            let at = node.map_or(String::new(), |node| format!(" with the address {node}"));
+            let cause = format_args!("the {} provider has no domain{named}{at}", self.provider);
+            let remedy = format_args!("use a local address on one of: {}", self.domains());
+            return Err(Error::new(ErrorKind::InvalidAddress, cause).with_remedy(remedy));
+        };
+        // Receives are posted to one card, so one listener cannot serve several.
+        if first.needs_registration()
+            && source.is_some_and(|ip| ip.is_unspecified())
+            && found.any(|other| other.domain_name() != first.domain_name())
+        {
+            let cause = format_args!("this host has several cards: {}", self.domains());
+            return Err(Error::new(ErrorKind::InvalidAddress, cause)
+                .with_remedy("listen on the address of one, or on each in turn"));
+        }
+        Ok(first)
+    }
+}
+
+fn list<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    let names = Vec::from_iter(names.collect::<BTreeSet<_>>());
+    if names.is_empty() { "none".into() } else { names.join(", ") }
+}

@@ -1,0 +1,298 @@
+//! A completion queue with the sends and receives that report to it. RDM and MSG share this.
+
+mod receive;
+mod send;
+mod slots;
+
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::rc::Rc;
+use std::time::Instant;
+
+use libc::iovec;
+use libfabric_sys::{FI_ETRUNC, FI_REMOTE_CQ_DATA};
+use netio_core::backend::{Completion, Origin, Pool};
+use netio_core::{Config, Result};
+
+use crate::card::Card;
+use crate::ofi::{self, CompletionQueue, Endpoint, SharedReceive};
+use crate::provider::Traits;
+use crate::wait::{Sleep, Waiter, Watch};
+use receive::Receives;
+pub(crate) use send::Destination;
+use send::{MOST_PIECES, Sending};
+use slots::Slots;
+
+/// The completions that one read takes, and the reads that one poll makes.
+const BATCH: usize = 32;
+const MOST_READS: usize = 16;
+/// A poll returns once it has received this much, so that it is used while it is in the cache.
+const MOST_BYTES: usize = 128 << 10;
+
+/// What receives are posted to.
+#[derive(Clone, Copy)]
+pub(crate) enum Inlet<'a> {
+    Endpoint(&'a Endpoint),
+    Shared(&'a SharedReceive),
+}
+
+impl<'a> Inlet<'a> {
+    fn endpoint(self) -> Option<&'a Endpoint> {
+        match self {
+            Inlet::Endpoint(endpoint) => Some(endpoint),
+            Inlet::Shared(_) => None,
+        }
+    }
+
+    /// # Safety
+    /// As for `Endpoint::receive`.
+    #[inline]
+    unsafe fn receive(
+        self,
+        into: iovec,
+        descriptor: *mut c_void,
+        context: *mut c_void,
+    ) -> ofi::Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self {
+                Inlet::Endpoint(endpoint) => endpoint.receive(into, descriptor, context),
+                Inlet::Shared(shared) => shared.receive(into, descriptor, context),
+            }
+        }
+    }
+
+    fn cancel(self, context: *mut c_void) -> ofi::Result<()> {
+        match self {
+            Inlet::Endpoint(endpoint) => endpoint.cancel(context),
+            Inlet::Shared(shared) => shared.cancel(context),
+        }
+    }
+}
+
+/// What every queue of a backend is made from.
+pub(crate) struct Supplies {
+    pub config: Config,
+    pub pool: Pool,
+    pub traits: Traits,
+    pub waiter: Waiter,
+}
+
+pub(crate) struct Traffic {
+    watch: Option<Watch>,
+    pub queue: Rc<CompletionQueue>,
+    sends: Slots<Sending>,
+    receives: Receives,
+    pub card: Rc<Card>,
+    pool: Pool,
+    inject: usize,
+    /// The most pieces that the provider takes in one send.
+    gather: usize,
+    window: usize,
+    patient: bool,
+    /// The last read found the queue empty, and nothing has been posted since.
+    drained: bool,
+    /// When a frame last arrived.
+    pub heard: Instant,
+    last_tick: Instant,
+    /// A failure to post receives has been logged.
+    warned: bool,
+}
+
+impl Traffic {
+    pub fn new(card: Rc<Card>, supplies: &Supplies) -> Result<Traffic> {
+        let Supplies { config, pool, traits, waiter } = supplies;
+        // Not every provider has a wait descriptor.
+        let queue =
+            CompletionQueue::open(&card.domain, 4096, true).or_else(|error| match error.code {
+                libc::ENOSYS | libc::EINVAL | libc::EOPNOTSUPP => {
+                    CompletionQueue::open(&card.domain, 4096, false)
+                }
+                _ => Err(error),
+            })?;
+        let watch = queue.descriptor().map(|descriptor| waiter.watch(descriptor)).transpose()?;
+        let info = card.info();
+        let depth = match traits.patient {
+            true => 2,
+            false => config.window.clamp(8, 64).min(pool.counters().pages / 8),
+        };
+        let now = Instant::now();
+        Ok(Traffic {
+            watch,
+            queue,
+            sends: Slots::new(),
+            receives: Receives::new(pool, depth)?,
+            pool: pool.clone(),
+            inject: info.send().inject_size,
+            gather: info.send().iov_limit.clamp(1, MOST_PIECES),
+            window: config.window,
+            patient: traits.patient,
+            drained: false,
+            heard: now,
+            last_tick: now,
+            warned: false,
+            card,
+        })
+    }
+
+    /// Posts the first receives.
+    ///
+    /// # Safety
+    /// The inlet reports to this queue, is the same in every call, and is closed before `self` is
+    /// dropped.
+    pub unsafe fn start(&mut self, inlet: Inlet<'_>) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.receives.replenish(inlet, &self.card, &self.pool) }.map(drop)
+    }
+
+    /// Reads a bounded batch of completions. `origin` tells from a frame's CQ data where it came
+    /// in. True if anything completed.
+    ///
+    /// # Safety
+    /// As for `start`.
+    #[inline]
+    pub unsafe fn poll(
+        &mut self,
+        inlet: Inlet<'_>,
+        now: Instant,
+        completions: &mut Vec<Completion>,
+        origin: impl Fn(Option<u64>) -> Option<Origin>,
+    ) -> bool {
+        let (mut worked, mut bytes) = (false, 0);
+        for _ in 0..MOST_READS {
+            let mut room = [MaybeUninit::uninit(); BATCH];
+            let count = self.read(&mut room, now, completions, &origin, &mut bytes);
+            worked |= count > 0;
+            self.drained = count == 0;
+            let starved = self.drained && self.receives.conclude(now);
+            let exhausted = self.receives.is_exhausted();
+            // SAFETY: the caller's promise.
+            unsafe { self.replenish(inlet) };
+            if starved {
+                self.receives.probe(inlet);
+            }
+            // A read is often a system call, so make another only if more is likely to be waiting.
+            if !(count == BATCH || exhausted && count > 0) || bytes >= MOST_BYTES {
+                break;
+            }
+        }
+        worked
+    }
+
+    /// Reads until the queue is empty. That ends, since no receive is posted meanwhile.
+    pub fn drain(
+        &mut self,
+        now: Instant,
+        completions: &mut Vec<Completion>,
+        origin: impl Fn(Option<u64>) -> Option<Origin>,
+    ) {
+        while self.read(&mut [MaybeUninit::uninit(); BATCH], now, completions, &origin, &mut 0) > 0
+        {
+        }
+    }
+
+    /// Returns how many operations ended, and adds the bytes received to `bytes`.
+    #[inline]
+    fn read(
+        &mut self,
+        room: &mut [MaybeUninit<ofi::Entry>],
+        now: Instant,
+        completions: &mut Vec<Completion>,
+        origin: &impl Fn(Option<u64>) -> Option<Origin>,
+        bytes: &mut usize,
+    ) -> usize {
+        let entries = match self.queue.read(room) {
+            Ok(entries) => entries,
+            Err(failure) => {
+                self.fail(failure.op_context, failure.err.abs(), now, completions);
+                return 1;
+            }
+        };
+        for entry in entries {
+            let Some(mut buffer) = self.receives.complete(entry.op_context, false, now) else {
+                self.finish_send(entry.op_context, completions);
+                continue;
+            };
+            buffer.set_len(entry.len);
+            (self.heard, *bytes) = (now, *bytes + entry.len);
+            let data = (entry.flags & FI_REMOTE_CQ_DATA != 0).then_some(entry.data);
+            completions.push(match origin(data) {
+                Some(origin) if buffer.len() == entry.len => Completion::Received(origin, buffer),
+                _ => Completion::Discarded,
+            });
+        }
+        entries.len()
+    }
+
+    #[inline]
+    fn finish_send(&mut self, context: *mut c_void, completions: &mut Vec<Completion>) {
+        let sending = self.sends.number(context).and_then(|number| self.sends.take(number));
+        if let Some(Sending { channel, body: Some(_), .. }) = sending
+            && !matches!(completions.last(), Some(Completion::Ready(last)) if *last == channel)
+        {
+            completions.push(Completion::Ready(channel));
+        }
+    }
+
+    /// A frame that failed is lost, and its link sends it again.
+    #[cold]
+    fn fail(
+        &mut self,
+        context: *mut c_void,
+        code: i32,
+        now: Instant,
+        completions: &mut Vec<Completion>,
+    ) {
+        if code != libc::ECANCELED {
+            log::debug!("{}", ofi::Error { call: "an operation failed", code });
+        }
+        match self.receives.complete(context, true, now) {
+            Some(_) if code == FI_ETRUNC as i32 => completions.push(Completion::Discarded),
+            Some(_) => {}
+            None => self.finish_send(context, completions),
+        }
+    }
+
+    /// # Safety
+    /// As for `start`.
+    #[inline]
+    unsafe fn replenish(&mut self, inlet: Inlet<'_>) {
+        if !self.receives.is_short() {
+            return;
+        }
+        // SAFETY: the caller's promise.
+        match unsafe { self.receives.replenish(inlet, &self.card, &self.pool) } {
+            Ok(posted) => self.drained &= !posted,
+            Err(error) if !std::mem::replace(&mut self.warned, true) => {
+                log::warn!("fewer receives are posted than should be: {error}");
+            }
+            Err(_) => {}
+        }
+    }
+
+    /// Housekeeping, for a queue that serves so many `peers`.
+    pub fn tick(&mut self, inlet: Inlet<'_>, now: Instant, peers: usize) {
+        self.card.sweep();
+        self.receives.most_taken = (peers + 2) * self.window;
+        if self.patient && self.heard < self.last_tick {
+            self.receives.probe(inlet);
+            self.drained = false;
+        }
+        self.last_tick = now;
+    }
+
+    /// How many receives were taken by a frame before `time`, and still wait for the rest of it.
+    pub fn stuck_since(&self, time: Instant) -> usize {
+        self.receives.stuck_since(time)
+    }
+
+    pub fn sleep(&self) -> Sleep {
+        if !self.drained || !self.queue.try_wait() {
+            Sleep::Forbidden
+        } else if self.watch.is_none() || self.receives.is_short() {
+            Sleep::Blind
+        } else {
+            Sleep::Safe
+        }
+    }
+}

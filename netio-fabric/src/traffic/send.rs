@@ -1,0 +1,132 @@
+//! Posts frames, and keeps their memory until the provider has finished with it.
+
+use std::ptr::{self, null_mut};
+
+use libc::iovec;
+use libfabric_sys::fi_addr_t;
+use netio_core::backend::{Body, Buffer, Channel, Limits, MAX_HEAD, Refusal};
+use netio_core::{Error, ErrorKind};
+
+use super::Traffic;
+use crate::ofi::{Endpoint, Gather};
+
+/// The most pieces that one send is given, its head included.
+pub(super) const MOST_PIECES: usize = 16;
+
+pub(super) struct Sending {
+    pub channel: Channel,
+    pub body: Option<Body>,
+    /// A copy of the frame, if it has more pieces than the provider takes.
+    _bounce: Option<Buffer>,
+}
+
+/// Where a frame goes.
+#[derive(Clone, Copy)]
+pub(crate) struct Destination<'a> {
+    pub channel: Channel,
+    pub endpoint: &'a Endpoint,
+    pub peer: fi_addr_t,
+    /// What the peer's completion is to carry.
+    pub data: Option<u64>,
+}
+
+fn piece(bytes: &[u8]) -> iovec {
+    iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() }
+}
+
+impl Traffic {
+    pub fn limits(&self) -> Limits {
+        let mut limits = Limits::default();
+        limits.frame = self.card.info().endpoint().max_msg_size;
+        limits.pieces = (self.gather - 1).max(3);
+        limits
+    }
+
+    /// As `Backend::send`, but nothing follows `Refusal::Busy`.
+    ///
+    /// # Safety
+    /// The endpoint reports to this queue. It is connected, or has the peer in its address vector.
+    /// It is closed before `self` is dropped, and before the channel is abandoned.
+    #[inline]
+    pub unsafe fn send(
+        &mut self,
+        to: Destination<'_>,
+        head: &[u8],
+        body: Option<&Body>,
+    ) -> Result<(), Refusal> {
+        assert!(head.len() <= MAX_HEAD);
+        self.drained = false;
+        // Some providers queue injected frames without bound. Those with no body have spent a
+        // credit, which bounds them.
+        if body.is_none() && head.len() <= self.inject {
+            // SAFETY: the caller's promise, and the size has been checked.
+            return Ok(unsafe { to.endpoint.inject(head, to.peer, to.data) }?);
+        }
+        let slot = self.sends.vacant(&self.card, Some(to.endpoint)).map_err(Refusal::Fatal)?;
+        let mut pieces = [piece(&[]); MOST_PIECES];
+        let mut descriptors = [null_mut(); MOST_PIECES];
+        let mut count = 1;
+        let bounce = match body.filter(|body| body.pieces().len() >= self.gather) {
+            Some(body) => Some(self.bounce(head, body)?),
+            None => None,
+        };
+        let describe =
+            |memory| self.card.descriptor(memory, Some(to.endpoint)).map_err(Refusal::Fatal);
+        if let Some(copy) = &bounce {
+            (pieces[0], descriptors[0]) = (piece(copy), describe(copy.memory())?);
+        } else {
+            // SAFETY: the slot is vacant, and has room for the head.
+            unsafe { ptr::copy_nonoverlapping(head.as_ptr(), slot.head(), head.len()) };
+            pieces[0] = iovec { iov_base: slot.head().cast(), iov_len: head.len() };
+            descriptors[0] = slot.descriptor;
+            for part in body.into_iter().flat_map(Body::pieces) {
+                (pieces[count], descriptors[count]) = (piece(part.bytes), describe(part.memory)?);
+                count += 1;
+            }
+        }
+        let from = Gather { pieces: &pieces[..count], descriptors: &descriptors[..count] };
+        // SAFETY: the caller's promise. The slot keeps all that the pieces point to.
+        unsafe { to.endpoint.send(from, to.peer, to.data, slot.context()) }?;
+        self.sends
+            .fill(slot, Sending { channel: to.channel, body: body.cloned(), _bounce: bounce });
+        Ok(())
+    }
+
+    #[cold]
+    fn bounce(&self, head: &[u8], body: &Body) -> Result<Buffer, Refusal> {
+        let mut copy = self.pool.take().ok_or(Refusal::Busy)?;
+        let mut len = 0;
+        for bytes in std::iter::once(head).chain(body.pieces().map(|part| part.bytes)) {
+            let Some(room) = copy.space().get_mut(len..len + bytes.len()) else {
+                return Err(Refusal::Fatal(Error::new(
+                    ErrorKind::TooLarge,
+                    "a frame is over a page",
+                )));
+            };
+            room.copy_from_slice(bytes);
+            len += bytes.len();
+        }
+        copy.set_len(len);
+        Ok(copy)
+    }
+
+    pub fn is_sending(&self, channel: Channel) -> bool {
+        self.sends.iter().any(|(_, sending)| sending.channel == channel)
+    }
+
+    /// The channels that have sends pending, once for each send.
+    pub fn sending(&self) -> impl Iterator<Item = Channel> {
+        self.sends.iter().map(|(_, sending)| sending.channel)
+    }
+
+    /// Lets go of the sends that a closed endpoint never completed.
+    ///
+    /// # Safety
+    /// The channel's endpoint is closed, and the queue has been drained since.
+    pub unsafe fn abandon(&mut self, channel: Channel) {
+        let theirs = self.sends.iter().filter(|(_, sending)| sending.channel == channel);
+        for number in Vec::from_iter(theirs.map(|(slot, _)| slot.number)) {
+            self.sends.take(number);
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Memory that stays put while an operation is posted: its context, and a frame's head.
+
+use std::ffi::c_void;
+use std::ptr::{NonNull, null_mut};
+
+use netio_core::backend::MAX_HEAD;
+use netio_core::{Error, ErrorKind, Result};
+use rustix::process::{Resource, getrlimit};
+
+use crate::card::Card;
+use crate::ofi::{Endpoint, Registration};
+
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+struct Raw {
+    /// The provider's own, under `FI_CONTEXT2`.
+    context: [u64; 8],
+    head: [u8; MAX_HEAD],
+}
+
+/// The provider may write to a block at any time, so no reference to it is ever made.
+struct Block {
+    raw: NonNull<[Raw]>,
+    /// The number of its first slot.
+    first: usize,
+    registration: Option<Registration>,
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        self.registration = None;
+        // SAFETY: the block came from a box, and nothing is posted from it any more.
+        drop(unsafe { Box::from_raw(self.raw.as_ptr()) });
+    }
+}
+
+/// A slot that has been taken.
+#[derive(Clone, Copy)]
+pub(super) struct Slot {
+    pub number: usize,
+    raw: *mut Raw,
+    /// For the head.
+    pub descriptor: *mut c_void,
+}
+
+impl Slot {
+    #[inline]
+    pub fn context(self) -> *mut c_void {
+        self.raw.cast()
+    }
+
+    /// Room for `MAX_HEAD` bytes.
+    #[inline]
+    pub fn head(self) -> *mut u8 {
+        self.raw.cast::<u8>().wrapping_add(std::mem::offset_of!(Raw, head))
+    }
+}
+
+/// Slots, each with the `T` that its operation keeps alive.
+pub(super) struct Slots<T> {
+    blocks: Vec<Block>,
+    entries: Vec<(Slot, Option<T>)>,
+    free: Vec<usize>,
+}
+
+impl<T> Slots<T> {
+    pub fn new() -> Slots<T> {
+        Slots { blocks: Vec::new(), entries: Vec::new(), free: Vec::new() }
+    }
+
+    /// The slot that the next `fill` takes.
+    #[inline]
+    pub fn vacant(&mut self, card: &Card, endpoint: Option<&Endpoint>) -> Result<Slot> {
+        if self.free.is_empty() {
+            self.grow(card, endpoint)?;
+        }
+        Ok(self.entries[self.free[self.free.len() - 1]].0)
+    }
+
+    #[inline]
+    pub fn fill(&mut self, slot: Slot, value: T) {
+        assert_eq!(self.free.pop(), Some(slot.number));
+        self.entries[slot.number].1 = Some(value);
+    }
+
+    #[cold]
+    fn grow(&mut self, card: &Card, endpoint: Option<&Endpoint>) -> Result<()> {
+        let (first, count) = (self.entries.len(), self.entries.len().max(64));
+        let memory = vec![Raw { context: [0; 8], head: [0; MAX_HEAD] }; count].into_boxed_slice();
+        let mut block = Block { raw: Box::leak(memory).into(), first, registration: None };
+        let (start, size) = (block.raw.as_ptr().cast::<Raw>(), count * size_of::<Raw>());
+        // SAFETY: the block ends its registration before it frees its memory.
+        block.registration =
+            unsafe { card.pin((start.cast(), size), true, endpoint) }.map_err(|cause| {
+                let limit = getrlimit(Resource::Memlock).current;
+                let limit = limit.map_or("unlimited".into(), |bytes| format!("{bytes} bytes"));
+                let cause = format!("cannot pin {size} bytes of memory ({cause}); the locked-memory limit is {limit}");
+                Error::new(ErrorKind::Registration, cause).with_remedy("raise it with `ulimit -l` or LimitMEMLOCK=")
+            })?;
+        let descriptor = block.registration.as_ref().map_or(null_mut(), Registration::descriptor);
+        let slot = |at| Slot { number: first + at, raw: start.wrapping_add(at), descriptor };
+        self.entries.extend((0..count).map(|at| (slot(at), None)));
+        self.free.reserve(first + count);
+        self.free.extend((first..first + count).rev());
+        self.blocks.push(block);
+        Ok(())
+    }
+
+    /// The slot behind a completion's context, which may be null or the provider's own.
+    #[inline]
+    pub fn number(&self, context: *mut c_void) -> Option<usize> {
+        self.blocks.iter().find_map(|block| {
+            let at = context.addr().wrapping_sub(block.raw.addr().get()) / size_of::<Raw>();
+            (at < block.raw.len()).then(|| block.first + at)
+        })
+    }
+
+    #[inline]
+    pub fn take(&mut self, number: usize) -> Option<T> {
+        let value = self.entries[number].1.take()?;
+        self.free.push(number);
+        Some(value)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Slot, &T)> {
+        self.entries.iter().filter_map(|(slot, value)| Some((*slot, value.as_ref()?)))
+    }
+}
