@@ -75,8 +75,6 @@ pub struct Tcp {
 
     polls_awake: u32,
     asked_at: Instant,
-    /// Epoll may hold events whose edge the reactor has already seen.
-    unasked: bool,
 }
 
 fn place(channel: Channel) -> usize {
@@ -114,7 +112,6 @@ impl Tcp {
             reported: Vec::new(),
             polls_awake: 0,
             asked_at: Instant::now(),
-            unasked: false,
         })
     }
 
@@ -150,10 +147,8 @@ impl Tcp {
     fn ask_epoll(&mut self, now: Instant) {
         self.asked_at = now;
         if self.poll.poll(&mut self.events, Some(Duration::ZERO)).is_err() {
-            self.unasked = true;
             return;
         }
-        self.unasked = self.events.iter().count() == BATCH_EVENTS;
         for event in &self.events {
             if event.token() == LISTENERS {
                 self.accept_at.get_or_insert(now);
@@ -175,7 +170,6 @@ impl Tcp {
             self.ask_epoll(now);
             return !self.events.is_empty();
         }
-        self.unasked = true;
         for (_, connection) in &mut self.connections {
             connection.reader.readable = true;
             enqueue(&mut self.queue, connection);
@@ -355,11 +349,10 @@ impl Backend for Tcp {
     fn sleep_limit(&mut self) -> Option<Duration> {
         let now = Instant::now();
         self.polls_awake = 0;
-        if self.unasked {
-            self.ask_epoll(now);
-        }
+        // Epoll may hold events whose edge the reactor has seen since our last poll.
+        self.ask_epoll(now);
         let chores = !self.stillborn.is_empty() || !self.reported.is_empty();
-        if self.unasked || chores || self.queue.len() > self.starved {
+        if chores || self.queue.len() > self.starved {
             return Some(Duration::ZERO);
         }
         let handshake = self.handshakes.first_key_value().map(|(_, deadline)| *deadline);
