@@ -27,6 +27,9 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "prometheus")]
+pub mod metrics;
+
 pub use netio_core::*;
 
 use netio_core::backend::{Backend, Context};

@@ -1,2 +1,86 @@
-//! The netio command.
-fn main() {}
+//! The `netio` command.
+//!
+//! Each command is a module with a `run(&Session)`. It reports through the session's summary, and
+//! its result becomes the exit code.
+
+mod console;
+mod failure;
+mod info;
+mod input;
+mod monitor;
+mod options;
+mod output;
+mod recv;
+mod send;
+mod session;
+mod signals;
+mod summary;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use failure::Result;
+use options::Options;
+use session::Session;
+use summary::Summary;
+
+const EXAMPLES: &str = "\
+Examples:
+  netio recv 127.0.0.1:7000 --out copy.raw     in one terminal
+  netio send 127.0.0.1:7000 run.raw            in another
+  netio info                                   the schemes that work on this host
+
+Sizes are like 4096, 64k or 64KiB (1024-based) and 64kB (1000-based); times like 2s or 500ms.
+Exit 0: done, and all confirmed. Exit 1: failed, or something is unconfirmed. Exit 2: bad usage.";
+
+/// Moves detector data between processes over TCP and libfabric, with every message accounted for
+#[derive(Parser)]
+#[command(name = "netio", version, after_help = EXAMPLES, args_override_self = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Cut a file or stdin into messages, and send them to a receiver
+    #[command(after_help = send::EXAMPLES)]
+    Send(send::Send),
+    /// Listen for senders, and write their messages to a file or stdout
+    #[command(after_help = recv::EXAMPLES)]
+    Recv(recv::Recv),
+    /// Show the libfabric version, the usable URL schemes and the host's limits
+    Info,
+}
+
+impl Command {
+    fn run(&self, session: &Session) -> Result {
+        match self {
+            Command::Send(command) => command.run(session),
+            Command::Recv(command) => command.run(session),
+            Command::Info => info::run(session),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let Cli { command, options } = Cli::try_parse().unwrap_or_else(|error| refuse(&error));
+    let summary = Summary::new(options.reporting.json);
+    let result = Session::new(options, summary.clone()).and_then(|session| command.run(&session));
+    summary.finish(result).into()
+}
+
+/// Prints help or a usage error, and keeps the promise of `--json`.
+fn refuse(error: &clap::Error) -> ! {
+    if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
+        let text = error.to_string();
+        let words: Vec<_> = text.split("\n\n").take(1).flat_map(str::split_whitespace).collect();
+        let message = words.strip_prefix(&["error:"]).unwrap_or(&words).join(" ");
+        let _ = writeln!(io::stdout(), "{}", serde_json::json!({"ok": false, "error": message}));
+    }
+    error.exit()
+}

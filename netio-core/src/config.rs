@@ -1,5 +1,10 @@
 //! A reactor's settings.
 
+#[cfg(feature = "serde")]
+mod deserialize;
+#[cfg(feature = "serde")]
+pub mod units;
+
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::time::Duration;

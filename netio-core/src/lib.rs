@@ -16,6 +16,9 @@ mod sync;
 mod time;
 
 pub use address::{Address, ToAddress};
+#[cfg(feature = "serde")]
+#[doc(hidden)]
+pub use config::units;
 pub use config::{Config, Key, Wait};
 pub use endpoint::{Feed, Inbox, Listener, Receiver, Reservation, Sender};
 pub use error::{Error, ErrorKind, Result, SendError};

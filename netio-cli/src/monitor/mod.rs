@@ -1,0 +1,41 @@
+//! Watching a command while it runs: `--metrics`, `--stats-csv` and the line on a terminal.
+
+mod csv;
+mod http;
+mod progress;
+
+use std::net::SocketAddr;
+
+use netio::{Handle, Peer};
+
+use crate::failure::Result;
+use crate::options::Reporting;
+pub use progress::Progress;
+
+pub struct Monitor {
+    metrics: Option<SocketAddr>,
+    stats: Option<csv::Recorder>,
+}
+
+impl Monitor {
+    pub fn start(options: &Reporting, handle: &Handle) -> Result<Monitor> {
+        let metrics = options.metrics.as_ref().map(|address| http::serve(address, handle.clone()));
+        let metrics = metrics.transpose()?;
+        let record = |path| csv::Recorder::start(path, options.stats_interval, handle.clone());
+        Ok(Monitor { metrics, stats: options.stats_csv.as_deref().map(record).transpose()? })
+    }
+
+    pub fn metrics_address(&self) -> Option<SocketAddr> {
+        self.metrics
+    }
+
+    /// Call for each link that has ended, so that even a short one gets its last row.
+    pub fn link_ended(&self, peer: &Peer) {
+        self.stats.iter().for_each(|stats| stats.link_ended(peer));
+    }
+
+    /// Writes the last rows. Fails if any could not be written.
+    pub fn finish(self) -> Result {
+        self.stats.map_or(Ok(()), csv::Recorder::finish)
+    }
+}

@@ -1,0 +1,46 @@
+//! What every command starts from: its settings, its summary and its signals.
+
+use netio::{Address, Config, Handle, ReactorThread};
+
+use crate::console;
+use crate::failure::Result;
+use crate::monitor::Monitor;
+use crate::options::Options;
+use crate::signals::Signals;
+use crate::summary::Summary;
+
+pub struct Session {
+    pub options: Options,
+    /// The defaults, the file and the flags together.
+    pub config: Config,
+    pub summary: Summary,
+    pub signals: Signals,
+}
+
+impl Session {
+    pub fn new(options: Options, summary: Summary) -> Result<Session> {
+        console::start_logging(options.reporting.verbose);
+        let config = options.to_config()?;
+        let signals = Signals::install(config.close_timeout, summary.clone())?;
+        Ok(Session { options, config, summary, signals })
+    }
+
+    /// A reactor on its own thread, so that blocked input or output never stalls heartbeats.
+    pub fn start_reactor(&self) -> Result<ReactorThread> {
+        Ok(netio::start(self.config.clone())?)
+    }
+
+    /// Starts `--metrics` and `--stats-csv`, and prints the command's first lines. Every command
+    /// with a reactor calls this once, a listener as soon as it knows its address.
+    pub fn announce(&self, handle: &Handle, listening: Option<&Address>) -> Result<Monitor> {
+        let monitor = Monitor::start(&self.options.reporting, handle)?;
+        if let Some(address) = listening {
+            console::say(format_args!("listening on {address}"));
+        }
+        if let Some(address) = monitor.metrics_address() {
+            console::say(format_args!("metrics on http://{address}/metrics"));
+        }
+        console::release();
+        Ok(monitor)
+    }
+}

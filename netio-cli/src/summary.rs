@@ -1,0 +1,119 @@
+//! What a command reports at its end: a line for people, and the JSON object.
+
+use std::io::{self, Write};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use bytesize::ByteSize;
+use netio::Peer;
+use serde_json::{Map, Value, json};
+
+use crate::console;
+use crate::failure::Result;
+
+/// Kept up to date as the work goes on, so that it can be printed even if that work is stuck.
+#[derive(Clone, Default)]
+pub struct Summary(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    json: bool,
+    keys: Map<String, Value>,
+    /// The verb of the line for people, and the keys that it lists.
+    line: Option<(&'static str, &'static [&'static str])>,
+    started: Option<Instant>,
+    exit_code: Option<u8>,
+}
+
+fn add(value: &mut Value, more: u64) {
+    *value = (value.as_u64().unwrap_or(0) + more).into();
+}
+
+impl Summary {
+    pub fn new(json: bool) -> Summary {
+        Summary(Arc::new(Mutex::new(State { json, ..State::default() })))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// For a command that moves data: starts `messages`, `bytes` and `counts` at 0.
+    pub fn declare(&self, verb: &'static str, counts: &'static [&'static str]) {
+        self.lock().line = Some((verb, counts));
+        ["messages", "bytes"].iter().chain(counts).for_each(|key| self.set(key, 0));
+    }
+
+    /// Starts the clock behind the rate, unless it runs already.
+    pub fn start_clock(&self) {
+        self.lock().started.get_or_insert_with(Instant::now);
+    }
+
+    pub fn set(&self, key: &str, value: impl Into<Value>) {
+        self.lock().keys.insert(key.into(), value.into());
+    }
+
+    /// Adds to a count that has been declared or set.
+    pub fn add(&self, key: &str, more: u64) {
+        self.lock().keys.get_mut(key).into_iter().for_each(|value| add(value, more));
+    }
+
+    pub fn count(&self, key: &str) -> u64 {
+        self.lock().count(key)
+    }
+
+    /// Adds the tags of a link that has ended to `tags`, if they are being counted.
+    pub fn add_tags(&self, peer: &Peer) {
+        let mut state = self.lock();
+        for (tag, counts) in peer.tag_counters() {
+            let entry = &mut state.keys.entry("tags").or_insert(json!({}))[tag.to_string()];
+            add(&mut entry["messages"], counts.submitted + counts.received);
+            add(&mut entry["bytes"], counts.submitted_bytes + counts.received_bytes);
+        }
+    }
+
+    /// Prints everything, the first time that it is called, and returns the exit code.
+    pub fn finish(&self, result: Result) -> u8 {
+        let mut state = self.lock();
+        if let Some(code) = state.exit_code {
+            return code;
+        }
+        console::show(None);
+        console::release();
+        if let (Some((verb, counts)), Some(started)) = (state.line, state.started) {
+            let seconds = started.elapsed().as_secs_f64();
+            console::say(state.describe(verb, counts, seconds));
+            state.keys.insert("seconds".into(), seconds.into());
+        }
+        state.keys.insert("ok".into(), result.is_ok().into());
+        let mut code = 0;
+        if let Err(failure) = result {
+            console::say(format_args!("error: {}", failure.message));
+            state.keys.insert("error".into(), failure.message.into());
+            code = failure.exit_code;
+        }
+        if state.json
+            && let Err(error) = writeln!(io::stdout(), "{}", Value::from(state.keys.clone()))
+        {
+            console::say(format_args!("error: cannot write the JSON summary: {error}"));
+            code = code.max(1);
+        }
+        *state.exit_code.insert(code)
+    }
+}
+
+impl State {
+    fn count(&self, key: &str) -> u64 {
+        self.keys.get(key).and_then(Value::as_u64).unwrap_or(0)
+    }
+
+    fn describe(&self, verb: &str, counts: &[&str], seconds: f64) -> String {
+        let (messages, bytes) = (self.count("messages"), self.count("bytes"));
+        let rate = ByteSize((bytes as f64 / seconds) as u64);
+        let noun = if messages == 1 { "message" } else { "messages" };
+        let listed = |key: &&str| format!("{} {}", key.replace('_', " "), self.count(key));
+        let counts = counts.iter().map(listed).collect::<Vec<_>>().join(", ");
+        let bytes = ByteSize(bytes);
+        format!("{verb} {messages} {noun}, {bytes} in {seconds:.2} s ({rate}/s); {counts}")
+    }
+}
