@@ -1,0 +1,159 @@
+//! A part of a test that runs in a process of its own, to be killed, frozen or measured.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
+use std::{env, fs, thread};
+
+use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
+
+use super::{Scheme, eventually, patience};
+
+/// What a child runs. A closure that captures nothing will do.
+type Role = fn(&Scheme, &str);
+
+const ROLE: &str = "NETIO_TEST_ROLE";
+/// Tells the child's lines from those of the test runner around it.
+const MARK: &str = "\u{1}said ";
+
+/// Functions lie at the same distances from each other in every process of one executable.
+fn anchor() -> usize {
+    hear as fn() -> String as usize
+}
+
+#[test]
+#[ignore = "the entry point of the processes that other tests start"]
+fn enter() {
+    let Ok(order) = env::var(ROLE) else { return };
+    set_parent_process_death_signal(Some(Signal::KILL)).unwrap();
+    let [offset, scheme, argument] = order.splitn(3, ' ').collect::<Vec<_>>()[..] else {
+        panic!("{ROLE} is malformed");
+    };
+    let address = anchor().wrapping_add(offset.parse().unwrap());
+    // SAFETY: `spawn` took the offset from a `Role` in this same executable.
+    let role = unsafe { std::mem::transmute::<usize, Role>(address) };
+    role(&Scheme::named(scheme), argument);
+}
+
+/// In a child: sends a line to [`Child::hear`].
+pub fn say(line: impl std::fmt::Display) {
+    println!("{MARK}{line}");
+}
+
+/// In a child: waits for a line from [`Child::tell`]. It is empty after [`Child::finish`].
+pub fn hear() -> String {
+    std::io::stdin().lines().next().map(Result::unwrap).unwrap_or_default()
+}
+
+/// A running role. It is killed when this is dropped, or when the thread that started it ends.
+pub struct Child {
+    process: std::process::Child,
+    lines: mpsc::Receiver<String>,
+}
+
+impl Scheme {
+    /// Runs `role` with this scheme and `argument`, in a new process.
+    pub fn spawn(&self, argument: impl std::fmt::Display, role: Role) -> Child {
+        let offset = (role as usize).wrapping_sub(anchor());
+        let mut process = Command::new(executable())
+            .args(["--exact", "harness::child::enter", "--ignored", "--nocapture"])
+            .env(ROLE, format!("{offset} {} {argument}", self.name()))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let output = BufReader::new(process.stdout.take().unwrap());
+        let (said, lines) = mpsc::channel();
+        thread::spawn(move || {
+            for line in output.lines().map_while(Result::ok) {
+                if let Some((_, text)) = line.split_once(MARK) {
+                    let _ = said.send(text.to_owned());
+                }
+            }
+        });
+        Child { process, lines }
+    }
+}
+
+/// Still this executable if a build has replaced its file meanwhile.
+fn executable() -> std::path::PathBuf {
+    env::current_exe().ok().filter(|path| path.exists()).unwrap_or("/proc/self/exe".into())
+}
+
+impl Child {
+    pub fn id(&self) -> u32 {
+        self.process.id()
+    }
+
+    /// Waits for the child's next [`say`].
+    #[track_caller]
+    pub fn hear(&self) -> String {
+        self.lines.recv_timeout(3 * patience()).expect("the child says something")
+    }
+
+    pub fn tell(&mut self, line: impl std::fmt::Display) {
+        writeln!(self.process.stdin.as_mut().unwrap(), "{line}").unwrap();
+    }
+
+    fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.process), signal).unwrap();
+    }
+
+    /// SIGKILL, and waits until it is gone.
+    pub fn kill(self) {}
+
+    /// SIGSTOP, and waits until every thread has stopped.
+    pub fn freeze(&self) {
+        self.signal(Signal::STOP);
+        eventually("the child stops", || {
+            self.of_each_thread("status").all(|status| status.contains("State:\tT"))
+        });
+    }
+
+    pub fn thaw(&self) {
+        self.signal(Signal::CONT);
+    }
+
+    /// Closes the child's input, and waits for it to end well.
+    #[track_caller]
+    pub fn finish(mut self) {
+        self.process.stdin = None;
+        eventually("the child exits", || self.process.try_wait().unwrap().is_some());
+        assert!(self.process.wait().unwrap().success(), "the child failed");
+    }
+
+    fn of_each_thread(&self, file: &str) -> impl Iterator<Item = String> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.id())).unwrap();
+        threads.filter_map(move |thread| fs::read_to_string(thread.ok()?.path().join(file)).ok())
+    }
+
+    /// The processor time of all its threads so far.
+    pub fn cpu_time(&self) -> Duration {
+        let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+        // SAFETY: both calls only write to the locals that they are given.
+        unsafe {
+            assert_eq!(libc::clock_getcpuclockid(self.id() as libc::pid_t, &mut clock), 0);
+            assert_eq!(libc::clock_gettime(clock, &mut time), 0);
+        }
+        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    }
+
+    /// Its resident memory, in bytes.
+    pub fn resident(&self) -> usize {
+        let counts = fs::read_to_string(format!("/proc/{}/statm", self.id())).unwrap();
+        counts.split(' ').nth(1).unwrap().parse::<usize>().unwrap() * rustix::param::page_size()
+    }
+
+    /// How many descriptors it has open.
+    pub fn descriptors(&self) -> usize {
+        fs::read_dir(format!("/proc/{}/fd", self.id())).unwrap().count()
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}

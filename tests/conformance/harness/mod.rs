@@ -1,0 +1,242 @@
+//! What the tests of the suite share.
+//!
+//! ```ignore
+//! #[test]
+//! fn a_message_arrives() {
+//!     each_scheme(|on| {
+//!         let (near, far) = (on.start(config()), on.start(config()));
+//!         let receiver = far.receiver(on.url()).unwrap();
+//!         let mut sender = near.sender(receiver.address()).unwrap();
+//!         sender.send(0, payload(0, 64), patience()).unwrap();
+//!         assert_eq!(next_page(&receiver).len(), 1);
+//!     });
+//! }
+//! ```
+//!
+//! | Variable | Meaning | Default |
+//! |---|---|---|
+//! | `NETIO_TEST_SCHEMES` | The schemes, with commas. `shuffle` is `tcp` with delays and reordering. | `tcp,ofi+tcp,shuffle` |
+//! | `NETIO_TEST_HOST` | The address to listen on. | `127.0.0.1` |
+//! | `NETIO_TEST_SCALE` | Divides volumes and multiplies timeouts, for slow machines. | 1 |
+//! | `NETIO_DATA` | The directory of detector data. | `../shared/data` |
+//! | `CI` | If set, what would be skipped fails. | |
+
+// Each helper serves some module, but not in every build.
+#![allow(dead_code, unused_imports)]
+
+mod child;
+mod shuffle;
+mod traffic;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{LazyLock, mpsc};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+pub use child::{Child, hear, say};
+use netio::backend::Opener;
+use netio::{Address, Config, ErrorKind, Reactor, ReactorThread};
+pub use traffic::*;
+
+fn setting(name: &str, default: &str) -> String {
+    env::var(name).ok().filter(|value| !value.is_empty()).unwrap_or_else(|| default.into())
+}
+
+static SCALE: LazyLock<u32> = LazyLock::new(|| {
+    let scale = setting("NETIO_TEST_SCALE", "1").parse().ok().filter(|scale| *scale > 0);
+    scale.expect("NETIO_TEST_SCALE is a whole number from 1 up")
+});
+
+/// A count of messages, bytes or rounds, shrunk for a slow machine but never to zero.
+pub fn volume(full: usize) -> usize {
+    full.div_ceil(*SCALE as usize)
+}
+
+/// So many milliseconds, stretched for a slow machine.
+pub fn millis(count: u64) -> Duration {
+    Duration::from_millis(count) * *SCALE
+}
+
+/// The timeout for something that must happen.
+pub fn patience() -> Duration {
+    millis(30_000)
+}
+
+/// How late a deadline may be kept on a loaded machine.
+pub fn slack() -> Duration {
+    millis(2000)
+}
+
+/// The default settings, with timeouts stretched for a slow machine.
+pub fn config() -> Config {
+    let mut config = Config::default();
+    config.connect_timeout *= *SCALE;
+    config.peer_timeout *= *SCALE;
+    config.close_timeout *= *SCALE;
+    config
+}
+
+/// [`config`], with some changes.
+pub fn config_with(change: impl FnOnce(&mut Config)) -> Config {
+    let mut config = config();
+    change(&mut config);
+    config
+}
+
+/// Waits for a state that has no event, such as a counter's value.
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < patience(), "it never came true that {what}");
+        thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// Says that the test lacks something that it needs. In CI that is a failure.
+#[track_caller]
+pub fn skip(why: impl std::fmt::Display) {
+    assert!(env::var_os("CI").is_none(), "cannot be skipped in CI: {why}");
+    // Not `eprintln`, which the test runner would hide.
+    let test = thread::current().name().unwrap_or_default().to_owned();
+    let _ = std::io::stderr().write_all(format!("skipped {test}: {why}\n").as_bytes());
+}
+
+/// A file of detector data, or `None` after saying that the test is skipped.
+pub fn data_file(name: &str) -> Option<PathBuf> {
+    let default = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/data");
+    let path = PathBuf::from(setting("NETIO_DATA", default)).join(name);
+    if !path.is_file() {
+        skip(format_args!("{} is missing; set NETIO_DATA", path.display()));
+    }
+    path.is_file().then_some(path)
+}
+
+/// The transport under test.
+#[derive(Clone, Debug)]
+pub struct Scheme(String);
+
+impl Scheme {
+    pub fn named(name: &str) -> Scheme {
+        Scheme(name.into())
+    }
+
+    /// As in `NETIO_TEST_SCHEMES`.
+    pub fn name(&self) -> &str {
+        &self.0
+    }
+
+    /// As in a URL.
+    pub fn prefix(&self) -> &str {
+        if self.0 == "shuffle" { "tcp" } else { &self.0 }
+    }
+
+    /// True if addresses are names, not hosts and ports.
+    pub fn is_shm(&self) -> bool {
+        self.0 == "ofi+shm"
+    }
+
+    /// True if a listener is a TCP socket of the kernel.
+    pub fn is_over_tcp(&self) -> bool {
+        self.prefix().split('+').any(|part| part == "tcp")
+    }
+
+    /// A fresh place to listen on.
+    pub fn url(&self) -> String {
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+        if self.is_shm() {
+            let number = NEXT.fetch_add(1, Ordering::Relaxed);
+            return format!("ofi+shm://test-{}-{number}", std::process::id());
+        }
+        format!("{}://{}:0", self.prefix(), host())
+    }
+
+    /// A place where nothing listens, and where a listener can start later.
+    ///
+    /// Its port lies below those that the kernel hands out, so no other test is given it meanwhile.
+    pub fn vacant_address(&self) -> Address {
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+        if self.is_shm() {
+            return self.url().parse().unwrap();
+        }
+        loop {
+            let offset = std::process::id() % 200 * 100 + NEXT.fetch_add(1, Ordering::Relaxed);
+            let place = format!("{}:{}", host(), 12_000 + offset % 20_000);
+            match std::net::TcpListener::bind(&place) {
+                Ok(_) => return format!("{}://{place}", self.prefix()).parse().unwrap(),
+                Err(error) => assert_eq!(error.kind(), std::io::ErrorKind::AddrInUse),
+            }
+        }
+    }
+
+    pub fn opener(&self) -> Opener {
+        if self.0 == "shuffle" { Box::new(shuffle::open) } else { Box::new(netio::open_backend) }
+    }
+
+    /// Stands for `netio::start`.
+    pub fn start(&self, config: Config) -> ReactorThread {
+        ReactorThread::with_opener(config, self.opener()).unwrap()
+    }
+
+    /// Stands for `netio::reactor`.
+    pub fn reactor(&self, config: Config) -> Reactor {
+        Reactor::with_opener(config, self.opener()).unwrap()
+    }
+
+    /// False, after saying that the test is skipped, if this host lacks the provider.
+    pub fn is_available(&self) -> bool {
+        static KNOWN: std::sync::Mutex<Vec<String>> = std::sync::Mutex::new(Vec::new());
+        if KNOWN.lock().unwrap().contains(&self.0) {
+            return true;
+        }
+        match self.reactor(config()).listen(self.url(), |_| {}) {
+            Ok(_) => KNOWN.lock().unwrap().push(self.0.clone()),
+            Err(error) if error.kind() == ErrorKind::Unavailable => {
+                skip(error);
+                return false;
+            }
+            Err(error) => panic!("{error}"),
+        }
+        true
+    }
+}
+
+/// The host part of test addresses.
+pub fn host() -> String {
+    setting("NETIO_TEST_HOST", "127.0.0.1")
+}
+
+/// Runs `test` on each scheme in turn, under a watchdog.
+pub fn each_scheme(test: fn(&Scheme)) {
+    let schemes = setting("NETIO_TEST_SCHEMES", "tcp,ofi+tcp,shuffle");
+    let failed: Vec<_> = schemes
+        .split(',')
+        .map(str::trim)
+        .filter(|name| {
+            let scheme = Scheme::named(name);
+            !watch(name, move || scheme.is_available().then(|| test(&scheme)).unwrap_or_default())
+        })
+        .collect();
+    assert!(failed.is_empty(), "failed on {failed:?}");
+}
+
+/// Runs a test that does not depend on the scheme, under the watchdog.
+pub fn once(test: fn()) {
+    assert!(watch("any scheme", test), "failed");
+}
+
+fn watch(label: &str, test: impl FnOnce() + Send + 'static) -> bool {
+    let name = format!("{} on {label}", thread::current().name().unwrap_or_default());
+    let (running, finished) = mpsc::channel::<()>();
+    let body = thread::Builder::new().name(name.clone()).spawn(move || {
+        let _running = running;
+        test();
+    });
+    if finished.recv_timeout(4 * patience()) == Err(mpsc::RecvTimeoutError::Timeout) {
+        eprintln!("the watchdog gave up on {name}");
+        return false;
+    }
+    body.unwrap().join().is_ok()
+}
