@@ -38,8 +38,9 @@ impl Hub {
         }
         let events = EventQueue::open(card.domain.fabric())?;
         let _watch = supplies.waiter.watch(events.descriptor())?;
-        let shared = SharedReceive::open(&card.domain, info.receive().size)?;
         let traffic = Traffic::new(card, supplies)?;
+        let shared =
+            SharedReceive::open(&traffic.card.domain, info.receive().size, &traffic.queue)?;
         let mut hub =
             Hub { endpoints: BTreeMap::new(), shared, _watch, events, traffic, closed: Vec::new() };
         // SAFETY: every endpoint on `shared` reports to this queue, and all are dropped first.

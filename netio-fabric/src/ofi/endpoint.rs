@@ -10,7 +10,7 @@ use libfabric_sys::*;
 
 use super::domain::{LONGEST_NAME, padded};
 use super::{
-    AddressVector, CompletionQueue, Domain, EventQueue, Handle, Info, Request, Result, check,
+    AddressVector, CompletionQueue, Domain, Error, EventQueue, Handle, Info, Request, Result, check,
 };
 
 /// The local pieces of one operation, each with its registration's descriptor.
@@ -207,11 +207,17 @@ unsafe fn receive(
 /// One queue of receives for many MSG endpoints.
 pub(crate) struct SharedReceive {
     handle: Handle<fid_ep>,
+    /// Where a cancelled receive is reported, if the provider lets us say.
+    completions: Option<Rc<CompletionQueue>>,
     domain: Rc<Domain>,
 }
 
 impl SharedReceive {
-    pub fn open(domain: &Rc<Domain>, size: usize) -> Result<Rc<SharedReceive>> {
+    pub fn open(
+        domain: &Rc<Domain>,
+        size: usize,
+        completions: &Rc<CompletionQueue>,
+    ) -> Result<Rc<SharedReceive>> {
         let raw = domain.handle.raw();
         let mut attributes = fi_rx_attr { size, iov_limit: 1, ..*domain.info().receive() };
         // SAFETY: the domain is open, and `fi_srx_context` stores a context.
@@ -220,7 +226,9 @@ impl SharedReceive {
                 call!(raw, ops.srx_ctx(raw, &mut attributes, out, null_mut()))
             })
         }?;
-        Ok(Rc::new(SharedReceive { handle, domain: domain.clone() }))
+        let completions =
+            handle.bind(&completions.handle, FI_RECV).ok().map(|()| completions.clone());
+        Ok(Rc::new(SharedReceive { handle, completions, domain: domain.clone() }))
     }
 
     /// # Safety
@@ -238,6 +246,7 @@ impl SharedReceive {
 
     /// As `Endpoint::cancel`.
     pub fn cancel(&self, context: *mut c_void) -> Result<()> {
+        self.completions.as_ref().ok_or(Error { call: "fi_cancel", code: libc::ENOSYS })?;
         cancel(&self.handle, context)
     }
 }

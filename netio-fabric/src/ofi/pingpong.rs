@@ -63,7 +63,7 @@ impl Server {
         }
 
         let events = EventQueue::open(&fabric).unwrap();
-        let shared = SharedReceive::open(&domain, 16).unwrap();
+        let shared = SharedReceive::open(&domain, 16, &completions).unwrap();
         let listener = PassiveEndpoint::listen(info, &events).unwrap();
         announce(listener.name().unwrap());
         let Event::Request(_, mut request) = until(|| events.read()) else { panic!("no request") };

@@ -274,9 +274,7 @@ impl Traffic {
     pub fn tick(&mut self, inlet: Inlet<'_>, now: Instant, peers: usize) {
         self.card.sweep();
         self.receives.most_taken = (peers + 2) * self.window;
-        // On tcp 1.17, cancelling a shared receive crashes until it has had a connection.
-        let can_cancel = peers > 0 || inlet.endpoint().is_some();
-        if self.patient && can_cancel && self.heard < self.last_tick {
+        if self.patient && self.heard < self.last_tick {
             self.receives.probe(inlet);
             self.drained = false;
         }
