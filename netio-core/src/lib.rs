@@ -9,6 +9,9 @@ pub mod backend;
 mod config;
 mod endpoint;
 mod error;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzz;
 mod link;
 mod memory;
 mod reactor;

@@ -1,0 +1,2 @@
+//! The ways in to private parsers, for the targets in `fuzz/`. Each takes any bytes, and panics
+//! only over a fault of ours.
