@@ -10,6 +10,7 @@ mod input;
 mod monitor;
 mod options;
 mod output;
+mod perf;
 mod recv;
 mod send;
 mod session;
@@ -53,6 +54,9 @@ enum Command {
     /// Listen for senders, and write their messages to a file or stdout
     #[command(after_help = recv::EXAMPLES)]
     Recv(recv::Recv),
+    /// Measure rates and round trips
+    #[command(subcommand, after_help = perf::EXAMPLES)]
+    Perf(perf::Perf),
     /// Show the libfabric version, the usable URL schemes and the host's limits
     Info,
 }
@@ -62,6 +66,7 @@ impl Command {
         match self {
             Command::Send(command) => command.run(session),
             Command::Recv(command) => command.run(session),
+            Command::Perf(command) => command.run(session),
             Command::Info => info::run(session),
         }
     }

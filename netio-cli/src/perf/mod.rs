@@ -1,0 +1,115 @@
+//! `netio perf`: measures the library through its public API, one call a message.
+//!
+//! A driver sends a [`Plan`] to a server. Both then make a reactor for it, and run their side of
+//! the job. The side that receives checks every sequence number, and gives the result.
+
+mod bench;
+mod control;
+mod local;
+mod meter;
+mod pingpong;
+mod plan;
+mod plot;
+mod source;
+mod stream;
+mod sweep;
+
+use clap::{Args, Subcommand};
+use netio::Address;
+
+use crate::console;
+use crate::failure::{Failure, Result};
+use crate::session::Session;
+use bench::Bench;
+use local::{Place, Server};
+use meter::Outcome;
+use plan::{Job, Load, Plan};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  netio perf stream 127.0.0.1:0 --local --size 64      both sides on this host
+  netio perf serve ofi+verbs://10.0.0.1:7000           on one host, and on another:
+  netio perf stream ofi+verbs://10.0.0.1:7000 --size 1MiB --zero-copy
+  netio perf sweep 127.0.0.1:0 ofi+tcp://127.0.0.1:0 --local --plot sweep.svg";
+
+#[derive(Subcommand)]
+pub enum Perf {
+    /// Be the other side of any measurement, one at a time
+    Serve(control::Serve),
+    /// Measure the rate of messages in one direction
+    Stream(Measure),
+    /// Measure the time for a message to come back
+    Pingpong(Measure),
+    /// Measure streams and round trips over a range of sizes
+    Sweep(sweep::Sweep),
+}
+
+#[derive(Args)]
+pub struct Measure {
+    /// Where `netio perf serve` listens, or with --local where it should
+    url: Address,
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    load: Load,
+}
+
+/// Tells the driver where the job's listener is.
+type Ready<'a> = &'a mut dyn FnMut(&Address) -> Result;
+
+impl Job {
+    /// Listens at `address`, calls `ready`, and returns once the driver's links have ended.
+    fn serve(self, bench: &mut Bench, address: &Address, ready: Ready<'_>) -> Result<Outcome> {
+        match self {
+            Job::Stream => stream::serve(bench, address, ready),
+            Job::Pingpong => pingpong::serve(bench, address, ready),
+        }
+    }
+
+    /// A side that measures nothing returns the default outcome.
+    fn drive(self, bench: &mut Bench, address: &Address) -> Result<Outcome> {
+        match self {
+            Job::Stream => stream::drive(bench, address),
+            Job::Pingpong => pingpong::drive(bench, address),
+        }
+    }
+}
+
+impl Perf {
+    pub fn run(&self, session: &Session) -> Result {
+        match self {
+            Perf::Serve(serve) => serve.run(session),
+            Perf::Stream(measure) => measure.run(Job::Stream, session),
+            Perf::Pingpong(measure) => measure.run(Job::Pingpong, session),
+            Perf::Sweep(sweep) => sweep.run(session),
+        }
+    }
+}
+
+impl Measure {
+    fn run(&self, job: Job, session: &Session) -> Result {
+        let plan = Plan::new(job, &self.load, self.url.scheme(), session)?;
+        let server = Server::find(&self.url, &self.place, session)?;
+        let outcome = measure(&server, &plan, session)?;
+        console::say(outcome.describe(&plan));
+        console::say(plan.describe_settings());
+        for (key, value) in outcome.to_json(&plan, self.url.scheme()) {
+            session.summary.set(&key, value);
+        }
+        Ok(())
+    }
+}
+
+fn measure(server: &Server, plan: &Plan, session: &Session) -> Result<Outcome> {
+    let address = control::start(server.address(), plan, session)?;
+    let mut bench = Bench::new(plan, plan.worker, session)?;
+    let monitor = session.announce(&bench.handle(), None)?;
+    let driven = plan.job.drive(&mut bench, &address);
+    monitor.finish()?;
+    let driven = bench.finish(driven)?;
+    let outcome = driven.with_server(control::outcome(server.address(), &address, session)?);
+    match outcome.messages {
+        0 => Err(Failure::new("too few messages arrived to give a rate; raise --duration")),
+        _ => Ok(outcome),
+    }
+}

@@ -1,0 +1,151 @@
+//! What is to be measured, and the settings that suit it.
+
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use clap::Args;
+use netio::{Config, Wait};
+use netio_cli::{parse_size, parse_time};
+use serde::{Deserialize, Serialize};
+
+use crate::failure::{Failure, Result};
+use crate::session::Session;
+
+/// Every message starts with its sequence number.
+pub const SEQUENCE: usize = size_of::<u64>();
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Job {
+    Stream,
+    Pingpong,
+}
+
+#[derive(Args, Clone)]
+pub struct Load {
+    /// The size of each message, 8 bytes or more
+    #[arg(long, value_parser = parse_size, default_value = "64")]
+    pub size: usize,
+    /// How long to measure
+    #[arg(long, value_name = "TIME", value_parser = parse_time, default_value = "2s")]
+    pub duration: Duration,
+    /// Send from regions rather than copying into pages
+    #[arg(long)]
+    pub zero_copy: bool,
+    /// For a stream: the links to send on in turn, a message at a time
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    pub links: usize,
+    /// The calls, reads or writes in flight
+    #[arg(long, value_name = "N")]
+    pub depth: Option<usize>,
+    /// Keep the library's default settings, rather than choosing them to suit the size
+    #[arg(long)]
+    pub defaults: bool,
+    /// Give the driver's reactor a thread of its own, and send from another
+    #[arg(long)]
+    pub worker: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Plan {
+    pub job: Job,
+    pub size: usize,
+    pub duration: Duration,
+    pub zero_copy: bool,
+    pub links: usize,
+    pub depth: Option<usize>,
+    pub worker: bool,
+    pub page_size: usize,
+    pub window: usize,
+    pub flush_interval: Duration,
+    pub wait: String,
+}
+
+const WAITS: [(&str, Wait); 3] =
+    [("spin", Wait::Spin), ("sleep", Wait::Sleep), ("adaptive", Wait::Adaptive)];
+
+impl Plan {
+    /// Chooses the settings that no flag or file has.
+    pub fn new(job: Job, load: &Load, scheme: &str, session: &Session) -> Result<Plan> {
+        let (options, mut config) = (&session.options, session.config.clone());
+        if !load.defaults && options.config.is_none() {
+            let tuned = tuned(load, scheme);
+            config.page_size = options.page_size.unwrap_or(tuned.page_size);
+            config.window = options.window.unwrap_or(tuned.window);
+            config.flush_interval = options.flush_interval.unwrap_or(tuned.flush_interval);
+            config.wait = options.wait.map_or(tuned.wait, |_| config.wait);
+        }
+        let Load { size, duration, zero_copy, links, depth, worker, .. } = *load;
+        let Config { page_size, window, flush_interval, .. } = config;
+        let wait = WAITS
+            .iter()
+            .find(|(_, wait)| *wait == config.wait)
+            .map_or("adaptive", |(name, _)| name)
+            .into();
+        let plan = Plan {
+            job,
+            size,
+            duration,
+            zero_copy,
+            links,
+            depth,
+            worker,
+            page_size,
+            window,
+            flush_interval,
+            wait,
+        };
+        plan.config(&session.config).map(|_| plan)
+    }
+
+    /// Checks the plan, which a server has from a stranger, and applies it to `config`.
+    pub fn config(&self, config: &Config) -> Result<Config> {
+        let within = |name, value, least, most| match (least..=most).contains(&value) {
+            true => Ok(()),
+            false => Err(Failure::usage(format_args!(
+                "{name} is {value}, but must be from {least} to {most}"
+            ))),
+        };
+        within("--size", self.size, SEQUENCE, config.max_message)?;
+        within(
+            "--links",
+            self.links,
+            1,
+            if self.job == Job::Stream { config.max_peers } else { 1 },
+        )?;
+        within("--depth", self.depth.unwrap_or(1), 1, 1 << 16)?;
+        if self.duration.is_zero() || self.duration > Duration::from_secs(24 * 3600) {
+            return Err(Failure::usage("--duration must be more than 0, and at most a day"));
+        }
+        let mut config = config.clone();
+        (config.page_size, config.window, config.flush_interval) =
+            (self.page_size, self.window, self.flush_interval);
+        config.wait = WAITS
+            .iter()
+            .find(|(name, _)| *name == self.wait)
+            .map_or(config.wait, |(_, wait)| *wait);
+        config.validate()?;
+        Ok(config)
+    }
+
+    pub fn describe_settings(&self) -> String {
+        let Plan { window, flush_interval, wait, .. } = self;
+        let page_size = ByteSize(self.page_size as u64);
+        format!(
+            "page size {page_size}, window {window}, flush interval {flush_interval:?}, wait {wait}"
+        )
+    }
+}
+
+/// What `docs/performance.md` advises for this load.
+fn tuned(load: &Load, _scheme: &str) -> Config {
+    let mut config = Config::default();
+    // A reactor that spins would take its core from the worker.
+    config.wait = if load.worker { Wait::Adaptive } else { Wait::Spin };
+    config.page_size = load.size.clamp(config.page_size, 16 << 20);
+    if load.links > 1 {
+        config.page_size = load.size.clamp(64 << 10, 16 << 20);
+        config.flush_interval = Duration::from_millis(50);
+    }
+    config
+}
