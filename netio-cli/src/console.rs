@@ -1,49 +1,77 @@
 //! Everything that goes to stderr: lines for people, the library's log, and the progress line.
+//!
+//! The reactor logs, and must not wait for a paused terminal or a full pipe. So log lines go to a
+//! bounded backlog, which a thread of its own prints.
 
-use std::fmt;
 use std::io::{self, Write};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, Once, PoisonError};
+use std::{fmt, mem, thread};
 
 use indicatif::ProgressBar;
 use log::{Level, LevelFilter};
 
-struct Console {
-    /// Log lines that wait, so that `listening on` can be the first line.
-    held: Option<Vec<String>>,
-    progress: Option<ProgressBar>,
+const LONGEST_BACKLOG: usize = 1024;
+
+struct Backlog {
+    lines: Vec<String>,
+    dropped: u64,
 }
 
-static CONSOLE: Mutex<Console> = Mutex::new(Console { held: Some(Vec::new()), progress: None });
+static BACKLOG: Mutex<Backlog> = Mutex::new(Backlog { lines: Vec::new(), dropped: 0 });
+static LOGGED: Condvar = Condvar::new();
+/// Whoever writes to stderr holds this.
+static PROGRESS: Mutex<Option<ProgressBar>> = Mutex::new(None);
+/// Until then log lines wait, so that `listening on` can be the first line.
+static RELEASED: Once = Once::new();
 
-fn with<T>(action: impl FnOnce(&mut Console) -> T) -> T {
-    action(&mut CONSOLE.lock().unwrap_or_else(PoisonError::into_inner))
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Console {
-    fn print(&self, line: &str) {
-        // A closed stderr must not end a transfer.
-        let print = || drop(io::stderr().write_all(format!("{line}\n").as_bytes()));
-        match &self.progress {
-            Some(progress) => progress.suspend(print),
-            None => print(),
-        }
+fn print(progress: &Option<ProgressBar>, line: impl fmt::Display) {
+    // A closed stderr must not end a transfer.
+    let print = || drop(io::stderr().write_all(format!("{line}\n").as_bytes()));
+    match progress {
+        Some(progress) => progress.suspend(print),
+        None => print(),
     }
 }
 
-/// Prints a line, and then any log lines that were held.
-pub fn say(line: impl fmt::Display) {
-    with(|console| console.print(&line.to_string()));
-    release();
+fn print_backlog() {
+    let progress = lock(&PROGRESS);
+    let empty = Backlog { lines: Vec::new(), dropped: 0 };
+    let Backlog { lines, dropped } = mem::replace(&mut *lock(&BACKLOG), empty);
+    lines.iter().for_each(|line| print(&progress, line));
+    if dropped > 0 {
+        print(&progress, format_args!("warn: {dropped} log lines were dropped: stderr is slow"));
+    }
 }
 
-/// Lets log lines through from now on.
+/// Prints a line. It waits for stderr, so it is not for the reactor's thread.
+pub fn say(line: impl fmt::Display) {
+    if RELEASED.is_completed() {
+        print_backlog();
+    }
+    print(&lock(&PROGRESS), line);
+}
+
+/// Prints the log lines that have waited, and lets later ones through.
 pub fn release() {
-    with(|console| console.held.take().iter().flatten().for_each(|line| console.print(line)));
+    print_backlog();
+    RELEASED.call_once(|| {
+        // Without the thread, the lines still come out with the next `say`.
+        let _ = thread::Builder::new().name("log".into()).spawn(|| {
+            loop {
+                drop(LOGGED.wait_while(lock(&BACKLOG), |backlog| backlog.lines.is_empty()));
+                print_backlog();
+            }
+        });
+    });
 }
 
 /// Keeps `progress` below all other lines, and clears the one before it.
 pub fn show(progress: Option<ProgressBar>) {
-    if let Some(old) = with(|console| std::mem::replace(&mut console.progress, progress)) {
+    if let Some(old) = mem::replace(&mut *lock(&PROGRESS), progress) {
         old.finish_and_clear();
     }
 }
@@ -68,10 +96,12 @@ impl log::Log for Logger {
     fn log(&self, record: &log::Record<'_>) {
         if self.enabled(record.metadata()) {
             let line = format!("{}: {}", record.level().as_str().to_lowercase(), record.args());
-            with(|console| match &mut console.held {
-                Some(held) => held.push(line),
-                None => console.print(&line),
-            });
+            let mut backlog = lock(&BACKLOG);
+            match backlog.lines.len() < LONGEST_BACKLOG {
+                true => backlog.lines.push(line),
+                false => backlog.dropped += 1,
+            }
+            LOGGED.notify_one();
         }
     }
 

@@ -5,6 +5,7 @@
 
 mod console;
 mod failure;
+mod files;
 mod info;
 mod input;
 mod monitor;

@@ -10,6 +10,7 @@ use netio::{Config, Key, Wait};
 use netio_cli::{parse_size, parse_time, settings};
 
 use crate::failure::{Failure, Result};
+use crate::files::{self, Access};
 
 /// More than any settings or key file holds, so that a wrong path is not read whole.
 const LARGEST_FILE: u64 = 1 << 20;
@@ -102,12 +103,14 @@ impl Options {
     pub fn to_config(&self) -> Result<Config> {
         let (mut config, mut key_file) = (Config::default(), self.key_file.clone());
         if let Some(path) = &self.config {
+            files::claim(path, Access::Read, "--config")?;
             let file = settings::parse(&read_small(path)?).map_err(|why| wrong_in(path, why))?;
             let directory = path.parent().unwrap_or(path);
             key_file = key_file.or(file.key_file.map(|name| directory.join(name)));
             config = file.config;
         }
         if let Some(path) = key_file {
+            files::claim(&path, Access::Read, "--key-file")?;
             let key = Key::new(settings::secret(&read_small(&path)?));
             config.key = Some(key.map_err(|why| wrong_in(&path, why))?);
         }

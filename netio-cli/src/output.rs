@@ -13,6 +13,7 @@ use netio_cli::capture::{FILE_HEADER, RecordHeader};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::failure::{Failure, Result};
+use crate::files::{self, Access};
 use crate::options::Format;
 use crate::session::Session;
 use crate::summary::Summary;
@@ -32,13 +33,14 @@ impl OutputOptions {
         self.out.as_deref().filter(|path| *path != Path::new("-"))
     }
 
-    /// Refuses to mix data and JSON on stdout.
+    /// Refuses to mix data and JSON on stdout, or to write over a file that the command needs.
     pub fn check(&self, session: &Session) -> Result {
-        match session.options.reporting.json && self.path().is_none() {
-            true => {
+        match self.path() {
+            Some(path) => files::claim(path, Access::Write, "--out"),
+            None if session.options.reporting.json => {
                 Err(Failure::usage("--json needs --out FILE, since the data would share stdout"))
             }
-            false => Ok(()),
+            None => files::claim_open(io::stdout(), Access::Write, "stdout"),
         }
     }
 

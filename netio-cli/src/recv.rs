@@ -1,7 +1,7 @@
 //! `netio recv`.
 
 use clap::Args;
-use netio::{Address, ErrorKind, Event, Receiver};
+use netio::{Address, Error, ErrorKind, Event, Page, Receiver};
 
 use crate::console;
 use crate::failure::{Failure, Result, TICK};
@@ -68,11 +68,11 @@ impl Recv {
             if ended >= self.senders || signals.is_stopping() {
                 receiver.listener().start_close(signals.drain_time());
             }
-            let peer = match receiver.recv(TICK) {
-                Ok(Event::Page(page)) => {
-                    output.write(&page)?;
-                    continue;
-                }
+            // A sender's "delivered" then means "written", and it hears of a failed write.
+            let store = |page: &Page| {
+                output.write(page).map_err(|failure| Error::new(ErrorKind::Io, failure.message))
+            };
+            let peer = match receiver.recv_storing(TICK, store) {
                 Ok(Event::Connected(peer)) => {
                     log::info!("{} connected", peer.address());
                     summary.start_clock();

@@ -30,6 +30,7 @@ impl Send {
     pub fn run(&self, session: &Session) -> Result {
         let (summary, signals) = (&session.summary, &session.signals);
         summary.declare("sent", &["delivered", "unconfirmed", "resumes"]);
+        summary.set("delivered_bytes", 0);
         let address: Address = self.url.parse()?;
         let mut input = self.input.open()?;
         let reactor = session.start_reactor()?;
@@ -45,6 +46,7 @@ impl Send {
         summary.set("messages", totals.accepted);
         summary.set("bytes", counters.submitted_bytes);
         summary.set("delivered", totals.delivered);
+        summary.set("delivered_bytes", counters.delivered_bytes);
         summary.set("unconfirmed", totals.unconfirmed);
         summary.set("resumes", counters.resumes);
         summary.add_tags(&peer);

@@ -4,6 +4,7 @@ use netio::{Address, Config, Handle, ReactorThread};
 
 use crate::console;
 use crate::failure::Result;
+use crate::files::{self, Access};
 use crate::monitor::Monitor;
 use crate::options::Options;
 use crate::signals::Signals;
@@ -21,6 +22,12 @@ impl Session {
     pub fn new(options: Options, summary: Summary) -> Result<Session> {
         console::start_logging(options.reporting.verbose);
         let config = options.to_config()?;
+        if options.reporting.json {
+            files::claim_open(std::io::stdout(), Access::Write, "the output of --json")?;
+        }
+        if let Some(path) = &options.reporting.stats_csv {
+            files::claim(path, Access::Write, "--stats-csv")?;
+        }
         let signals = Signals::install(config.close_timeout, summary.clone())?;
         Ok(Session { options, config, summary, signals })
     }

@@ -41,7 +41,12 @@ impl Signals {
                 }
             }
             let stuck = Failure::new("stopped by a signal while a file or pipe was still blocked");
-            process::exit(summary.finish(Err(stuck)).into());
+            // What is blocked may be stderr, so the summary gets only so long.
+            let _ = thread::Builder::new().spawn(move || {
+                process::exit(summary.finish(Err(stuck)).into());
+            });
+            thread::sleep(GRACE);
+            process::exit(1);
         };
         thread::Builder::new().name("signals".into()).spawn(watch).map_err(&failed)?;
         Ok(signals)

@@ -9,6 +9,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
 
 use crate::failure::{Failure, Result, TICK};
+use crate::files::{self, Access};
 
 pub struct Source {
     file: File,
@@ -39,6 +40,7 @@ impl Source {
         };
         let (file, extent) =
             opened.map(File::from).and_then(inspect).map_err(Failure::during("read", &name))?;
+        files::claim_open(&file, Access::Read, "the input")?;
         Ok(Source { file, name, extent })
     }
 

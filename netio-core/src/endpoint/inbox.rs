@@ -97,12 +97,29 @@ impl<T> Inbox<T> {
     /// Waits for the next event. Fails with [`ErrorKind::TimedOut`], or with
     /// [`ErrorKind::Closed`] once there can be no more.
     pub fn recv(&self, timeout: Duration) -> Result<T> {
+        self.take(timeout).map(|item| self.0.hand_over(item))
+    }
+
+    /// As `recv`, but a page counts as delivered only once `store` has taken it. If that fails,
+    /// the page's link ends, and its peer is told why.
+    pub(crate) fn recv_storing(
+        &self,
+        timeout: Duration,
+        store: impl FnOnce(&Page) -> Result<()>,
+    ) -> Result<T> {
+        let item = self.take(timeout)?;
+        if let Some(page) = (self.0.page)(&item) {
+            store(page).inspect_err(|error| page.peer().abort(error.clone()))?;
+        }
+        Ok(self.0.hand_over(item))
+    }
+
+    fn take(&self, timeout: Duration) -> Result<T> {
         self.0.reactor.may_block()?;
         let (mut state, mut limit) = (lock(&self.0.state), None);
         loop {
             if let Some(item) = state.items.pop_front() {
-                drop(state);
-                return Ok(self.0.hand_over(item));
+                return Ok(item);
             }
             if state.feeds == 0 {
                 return Err(Error::new(ErrorKind::Closed, "the endpoint has closed"));

@@ -8,7 +8,7 @@ use crate::reactor::core::ListenerId;
 use crate::reactor::shared::Shared;
 use crate::sync::{Mutex, lock};
 use crate::time::nanos;
-use crate::{Address, Event, Inbox, Result};
+use crate::{Address, Event, Inbox, Page, Result};
 
 /// A place that peers can reach. Dropping it closes their links, which drain for up to
 /// [`close_timeout`](crate::Config::close_timeout).
@@ -134,5 +134,17 @@ impl Receiver {
     /// As [`Inbox::recv`].
     pub fn recv(&self, timeout: Duration) -> Result<Event> {
         self.inbox.recv(timeout).map_err(|error| error.during("receive on", self.address()))
+    }
+
+    /// As `recv`, but a page counts as delivered only once `store` has taken it; if that fails,
+    /// the page's link ends. For one thread at a time. Shared with the `netio` command; not a
+    /// stable API.
+    #[doc(hidden)]
+    pub fn recv_storing(
+        &self,
+        timeout: Duration,
+        store: impl FnOnce(&Page) -> Result<()>,
+    ) -> Result<Event> {
+        self.inbox.recv_storing(timeout, store)
     }
 }
