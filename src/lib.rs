@@ -69,3 +69,8 @@ pub fn schemes() -> Vec<(String, Result<String>)> {
 pub fn libfabric_version() -> Result<String> {
     netio_fabric::version()
 }
+
+/// Runs the README's sample as a test.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
