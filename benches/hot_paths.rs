@@ -109,9 +109,10 @@ fn send(criterion: &mut Criterion) {
 
 fn walk_page(criterion: &mut Criterion) {
     const MESSAGES: u64 = 2048;
-    let (mut group, mut link) = (criterion.benchmark_group("walk a page"), Loopback::new());
+    let mut group = criterion.benchmark_group("walk a page");
     group.throughput(Throughput::Elements(MESSAGES));
     for (name, tags) in [("one tag", 1), ("changing tags", 48)] {
+        let mut link = Loopback::new();
         (0..MESSAGES).for_each(|number| link.sender.try_send(number % tags, &[1; 64]).unwrap());
         link.sender.flush();
         let page = link.next_page();
