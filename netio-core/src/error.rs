@@ -40,6 +40,10 @@ pub enum ErrorKind {
     Closed,
     /// A blocking call was made on the thread that would have to complete it.
     WouldDeadlock,
+    /// The server of a call reported a failure. See [`Error::remote_code`].
+    Remote,
+    /// The server of a call has no such method.
+    UnknownMethod,
     /// Any other failure of the operating system or the provider.
     Io,
 }
@@ -55,13 +59,20 @@ struct Details {
     operation: Option<&'static str>,
     address: Option<String>,
     remedy: Option<String>,
+    remote_code: Option<u16>,
 }
 
 impl Error {
     /// An error with a cause in words.
     pub fn new(kind: ErrorKind, cause: impl fmt::Display) -> Error {
         let cause = cause.to_string();
-        Error(Arc::new(Details { kind, cause, operation: None, address: None, remedy: None }))
+        let (operation, address, remedy, remote_code) = Default::default();
+        Error(Arc::new(Details { kind, cause, operation, address, remedy, remote_code }))
+    }
+
+    pub(crate) fn with_remote_code(mut self, code: u16) -> Error {
+        Arc::make_mut(&mut self.0).remote_code = Some(code);
+        self
     }
 
     /// Names the operation, as in "listen on", and its address, unless they are already named.
@@ -98,6 +109,11 @@ impl Error {
     /// What the user can do, if that is known.
     pub fn remedy(&self) -> Option<&str> {
         self.0.remedy.as_deref()
+    }
+
+    /// The code that a server gave to [`Call::fail`](crate::rpc::Call::fail).
+    pub fn remote_code(&self) -> Option<u16> {
+        self.0.remote_code
     }
 }
 

@@ -177,6 +177,14 @@ impl Sender {
         }
     }
 
+    /// As `flush`, but even on the reactor's thread the frame waits for the end of the turn, so that
+    /// more messages can join it.
+    pub(crate) fn flush_soon(&mut self) {
+        if self.peer.0.outbox.lock().flush(self.lane) {
+            self.peer.wake();
+        }
+    }
+
     /// As [`Peer::close`].
     pub fn close(&mut self, timeout: Duration) -> Result<Totals> {
         self.peer.close(timeout)

@@ -51,13 +51,18 @@ impl Large {
     pub fn cost(&self) -> usize {
         self.size.max(1024)
     }
+
+    /// Moves the bytes to an owner that does not count against the budget.
+    pub fn detach(&mut self) -> Large {
+        Large { bytes: mem::take(&mut self.bytes), size: 0, budget: self.budget.clone() }
+    }
 }
 
 impl Drop for Large {
     fn drop(&mut self) {
         let mut state = lock(&self.budget.state);
         state.used -= self.size;
-        if self.bytes.capacity() <= MOST_KEPT {
+        if (1..=MOST_KEPT).contains(&self.bytes.capacity()) {
             self.bytes.clear();
             state.kept.push(mem::take(&mut self.bytes));
             while state.kept.len() > 32

@@ -99,6 +99,12 @@ impl Page {
         Messages { payload, entries: Entries { index, label: self.label }, whole: index.is_empty() }
     }
 
+    /// Takes the bytes of a message that came in pieces, so that keeping them does not stall the
+    /// link. The caller must bound them by other means.
+    pub(crate) fn detach_large(&mut self) -> Option<Large> {
+        if let Storage::Large(large) = &mut self.storage { Some(large.detach()) } else { None }
+    }
+
     /// From now on its messages count as delivered.
     pub(crate) fn hand_over(&self) {
         self.receipts.handed.fetch_max(self.number + 1, Ordering::Release);
