@@ -46,6 +46,9 @@ pub enum Completion {
     /// The channel will carry nothing more. [`Backend::disconnect`] follows. A connectionless
     /// backend seldom needs this: it can just drop the frames that failed.
     Broken(Channel, Error),
+    /// The channel lost its connection, and the transport has made another by itself. This only
+    /// feeds the count of resumes: the link finds lost frames without it.
+    Reconnected(Channel),
     /// Bytes that were not a frame were thrown away.
     Discarded,
 }

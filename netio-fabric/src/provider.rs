@@ -33,6 +33,9 @@ pub(crate) struct Traits {
     pub patient: bool,
     /// A stalled peer uses up what its endpoint needs to send to others.
     pub stalls_spread: bool,
+    /// It replaces a broken connection without a word, and refuses sends meanwhile. It refuses
+    /// them otherwise only when many are pending.
+    pub reconnects: bool,
     /// The send and receive queue sizes to ask for, or 0 for the default.
     pub queue: usize,
 }
@@ -43,6 +46,7 @@ const OTHER: Traits = Traits {
     shared_memory: false,
     patient: false,
     stalls_spread: true,
+    reconnects: false,
     queue: 0,
 };
 
@@ -50,6 +54,7 @@ const TCP: Traits = Traits {
     remedy: "use a libfabric with the tcp provider, and check that FI_PROVIDER does not exclude it",
     patient: true,
     stalls_spread: false,
+    reconnects: true,
     ..OTHER
 };
 

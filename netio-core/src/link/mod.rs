@@ -48,6 +48,11 @@ pub(crate) struct Link<F> {
     pub incoming: Incoming<F>,
     /// How often frames were resent, or the link moved to a new channel.
     pub resumes: u64,
+    /// How often the transport reconnected by itself. Only the end that sends first notices, so
+    /// each status carries this count.
+    reconnections: u64,
+    /// The next resend is put down to the last reconnection, which has been counted.
+    loss_counted: bool,
     /// How it ended, until the owner takes that.
     outcome: Option<Result<()>>,
     farewell: Option<(u8, String)>,
@@ -88,6 +93,8 @@ impl<F> Link<F> {
             outgoing: Outgoing::new(),
             incoming: Incoming::new(),
             resumes: 0,
+            reconnections: 0,
+            loss_counted: false,
             outcome: None,
             farewell: None,
             peer_timeout,

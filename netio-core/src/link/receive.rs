@@ -176,11 +176,27 @@ impl<F> Link<F> {
         Heard::Accepted
     }
 
+    /// The transport has replaced a broken connection by itself.
+    pub fn handle_reconnection(&mut self) {
+        if self.phase == Phase::Open {
+            self.count_reconnections(self.reconnections.saturating_add(1));
+            self.owes_answer = true;
+        }
+    }
+
+    fn count_reconnections(&mut self, count: u64) {
+        if count > self.reconnections {
+            (self.reconnections, self.loss_counted) = (count, true);
+            self.resumes += 1;
+        }
+    }
+
     fn handle_status(&mut self, now: Nanos, header: &Header) -> Heard {
         if let Err(what) = self.incoming.handle_status(header) {
             return self.violated(now, what);
         }
         self.owes_answer |= header.has(flag::PROMPT);
+        self.count_reconnections(header.tag.get());
         self.flags_heard |= header.flags & (flag::DONE | flag::SEEN);
         self.handle_counts(now, header)
     }

@@ -43,7 +43,7 @@ impl<F> Link<F> {
             self.outgoing.stuck_since = self.outgoing.stuck_since.min(now);
         } else {
             self.outgoing.rewind();
-            self.resumes += 1;
+            self.resumes += u64::from(!std::mem::take(&mut self.loss_counted));
         }
     }
 
@@ -99,6 +99,7 @@ impl<F> Link<F> {
         match (kind, &self.farewell) {
             (Kind::Status, _) => {
                 header.sequence.set(self.outgoing.sent);
+                header.tag.set(self.reconnections);
                 let prompt = self.probing && self.phase == Phase::Open;
                 header.flags |= self.closing_flags() | if prompt { flag::PROMPT } else { 0 };
             }

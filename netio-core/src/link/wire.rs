@@ -75,6 +75,7 @@ pub(crate) struct Header {
     pub delivered: U64,
     pub credit: U64,
     /// The tag in force when the frame starts. In `Attach` and `Attached`, the attempt.
+    /// In `Status`, how often the transport has reconnected by itself.
     pub tag: U64,
     /// The number of messages, or the size of the whole message that a piece belongs to.
     pub count: U32,

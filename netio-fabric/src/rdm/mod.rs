@@ -73,6 +73,15 @@ struct Route {
     peer: Vec<u8>,
     /// When it was disconnected.
     left: Option<Instant>,
+    connection: Connection,
+}
+
+/// What sends have shown of the provider's own connection to a peer.
+#[derive(Clone, Copy, PartialEq)]
+enum Connection {
+    Untried,
+    Up,
+    Down,
 }
 
 impl Connectionless {
@@ -144,7 +153,8 @@ impl Connectionless {
     fn add_route(&mut self, post: u64, peer: Vec<u8>) -> Result<Channel> {
         let station = self.posts.get_mut(post).and_then(|post| post.station.as_mut());
         let entry = station.map(|station| station.insert(&peer)).transpose()?;
-        Ok(Channel(self.routes.insert(Route { post, entry, peer, left: None })))
+        let route = Route { post, entry, peer, left: None, connection: Connection::Untried };
+        Ok(Channel(self.routes.insert(route)))
     }
 
     fn dial(&mut self, address: &Address) -> Result<Channel> {
@@ -256,10 +266,24 @@ impl Backend for Connectionless {
 
     fn send(&mut self, channel: Channel, head: &[u8], body: Option<&Body>) -> Result<(), Refusal> {
         // If there is no such channel, `Completion::Broken` is on its way.
-        let route = self.routes.get(channel.0).ok_or(Refusal::Busy)?;
+        let route = self.routes.get_mut(channel.0).ok_or(Refusal::Busy)?;
         let station = self.posts.get_mut(route.post).and_then(|post| post.station.as_mut());
         let outcome = match (station, &route.entry) {
-            (Some(station), Some(entry)) => station.send(channel, entry, head, body),
+            (Some(station), Some(entry)) => {
+                let outcome = station.send(channel, entry, head, body);
+                let telling =
+                    || self.scheme.traits.reconnects && station.traffic().has_room(channel);
+                route.connection = match (&outcome, route.connection) {
+                    (Ok(()), Connection::Down) => {
+                        self.news.push(Completion::Reconnected(channel));
+                        Connection::Up
+                    }
+                    (Ok(()), _) => Connection::Up,
+                    (Err(_), Connection::Up) if telling() => Connection::Down,
+                    (Err(_), same) => same,
+                };
+                outcome
+            }
             _ => Err(Refusal::Busy),
         };
         match outcome {

@@ -110,6 +110,11 @@ impl Traffic {
         Ok(copy)
     }
 
+    /// True if a lack of room cannot be why a send on the channel was refused.
+    pub fn has_room(&self, channel: Channel) -> bool {
+        !self.is_sending(channel) && self.sending().count() < 8 && self.pool.counters().free > 0
+    }
+
     pub fn is_sending(&self, channel: Channel) -> bool {
         self.sends.iter().any(|(_, sending)| sending.channel == channel)
     }

@@ -27,6 +27,12 @@ impl Core {
                 }
                 None => self.transports.get(backend).disconnect(channel),
             },
+            Completion::Reconnected(channel) => {
+                if let Some(slot) = self.table.owner(backend, channel) {
+                    self.with(slot, |conversation, _| conversation.link.handle_reconnection());
+                    self.table.touch(slot);
+                }
+            }
             Completion::Discarded => {
                 self.refuse_frame(backend, Origin { port: None, connection: None })
             }
