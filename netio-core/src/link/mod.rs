@@ -62,6 +62,10 @@ pub(crate) struct Link<F> {
     limit: Nanos,
     heard: Nanos,
     spoke: Nanos,
+    /// When the link last considered speaking.
+    looked: Nanos,
+    /// Since when the peer has been saying that it does not hear us.
+    unheard_since: Nanos,
     /// The peer is waiting for a control frame.
     owes_answer: bool,
     owes_attached: bool,
@@ -101,6 +105,8 @@ impl<F> Link<F> {
             limit: now + patience,
             heard: now,
             spoke: now,
+            looked: now,
+            unheard_since: NEVER,
             owes_answer: true,
             owes_attached: false,
             probe: Backoff::new(20 * MILLISECOND),

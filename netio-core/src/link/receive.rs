@@ -3,7 +3,7 @@
 use super::wire::{self, Greeting, Header, Kind, MAX_NOTE, flag, reason};
 use super::{Link, Phase};
 use crate::error::printable;
-use crate::time::Nanos;
+use crate::time::{NEVER, Nanos};
 use crate::{Error, ErrorKind};
 
 /// What a frame came to.
@@ -59,7 +59,9 @@ impl<F> Link<F> {
                 if attempt > self.attached {
                     return Attach::Move(reply);
                 }
-                self.owes_attached |= attempt == self.attached && self.phase == Phase::Open;
+                if attempt == self.attached && self.phase == Phase::Open {
+                    (self.owes_attached, self.heard) = (true, now);
+                }
                 Attach::Nothing(Heard::Ignored)
             }
             _ if self.phase == Phase::Open => Attach::Nothing(Heard::Ignored),
@@ -98,6 +100,8 @@ impl<F> Link<F> {
 
     fn handle_counts(&mut self, now: Nanos, header: &Header) -> Heard {
         self.heard = now;
+        self.unheard_since =
+            if header.has(flag::UNHEARD) { self.unheard_since.min(now) } else { NEVER };
         match self.outgoing.handle(header) {
             Ok(true) => self.probe.reset(),
             Ok(false) => {}
@@ -169,6 +173,7 @@ impl<F> Link<F> {
         match self.handshake.agree() {
             Ok(terms) => {
                 (self.terms, self.phase, self.owes_answer) = (terms, Phase::Confirming, true);
+                self.heard = now;
                 self.probe.reset();
             }
             Err(why) => self.abort(now, Error::new(ErrorKind::Refused, why)),

@@ -28,10 +28,15 @@ impl<F> Link<F> {
             (Phase::Ended, ..) | (_, false, false) => NEVER,
             (_, true, false) => self.redial.due,
             // The kernel's own retries back off too far to beat the peer timeout.
-            (Phase::Open, true, true) => {
+            (Phase::Confirming | Phase::Open, true, true) => {
                 let patience = self.heartbeat().max(200 * MILLISECOND);
-                stuck.min((self.heard + 3 * self.heartbeat()).max(self.dialed + patience))
+                // A channel can also fail in our direction alone, which only the peer can tell.
+                let unheard = self.unheard_since.saturating_add(2 * self.heartbeat());
+                let suspect = unheard.min(self.heard + 3 * self.heartbeat());
+                stuck.min(suspect.max(self.dialed + patience))
             }
+            // By now the listener has given up any handshake that it saw on this channel.
+            (Phase::Dialing, true, true) => self.dialed + self.peer_timeout.max(1000 * MILLISECOND),
             _ => stuck,
         }
     }
@@ -44,6 +49,7 @@ impl<F> Link<F> {
         self.redial.expire(now);
         self.probe.reset();
         self.outgoing.rewind();
+        self.unheard_since = NEVER;
         (self.has_channel, self.dialed, self.owes_answer) = (true, now, true);
         self.attempt += u64::from(self.handshake.dials);
         self.resumes += u64::from(!self.handshake.dials);

@@ -16,11 +16,19 @@ impl<F> Link<F> {
         (self.is_attached() && self.outgoing.has_credit()).then_some(self.outgoing.next)
     }
 
+    /// The dialer sends nothing until it has our `Attached`, which must not queue behind data.
+    pub fn owes_attached(&self) -> bool {
+        self.owes_attached
+    }
+
     /// Completes the header of the frame from `poll_numbered`.
     pub fn stamp(&self, header: &mut Header) {
         header.link.set(self.remote_id());
         header.sequence.set(self.outgoing.next);
         self.incoming.stamp(header);
+        if self.phase == Phase::Open && self.looked >= self.heard + 2 * self.heartbeat() {
+            header.flags |= flag::UNHEARD;
+        }
     }
 
     pub fn numbered_sent(&mut self, now: Nanos) {
@@ -59,6 +67,7 @@ impl<F> Link<F> {
 
     /// The kind of control frame that is due. `backlog` says that frames are waiting for credit.
     pub fn poll_control(&mut self, now: Nanos, backlog: bool) -> Option<Kind> {
+        self.looked = now;
         let waiting = match self.phase {
             Phase::Dialing | Phase::Confirming => true,
             Phase::Welcoming | Phase::Ended => false,

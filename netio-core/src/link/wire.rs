@@ -49,6 +49,8 @@ pub(crate) mod flag {
     pub const DONE: u8 = 16;
     /// Your `DONE` has arrived.
     pub const SEEN: u8 = 32;
+    /// Nothing has come from you for two heartbeats.
+    pub const UNHEARD: u8 = 64;
 }
 
 /// Why a link is refused or given up, in the `status` of a `Refuse` frame.

@@ -25,6 +25,9 @@ impl Conversation {
     pub(super) fn transmit(&mut self, io: &mut Io<'_>) -> Nanos {
         let peer = self.peer.clone();
         let outbox = &peer.0.outbox;
+        if self.link.owes_attached() {
+            self.send_control(io, false);
+        }
         let mut state = outbox.lock();
         if let Some(deadline) = state.close_deadline() {
             match state.take_abort() {
