@@ -12,6 +12,7 @@
 //! ```
 
 mod card;
+mod complaints;
 mod msg;
 mod names;
 mod ofi;
@@ -19,6 +20,7 @@ mod provider;
 mod rdm;
 mod retry;
 mod scheme;
+mod shm;
 mod table;
 mod traffic;
 mod wait;
@@ -32,9 +34,10 @@ use scheme::Scheme;
 /// this host has instead.
 pub fn open(context: &Context<'_>) -> Result<Box<dyn Backend>> {
     let scheme = Scheme::new(context.scheme)?;
-    Ok(match scheme.connected {
-        true => Box::new(msg::Connected::new(scheme, context)?),
-        false => Box::new(rdm::Connectionless::new(scheme, context)?),
+    Ok(match (scheme.connected, scheme.traits.shared_memory) {
+        (true, _) => Box::new(msg::Connected::new(scheme, context)?),
+        (_, true) => Box::new(shm::SharedMemory::new(scheme, context)?),
+        _ => Box::new(rdm::Connectionless::new(scheme, context)?),
     })
 }
 

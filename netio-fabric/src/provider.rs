@@ -15,8 +15,6 @@ pub(crate) const ENVIRONMENT: &[&CStr] = &[
     c"FI_OFI_RXM_MSG_RX_SIZE=128",
     // rxm 2.6 otherwise sleeps through new connections.
     c"FI_OFI_RXM_CM_PROGRESS_INTERVAL=0",
-    // With CMA, a shm peer can read a send's memory even after the endpoint has closed.
-    c"FI_SHM_DISABLE_CMA=1",
 ];
 
 /// One row of the table.
@@ -71,7 +69,7 @@ pub(crate) fn traits(provider: &str) -> Traits {
         "tcp" | "net" => TCP,
         "tcp;ofi_rxm" | "net;ofi_rxm" => Traits { stalls_spread: true, queue: 256, ..TCP },
         "verbs" | "verbs;ofi_rxm" => VERBS,
-        "shm" => Traits { shared_memory: true, patient: true, ..OTHER },
+        "shm" => Traits { shared_memory: true, queue: 64, ..OTHER },
         "sockets" => refused("it crashes on stray bytes"),
         _ if provider == "udp" || provider.ends_with("rxd") => {
             refused("it crashes on stray bytes, and cuts messages short without an error")

@@ -20,9 +20,14 @@ impl<T> Table<T> {
         Table { entries: Slab::new(), serial: 0 }
     }
 
+    /// The key that the next `insert` gives.
+    pub fn next_key(&self) -> u64 {
+        (self.serial + 1) << INDEX_BITS | self.entries.vacant_key() as u64
+    }
+
     pub fn insert(&mut self, value: T) -> u64 {
+        let key = self.next_key();
         self.serial += 1;
-        let key = self.serial << INDEX_BITS | self.entries.vacant_key() as u64;
         self.entries.insert((key, value));
         key
     }

@@ -1,13 +1,17 @@
 //! One descriptor for all of a backend's queues, and how long it is safe to sleep on it.
 
 use std::io;
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use netio_core::{Config, Result};
-use rustix::event::epoll;
+use rustix::event::{Timespec, epoll};
 
+/// Looking for new and broken connections is a system call, so a reactor that never sleeps does it
+/// only so often.
+pub(crate) const EVENT_INTERVAL: Duration = Duration::from_micros(500);
 /// The range of naps between polls, where the provider cannot wake us.
 const SHORTEST_NAP: Duration = Duration::from_micros(20);
 const LONGEST_NAP: Duration = Duration::from_millis(4);
@@ -41,6 +45,13 @@ pub(crate) struct Watch {
     descriptor: OwnedFd,
 }
 
+impl AsFd for Watch {
+    #[inline]
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.descriptor.as_fd()
+    }
+}
+
 impl Drop for Watch {
     fn drop(&mut self) {
         let _ = epoll::delete(&self.epoll, &self.descriptor);
@@ -59,13 +70,25 @@ impl Waiter {
         self.epoll.as_fd()
     }
 
-    /// Nobody reads events from the set. The reactor watches it edge-triggered, and each new event
-    /// in a queue passes up to it.
+    /// The reactor watches the set edge-triggered, and each new event in a queue passes up to it.
     pub fn watch(&self, descriptor: BorrowedFd<'_>) -> Result<Watch> {
-        let descriptor = descriptor.try_clone_to_owned()?;
-        epoll::add(&self.epoll, &descriptor, epoll::EventData::new_u64(0), epoll::EventFlags::IN)
+        self.watch_as(descriptor.try_clone_to_owned()?, 0)
+    }
+
+    /// Watches a descriptor that `ready` will call `key`.
+    pub fn watch_as(&self, descriptor: OwnedFd, key: u64) -> Result<Watch> {
+        epoll::add(&self.epoll, &descriptor, epoll::EventData::new_u64(key), epoll::EventFlags::IN)
             .map_err(io::Error::from)?;
         Ok(Watch { epoll: self.epoll.clone(), descriptor })
+    }
+
+    /// Fills in the keys of readable descriptors, and returns how many.
+    pub fn ready<const N: usize>(&self, keys: &mut [u64; N]) -> usize {
+        let mut room = [MaybeUninit::<epoll::Event>::uninit(); N];
+        let at_once = Timespec { tv_sec: 0, tv_nsec: 0 };
+        let Ok((events, _)) = epoll::wait(&self.epoll, &mut room, Some(&at_once)) else { return 0 };
+        keys.iter_mut().zip(&*events).for_each(|(key, event)| *key = { event.data }.u64());
+        events.len()
     }
 
     /// Notes the outcome of a poll. True if it is time for housekeeping.

@@ -18,11 +18,8 @@ use crate::retry::Retry;
 use crate::scheme::Scheme;
 use crate::table::Table;
 use crate::traffic::Supplies;
-use crate::wait::Waiter;
+use crate::wait::EVENT_INTERVAL;
 use hub::{Hub, Token};
-
-/// Reading an event queue is a system call, so a reactor that never sleeps does it only so often.
-const EVENT_INTERVAL: Duration = Duration::from_micros(500);
 
 pub(crate) struct Connected {
     connections: Table<Connection>,
@@ -71,12 +68,7 @@ fn closed() -> Error {
 
 impl Connected {
     pub fn new(scheme: Scheme, context: &Context<'_>) -> Result<Connected> {
-        let supplies = Supplies {
-            config: context.config.clone(),
-            pool: context.pool.clone(),
-            traits: scheme.traits,
-            waiter: Waiter::new(context.config)?,
-        };
+        let supplies = Supplies::new(context, scheme.traits)?;
         Ok(Connected {
             connections: Table::new(),
             listeners: Table::new(),

@@ -69,7 +69,7 @@ impl Connected {
                 Event::Request(listener, request) => self.admit(listener, request),
                 Event::Connected(id, data) => self.connected(hub, id, &data),
                 Event::Shutdown(id) => self.broken(hub, id, closed()),
-                Event::Failed(id, error, _) => self.broken(hub, id, error.into()),
+                Event::Failed(id, error) => self.broken(hub, id, error.into()),
             }
         }
         self.look_at_events = true;

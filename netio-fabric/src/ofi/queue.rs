@@ -93,8 +93,7 @@ pub(crate) enum Event {
     /// With what the peer sent as it accepted.
     Connected(usize, Vec<u8>),
     Shutdown(usize),
-    /// With what the peer sent if it refused.
-    Failed(usize, Error, Vec<u8>),
+    Failed(usize, Error),
 }
 
 pub(crate) struct EventQueue {
@@ -172,8 +171,7 @@ impl EventQueue {
         };
         // SAFETY: the queue is open, and is told how much room the data has.
         check("fi_eq_readerr", unsafe { call!(raw, ops.readerr(raw, &mut entry, 0)) }).ok()?;
-        data.truncate(entry.err_data_size);
         let error = Error { call: "fi_connect", code: entry.err.abs() };
-        Some(Event::Failed(entry.fid as usize, error, data))
+        Some(Event::Failed(entry.fid as usize, error))
     }
 }

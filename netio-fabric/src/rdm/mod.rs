@@ -4,7 +4,6 @@
 //! itself and seldom reports a failure, so frames that fail are just dropped: the link resends.
 
 mod naming;
-mod shm;
 mod station;
 mod upkeep;
 
@@ -24,9 +23,8 @@ use crate::retry::Retry;
 use crate::scheme::Scheme;
 use crate::table::Table;
 use crate::traffic::Supplies;
-use crate::wait::{Sleep, Waiter};
+use crate::wait::Sleep;
 use naming::{Naming, Site};
-use shm::Claim;
 use station::{Entry, Station};
 
 /// Every endpoint is polled in turn and takes memory, so isolated peers past this many share one.
@@ -54,10 +52,7 @@ struct Post {
 }
 
 enum Role {
-    Listener {
-        socket: Option<SocketAddr>,
-        claim: Option<Claim>,
-    },
+    Listener(Option<SocketAddr>),
     /// Reaches out to any number of listeners, and receives their answers.
     Dialer,
     /// Sends to one isolated peer of a listener.
@@ -86,16 +81,8 @@ enum Connection {
 
 impl Connectionless {
     pub fn new(scheme: Scheme, context: &Context<'_>) -> Result<Connectionless> {
-        let supplies = Supplies {
-            config: context.config.clone(),
-            pool: context.pool.clone(),
-            traits: scheme.traits,
-            waiter: Waiter::new(context.config)?,
-        };
+        let supplies = Supplies::new(context, scheme.traits)?;
         let naming = Naming::of(&scheme);
-        if naming == Naming::SharedMemory {
-            shm::sweep();
-        }
         Ok(Connectionless {
             routes: Table::new(),
             posts: Table::new(),
@@ -121,24 +108,10 @@ impl Connectionless {
         {
             self.cards.push(card.clone());
         }
-        let claim = (self.naming == Naming::SharedMemory).then(Claim::endpoint).transpose()?;
-        if let Some(name) = claim.as_ref().map(Claim::address).or(socket.map(names::encode)) {
-            info.set_source(&name);
+        if let Some(socket) = socket {
+            info.set_source(&names::encode(socket));
         }
-        Station::open(card, &info, claim, &self.supplies)
-    }
-
-    fn open_listener(
-        &mut self,
-        site: &Site,
-        socket: Option<SocketAddr>,
-        claim: Option<&Claim>,
-    ) -> Result<Station> {
-        let station = self.open(site, socket)?;
-        if let (Some(listener), Some(endpoint)) = (claim, &station.claim) {
-            listener.publish(endpoint, self.scheme.library.version)?;
-        }
-        Ok(station)
+        Station::open(card, &info, &self.supplies)
     }
 
     fn open_post(&mut self, site: Site, role: Role) -> Result<u64> {
@@ -158,7 +131,7 @@ impl Connectionless {
     }
 
     fn dial(&mut self, address: &Address) -> Result<Channel> {
-        let (site, peer) = self.naming.remote(&self.scheme, address)?;
+        let (site, peer) = self.naming.remote(address)?;
         // An endpoint that hears nothing may hold dead connections, which the provider would go on
         // using. A new one makes new connections.
         let patience = (self.supplies.config.peer_timeout / 4).max(Duration::from_millis(200));
@@ -197,16 +170,9 @@ impl Connectionless {
 impl Backend for Connectionless {
     fn listen(&mut self, address: &Address) -> Result<(Port, Address)> {
         let (site, socket) = self.naming.local(address)?;
-        let claim = match self.naming {
-            Naming::SharedMemory => Some(Claim::listener(address.name()?)?),
-            _ => None,
-        };
-        let station = self.open_listener(&site, socket, claim.as_ref())?;
-        let bound = match claim {
-            Some(_) => Address::from_name(&self.scheme.name, address.name()?),
-            None => self.naming.url(&self.scheme, &station.name),
-        };
-        let role = Role::Listener { socket: socket.and(names::decode(&station.name)), claim };
+        let station = self.open(&site, socket)?;
+        let bound = self.naming.url(&self.scheme, &station.name);
+        let role = Role::Listener(socket.and(names::decode(&station.name)));
         Ok((Port(self.posts.insert(Post { station: Some(station), site, role })), bound))
     }
 
@@ -303,7 +269,7 @@ impl Backend for Connectionless {
     fn poll(&mut self, completions: &mut Vec<Completion>) -> bool {
         let (now, mut worked) = (Instant::now(), false);
         for (key, post) in self.posts.iter_mut() {
-            let port = matches!(post.role, Role::Listener { .. }).then_some(Port(key));
+            let port = matches!(post.role, Role::Listener(_)).then_some(Port(key));
             worked |=
                 post.station.as_mut().is_some_and(|station| station.poll(port, now, completions));
         }

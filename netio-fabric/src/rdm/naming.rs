@@ -5,7 +5,6 @@ use std::net::{IpAddr, SocketAddr};
 use netio_core::backend::MAX_REPLY_ADDRESS;
 use netio_core::{Address, Error, ErrorKind, Result};
 
-use super::shm;
 use crate::names;
 use crate::scheme::Scheme;
 
@@ -13,8 +12,6 @@ use crate::scheme::Scheme;
 pub(super) enum Naming {
     /// `HOST:PORT`.
     Socket,
-    /// A name that the listener claims.
-    SharedMemory,
     /// The provider picks the address, and the URL spells it in hexadecimal.
     Opaque,
 }
@@ -28,18 +25,11 @@ pub(super) struct Site {
 
 impl Naming {
     pub fn of(scheme: &Scheme) -> Naming {
-        match (scheme.traits.shared_memory, scheme.has_sockets()) {
-            (true, _) => Naming::SharedMemory,
-            (_, true) => Naming::Socket,
-            _ => Naming::Opaque,
-        }
+        if scheme.has_sockets() { Naming::Socket } else { Naming::Opaque }
     }
 
     fn site(self, address: &Address, ip: Option<IpAddr>) -> Site {
-        Site {
-            ip: ip.filter(|_| self != Naming::SharedMemory),
-            domain: address.domain().map(String::from),
-        }
+        Site { ip, domain: address.domain().map(String::from) }
     }
 
     /// Where a listener goes, and its socket if it has one.
@@ -52,12 +42,11 @@ impl Naming {
     }
 
     /// Where to reach `address` from, and its provider's address. An error of kind `Io` may pass.
-    pub fn remote(self, scheme: &Scheme, address: &Address) -> Result<(Site, Vec<u8>)> {
+    pub fn remote(self, address: &Address) -> Result<(Site, Vec<u8>)> {
         let (ip, name) = match self {
             Naming::Socket => {
                 names::route(address).map(|(ip, peer)| (Some(ip), names::encode(peer)))?
             }
-            Naming::SharedMemory => (None, shm::look_up(address.name()?, scheme.library.version)?),
             Naming::Opaque => (address.source(), from_hexadecimal(address.name()?)?),
         };
         Ok((self.site(address, ip), name))
@@ -72,7 +61,6 @@ impl Naming {
                 })
                 .map(names::encode)
                 .filter(|name| name.len() == own.len()),
-            Naming::SharedMemory => shm::is_alive(reply).then(|| reply.to_vec()),
             Naming::Opaque => {
                 (1..=MAX_REPLY_ADDRESS).contains(&reply.len()).then(|| reply.to_vec())
             }
@@ -84,9 +72,8 @@ impl Naming {
 
     /// The URL of a provider's address.
     pub fn url(self, scheme: &Scheme, name: &[u8]) -> Address {
-        match (self, names::decode(name), shm::endpoint_name(name)) {
-            (Naming::Socket, Some(socket), _) => Address::from_socket(&scheme.name, socket),
-            (Naming::SharedMemory, _, Some(name)) => Address::from_name(&scheme.name, name),
+        match (self, names::decode(name)) {
+            (Naming::Socket, Some(socket)) => Address::from_socket(&scheme.name, socket),
             _ => {
                 let digits: String = name.iter().map(|byte| format!("{byte:02x}")).collect();
                 Address::from_name(&scheme.name, &digits)

@@ -8,7 +8,6 @@ use libfabric_sys::fi_addr_t;
 use netio_core::Result;
 use netio_core::backend::{Body, Channel, Completion, Memory, Origin, Port, Refusal};
 
-use super::shm::Claim;
 use crate::card::Card;
 use crate::ofi::{AddressVector, Endpoint, Info};
 use crate::traffic::{Destination, Inlet, Supplies, Traffic};
@@ -21,7 +20,6 @@ pub(super) struct Station {
     /// Each address in the vector, with its index and the number of channels that use it.
     peers: HashMap<Vec<u8>, (fi_addr_t, usize)>,
     pub name: Vec<u8>,
-    pub claim: Option<Claim>,
 }
 
 /// A channel's entry in one station's address vector.
@@ -33,18 +31,13 @@ pub(super) struct Entry {
 
 impl Station {
     /// Opens an endpoint at the source address of `info`.
-    pub fn open(
-        card: Rc<Card>,
-        info: &Info,
-        claim: Option<Claim>,
-        supplies: &Supplies,
-    ) -> Result<Station> {
+    pub fn open(card: Rc<Card>, info: &Info, supplies: &Supplies) -> Result<Station> {
         let traffic = Traffic::new(card, supplies)?;
         let domain = &traffic.card.domain;
         let vector = AddressVector::open(domain)?;
         let endpoint = Endpoint::connectionless(domain, info, &traffic.queue, &vector)?;
         let name = endpoint.name()?;
-        let mut station = Station { endpoint, vector, traffic, peers: HashMap::new(), name, claim };
+        let mut station = Station { endpoint, vector, traffic, peers: HashMap::new(), name };
         // SAFETY: this is the queue's only endpoint, and it is dropped first.
         unsafe { station.traffic.start(Inlet::Endpoint(&station.endpoint)) }?;
         Ok(station)

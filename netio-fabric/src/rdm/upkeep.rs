@@ -8,15 +8,12 @@ use std::time::Instant;
 use netio_core::backend::{Channel, Completion};
 use netio_core::{Error, ErrorKind};
 
-use super::{Connectionless, Naming, Post, Role, shm};
+use super::{Connectionless, Role};
 
 impl Connectionless {
     pub(super) fn tick(&mut self, now: Instant) {
         self.cards.iter().for_each(|card| card.sweep());
         self.forget_routes(now);
-        if self.naming == Naming::SharedMemory {
-            self.check_listeners();
-        }
         let long_ago = now.checked_sub(2 * self.supplies.config.peer_timeout);
         let mut stuck = Vec::new();
         for (key, post) in self.posts.iter_mut() {
@@ -25,7 +22,7 @@ impl Connectionless {
                 continue;
             };
             station.tick(now);
-            let unused = station.peers() == 0 && !matches!(post.role, Role::Listener { .. });
+            let unused = station.peers() == 0 && !matches!(post.role, Role::Listener(_));
             // A few lost pages are not worth disturbing other peers for.
             let tolerated = if station.peers() == 0 { 0 } else { self.supplies.config.window };
             if unused
@@ -49,18 +46,6 @@ impl Connectionless {
                 }
                 (Some(station), Some(entry)) => station.remove(entry),
                 _ => {}
-            }
-        }
-    }
-
-    /// Frames to a closed shared-memory endpoint vanish, so look its listener up again.
-    fn check_listeners(&mut self) {
-        let dials =
-            |post| self.posts.get(post).is_some_and(|post| matches!(post.role, Role::Dialer));
-        for (key, route) in self.routes.iter() {
-            if route.left.is_none() && dials(route.post) && !shm::is_alive(&route.peer) {
-                let error = Error::new(ErrorKind::Io, "the listener's endpoint has closed");
-                self.news.push(Completion::Broken(Channel(key), error));
             }
         }
     }
@@ -90,21 +75,18 @@ impl Connectionless {
     /// has not seen the old connection end would reject a new one from the same address.
     fn restart(&mut self, key: u64) {
         let routes = self.routes.select(|route| route.post == key && route.left.is_none());
-        let Some(post) = self.posts.get_mut(key) else { return };
+        let Some(post) = self.posts.get(key) else { return };
         let (site, was_open) = (post.site.clone(), post.station.is_some());
-        let (socket, claim) = match &mut post.role {
-            Role::Listener { socket, claim } => (*socket, claim.take()),
-            Role::Helper if !routes.is_empty() => (None, None),
+        let socket = match post.role {
+            Role::Listener(socket) => socket,
+            Role::Helper if !routes.is_empty() => None,
             _ => return self.close_post(key),
         };
         self.close_station(key);
-        let opened = self.open_listener(&site, socket, claim.as_ref());
-        let Some(Post { station, role, .. }) = self.posts.get_mut(key) else { return };
-        if let Role::Listener { claim: kept, .. } = role {
-            *kept = claim;
-        }
+        let opened = self.open(&site, socket);
+        let Some(post) = self.posts.get_mut(key) else { return };
         let station = match opened {
-            Ok(opened) => station.insert(opened),
+            Ok(opened) => post.station.insert(opened),
             Err(error) if was_open => return log::warn!("cannot reopen an endpoint yet: {error}"),
             Err(_) => return,
         };

@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use libc::iovec;
 use libfabric_sys::{FI_ETRUNC, FI_REMOTE_CQ_DATA};
-use netio_core::backend::{Completion, Origin, Pool};
+use netio_core::backend::{Completion, Context, Origin, Pool};
 use netio_core::{Config, Result};
 
 use crate::card::Card;
@@ -78,6 +78,13 @@ pub(crate) struct Supplies {
     pub waiter: Waiter,
 }
 
+impl Supplies {
+    pub fn new(context: &Context<'_>, traits: Traits) -> Result<Supplies> {
+        let (config, pool) = (context.config.clone(), context.pool.clone());
+        Ok(Supplies { waiter: Waiter::new(&config)?, config, pool, traits })
+    }
+}
+
 pub(crate) struct Traffic {
     watch: Option<Watch>,
     pub queue: Rc<CompletionQueue>,
@@ -100,28 +107,44 @@ pub(crate) struct Traffic {
 }
 
 impl Traffic {
+    /// Keeps receives posted for frames that may come at any time.
     pub fn new(card: Rc<Card>, supplies: &Supplies) -> Result<Traffic> {
+        let Supplies { config, pool, traits, .. } = supplies;
+        let depth = match traits.patient {
+            true => 2,
+            false => config.window.clamp(8, 64).min(pool.counters().pages / 8),
+        };
+        Traffic::open(card, supplies, Receives::new(pool, depth)?, 4096)
+    }
+
+    /// Posts receives only for the frames that it is told to `expect`.
+    pub fn on_demand(card: Rc<Card>, supplies: &Supplies) -> Result<Traffic> {
+        Traffic::open(card, supplies, Receives::on_demand(&supplies.pool)?, 256)
+    }
+
+    fn open(
+        card: Rc<Card>,
+        supplies: &Supplies,
+        receives: Receives,
+        size: usize,
+    ) -> Result<Traffic> {
         let Supplies { config, pool, traits, waiter } = supplies;
         // Not every provider has a wait descriptor.
         let queue =
-            CompletionQueue::open(&card.domain, 4096, true).or_else(|error| match error.code {
+            CompletionQueue::open(&card.domain, size, true).or_else(|error| match error.code {
                 libc::ENOSYS | libc::EINVAL | libc::EOPNOTSUPP => {
-                    CompletionQueue::open(&card.domain, 4096, false)
+                    CompletionQueue::open(&card.domain, size, false)
                 }
                 _ => Err(error),
             })?;
         let watch = queue.descriptor().map(|descriptor| waiter.watch(descriptor)).transpose()?;
         let info = card.info();
-        let depth = match traits.patient {
-            true => 2,
-            false => config.window.clamp(8, 64).min(pool.counters().pages / 8),
-        };
         let now = Instant::now();
         Ok(Traffic {
             watch,
             queue,
             sends: Slots::new(),
-            receives: Receives::new(pool, depth)?,
+            receives,
             pool: pool.clone(),
             inject: info.send().inject_size,
             gather: info.send().iov_limit.clamp(1, MOST_PIECES),
@@ -145,6 +168,24 @@ impl Traffic {
         unsafe { self.receives.replenish(inlet, &self.card, &self.pool) }.map(drop)
     }
 
+    /// Posts receives for `more` frames. False if some that are expected still have none.
+    ///
+    /// # Safety
+    /// As for `start`.
+    #[inline]
+    pub unsafe fn expect(&mut self, inlet: Inlet<'_>, more: usize) -> bool {
+        self.receives.expect(more);
+        // SAFETY: the caller's promise.
+        unsafe { self.replenish(inlet) };
+        !self.receives.is_short()
+    }
+
+    /// The frames that were expected, and have not yet arrived.
+    #[inline]
+    pub fn expected(&self) -> usize {
+        self.receives.depth()
+    }
+
     /// Reads a bounded batch of completions. `origin` tells from a frame's CQ data where it came
     /// in. True if anything completed.
     ///
@@ -165,7 +206,7 @@ impl Traffic {
             worked |= count > 0;
             self.drained = count == 0;
             let starved = self.drained && self.receives.conclude(now);
-            let exhausted = self.receives.is_exhausted();
+            let exhausted = self.receives.is_exhausted() && self.receives.depth() > 0;
             // SAFETY: the caller's promise.
             unsafe { self.replenish(inlet) };
             if starved {

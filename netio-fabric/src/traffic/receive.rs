@@ -23,6 +23,8 @@ pub(super) struct Receives {
     /// The others, with when that was found, oldest first.
     taken: VecDeque<(usize, Instant)>,
     depth: usize,
+    /// `depth` counts the frames that are known to be on their way.
+    on_demand: bool,
     /// How many may be taken before no more are posted.
     pub most_taken: usize,
     /// The newest receive is being cancelled, to see if it is free.
@@ -37,11 +39,27 @@ impl Receives {
             free: VecDeque::with_capacity(depth),
             taken: VecDeque::with_capacity(64),
             depth,
+            on_demand: false,
             most_taken: 2 * depth,
             probing: false,
             // One more for a control frame on its way up.
             _quota: pool.reserve(depth + 1)?,
         })
+    }
+
+    pub fn on_demand(pool: &Pool) -> Result<Receives> {
+        let free = VecDeque::with_capacity(128);
+        Ok(Receives { on_demand: true, free, ..Receives::new(pool, 0)? })
+    }
+
+    #[inline]
+    pub fn expect(&mut self, more: usize) {
+        self.depth += more;
+    }
+
+    #[inline]
+    pub fn depth(&self) -> usize {
+        self.depth
     }
 
     #[inline]
@@ -89,11 +107,12 @@ impl Receives {
     ) -> Option<Buffer> {
         let number = self.slots.number(context)?;
         let buffer = self.slots.take(number)?;
+        self.depth -= usize::from(self.on_demand);
         match self.free.iter().position(|slot| slot.number == number) {
             Some(place) => {
                 self.probing &= place + 1 < self.free.len();
                 self.free.remove(place);
-                if !failed {
+                if !failed && !self.on_demand {
                     self.taken.extend(self.free.drain(..place).map(|slot| (slot.number, now)));
                 }
             }

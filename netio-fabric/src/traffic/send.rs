@@ -115,6 +115,12 @@ impl Traffic {
         !self.is_sending(channel) && self.sending().count() < 8 && self.pool.counters().free > 0
     }
 
+    /// How many sends have not completed.
+    #[inline]
+    pub fn pending(&self) -> usize {
+        self.sends.len()
+    }
+
     pub fn is_sending(&self, channel: Channel) -> bool {
         self.sends.iter().any(|(_, sending)| sending.channel == channel)
     }

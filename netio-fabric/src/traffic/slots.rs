@@ -122,6 +122,11 @@ impl<T> Slots<T> {
         Some(value)
     }
 
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.entries.len() - self.free.len()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (Slot, &T)> {
         self.entries.iter().filter_map(|(slot, value)| Some((*slot, value.as_ref()?)))
     }

@@ -1,0 +1,164 @@
+//! What lies in /dev/shm, and how it goes away again.
+//!
+//! A listener is a Unix socket, guarded by a lock that the kernel releases if the process dies.
+//! The provider keeps each endpoint in a file, which is needed only until its peer has mapped it.
+
+use std::fs::{self, File, OpenOptions, Permissions};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use netio_core::{Error, ErrorKind, Result};
+use rustix::fs::{FlockOperation, flock};
+use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+
+use super::board::End;
+
+const DIRECTORY: &str = "/dev/shm";
+const ENDPOINT: &str = "netio-endpoint-";
+const SOCKET: &str = "netio-socket-";
+const LOCK: &str = "netio-lock-";
+/// A socket's path holds 107 bytes.
+const LONGEST_NAME: usize = 80;
+/// An endpoint's file is this old only if both its ends were killed while they connected.
+const ABANDONED: Duration = Duration::from_secs(60);
+
+fn path(kind: &str, name: &str) -> PathBuf {
+    Path::new(DIRECTORY).join(format!("{kind}{name}"))
+}
+
+fn check(name: &str) -> Result<()> {
+    if name.len() > LONGEST_NAME {
+        let cause = format_args!("the name is over {LONGEST_NAME} characters");
+        return Err(Error::new(ErrorKind::InvalidAddress, cause));
+    }
+    Ok(())
+}
+
+fn socket() -> io::Result<OwnedFd> {
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    Ok(net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, flags, None)?)
+}
+
+/// The right to a listener's name. Its files are removed on drop.
+pub(super) struct Claim {
+    name: String,
+    _lock: File,
+}
+
+impl Claim {
+    /// `None` if someone else holds it.
+    fn try_new(name: &str, create: bool) -> io::Result<Option<Claim>> {
+        // Anyone may write in the directory, so what is there may be a link or a pipe.
+        let lock = OpenOptions::new()
+            .write(true)
+            .create(create)
+            .mode(0o600)
+            .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
+            .open(path(LOCK, name))?;
+        // The last holder may have removed the file between our opening and locking it.
+        let held = flock(&lock, FlockOperation::NonBlockingLockExclusive).is_ok()
+            && lock.metadata()?.nlink() > 0;
+        Ok(held.then(|| Claim { name: name.into(), _lock: lock }))
+    }
+
+    pub fn new(name: &str) -> Result<Claim> {
+        check(name)?;
+        // A passer-by holds the lock for a moment when it sweeps.
+        for _ in 0..10 {
+            match Claim::try_new(name, true) {
+                Ok(Some(claim)) => return Ok(claim),
+                Ok(None) => std::thread::sleep(Duration::from_millis(1)),
+                Err(error)
+                    if error.kind() == io::ErrorKind::PermissionDenied
+                        && path(LOCK, name).exists() =>
+                {
+                    break;
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Err(Error::new(ErrorKind::AddressInUse, "another listener has this name")
+            .with_remedy("choose another name"))
+    }
+
+    pub fn listen(&self) -> io::Result<OwnedFd> {
+        let (socket, path) = (socket()?, path(SOCKET, &self.name));
+        let _ = fs::remove_file(&path);
+        net::bind(&socket, &SocketAddrUnix::new(&path)?)?;
+        fs::set_permissions(&path, Permissions::from_mode(0o600))?;
+        net::listen(&socket, libc::SOMAXCONN)?;
+        Ok(socket)
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(path(SOCKET, &self.name));
+        let _ = fs::remove_file(path(LOCK, &self.name));
+    }
+}
+
+/// Reaches the listener with this name. An error of kind `Io` may pass.
+pub(super) fn dial(name: &str) -> Result<OwnedFd> {
+    check(name)?;
+    let (socket, path) = (socket()?, path(SOCKET, name));
+    let user = rustix::process::geteuid().as_raw();
+    if fs::symlink_metadata(&path).is_ok_and(|found| found.uid() != user) {
+        return Err(Error::new(ErrorKind::Refused, "the listener belongs to another user")
+            .with_remedy("run both ends as one user, or use tcp://"));
+    }
+    match SocketAddrUnix::new(&path).and_then(|address| net::connect(&socket, &address)) {
+        Ok(()) => Ok(socket),
+        Err(rustix::io::Errno::AGAIN) => Err(Error::new(ErrorKind::Io, "the listener is busy")),
+        Err(_) => Err(Error::new(ErrorKind::Io, "nothing listens under this name")),
+    }
+}
+
+/// Names a connection, and through that its two endpoints. The dialer picks it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Id {
+    pub process: u32,
+    pub random: u64,
+}
+
+impl Id {
+    pub fn new() -> Id {
+        Id { process: std::process::id(), random: crate::names::random() }
+    }
+
+    pub fn text(self) -> String {
+        format!("{}-{:016x}", self.process, self.random)
+    }
+
+    fn name(self, end: End) -> String {
+        format!("{}-{}", self.text(), end as u8)
+    }
+
+    /// With this prefix the provider uses a name as it is.
+    pub fn address(self, end: End) -> Vec<u8> {
+        format!("fi_ns://{ENDPOINT}{}\0", self.name(end)).into()
+    }
+
+    pub fn remove_files(self) {
+        for end in [End::Dialer, End::Listener] {
+            let _ = fs::remove_file(path(ENDPOINT, &self.name(end)));
+        }
+    }
+}
+
+/// Removes what killed processes have left.
+pub(super) fn sweep() {
+    for entry in fs::read_dir(DIRECTORY).into_iter().flatten().flatten() {
+        let name = entry.file_name();
+        let name = name.to_str().unwrap_or_default();
+        let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
+        if let Some(listener) = name.strip_prefix(LOCK) {
+            drop(Claim::try_new(listener, false));
+        } else if name.starts_with(ENDPOINT) && age().is_some_and(|age| age > ABANDONED) {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+}
