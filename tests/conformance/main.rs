@@ -2,4 +2,7 @@
 
 mod harness;
 
+mod closing;
 mod data;
+mod flushing;
+mod zero_copy;

@@ -74,6 +74,12 @@ impl Scheme {
         });
         Child { process, lines }
     }
+
+    /// Runs `role` to its end in a new process, where it can change or measure the process.
+    #[track_caller]
+    pub fn alone(&self, role: Role) {
+        self.spawn("", role).finish();
+    }
 }
 
 /// Still this executable if a build has replaced its file meanwhile.

@@ -25,6 +25,8 @@
 #![allow(dead_code, unused_imports)]
 
 mod child;
+mod links;
+mod raw;
 mod shuffle;
 mod traffic;
 
@@ -36,8 +38,10 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 pub use child::{Child, hear, say};
+pub use links::*;
 use netio::backend::Opener;
 use netio::{Address, Config, ErrorKind, Reactor, ReactorThread};
+pub use raw::Raw;
 pub use traffic::*;
 
 fn setting(name: &str, default: &str) -> String {
@@ -83,6 +87,31 @@ pub fn config_with(change: impl FnOnce(&mut Config)) -> Config {
     let mut config = config();
     change(&mut config);
     config
+}
+
+/// [`config`] with a peer timeout that a test can wait out.
+pub fn impatient() -> Config {
+    config_with(|config| config.peer_timeout = millis(1000))
+}
+
+/// [`config`] with a window that is soon full: four pages of 16 KiB.
+pub fn narrow() -> Config {
+    config_with(|config| (config.page_size, config.window) = (16 * KIB, 4))
+}
+
+/// Checks a failure's kind, and that its text has each of `words`.
+#[track_caller]
+pub fn check_error(error: &netio::Error, kind: ErrorKind, words: &[&str]) {
+    assert_eq!(error.kind(), kind, "{error}");
+    for word in words {
+        assert!(error.to_string().contains(word), "{word:?} is not in: {error}");
+    }
+}
+
+/// Checks that a deadline, `timeout` after `start`, has been kept.
+#[track_caller]
+pub fn check_within(start: Instant, timeout: Duration) {
+    assert!(start.elapsed() < timeout + slack(), "{:?} for {timeout:?}", start.elapsed());
 }
 
 /// Waits for a state that has no event, such as a counter's value.

@@ -1,8 +1,9 @@
 //! Messages that can be checked, and ways to wait for events.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
-use netio::{Error, Event, Inbox, Message, Page, Peer, Receiver, Region, Totals};
+use netio::{Error, Event, Inbox, Message, Page, Peer, Receiver, Region, Span, Totals};
 
 use super::patience;
 
@@ -13,18 +14,31 @@ pub const MIB: usize = 1 << 20;
 const STARTS: usize = 65_521;
 const LONGEST: usize = 9 * MIB;
 
-fn noise(len: usize) -> Vec<u8> {
-    let mut bytes = vec![0; STARTS + len];
-    fastrand::Rng::with_seed(1).fill(&mut bytes);
-    bytes
+fn noise(len: usize) -> Region {
+    let mut region = Region::new(STARTS + len).unwrap();
+    fastrand::Rng::with_seed(1).fill(region.as_mut_slice().unwrap());
+    region
 }
 
 /// The bytes of message `number`, up to 9 MiB. Every process computes the same.
 pub fn payload(number: u64, len: usize) -> &'static [u8] {
-    static SHORT: LazyLock<Vec<u8>> = LazyLock::new(|| noise(64 * KIB));
-    static LONG: LazyLock<Vec<u8>> = LazyLock::new(|| noise(LONGEST));
-    let noise = if len <= 64 * KIB { &*SHORT } else { &*LONG };
-    &noise[(number.wrapping_mul(7919) % STARTS as u64) as usize..][..len]
+    let (region, range) = locate(number, len);
+    &region.as_slice()[range]
+}
+
+/// As [`payload`], to send without copying.
+pub fn payload_span(number: u64, len: usize) -> Span<'static> {
+    let (region, range) = locate(number, len);
+    region.span(range).unwrap()
+}
+
+fn locate(number: u64, len: usize) -> (&'static Region, Range<usize>) {
+    static SHORT: LazyLock<Region> = LazyLock::new(|| noise(64 * KIB));
+    static MIDDLE: LazyLock<Region> = LazyLock::new(|| noise(MIB));
+    static LONG: LazyLock<Region> = LazyLock::new(|| noise(LONGEST));
+    let start = (number.wrapping_mul(7919) % STARTS as u64) as usize;
+    let noise = [(64 * KIB, &SHORT), (MIB, &MIDDLE)].into_iter().find(|(most, _)| len <= *most);
+    (noise.map_or(&LONG, |(_, noise)| noise), start..start + len)
 }
 
 pub fn region_of(bytes: &[u8]) -> Region {
@@ -65,6 +79,13 @@ impl Events for Inbox {
     #[track_caller]
     fn next_event(&self) -> Event {
         self.recv(patience()).unwrap()
+    }
+}
+
+impl Events for std::sync::mpsc::Receiver<Event> {
+    #[track_caller]
+    fn next_event(&self) -> Event {
+        self.recv_timeout(patience()).unwrap()
     }
 }
 
