@@ -1,0 +1,648 @@
+// netio: messaging for data-acquisition readout. The manual for this header is docs/c.md.
+//
+// Errors    A call returns NETIO_OK or a code, and netio_last_error() then has the message. A
+//           pointer may be NULL only where that is stated, or if its size is 0. A call that makes
+//           a handle sets it to NULL on failure.
+// Handles   What `out` gives is yours, and has a netio_*_free. What a `const` result gives is
+//           borrowed. Handles may be freed in any order, but not while a call uses them. Freeing
+//           NULL returns NETIO_NULL_POINTER and changes nothing, not even the message.
+// Threads   A handle passed as `const` may be used by many threads at once, and any other by one
+//           at a time. A call that waits fails on the reactor's own thread.
+// Callbacks They run on the reactor's thread. They may open, close and send, but must not block,
+//           throw or longjmp. No call is safe in a signal handler.
+// Growth    Later versions add functions, codes, event kinds, settings, and fields at the end of
+//           the structs that say so. Treat an unknown code as a failure, and skip an unknown event.
+//
+// cbindgen writes this file: NETIO_WRITE_HEADER=1 cargo test -p netio-c --test header
+
+#ifndef NETIO_H
+#define NETIO_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// Times are in nanoseconds, as in 500 * NETIO_MILLISECOND.
+#define NETIO_MILLISECOND UINT64_C(1000000)
+#define NETIO_SECOND UINT64_C(1000000000)
+#define NETIO_FOREVER UINT64_MAX
+
+// How a call ended.
+enum netio_status
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : int32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+    // It worked.
+    NETIO_OK = 0,
+    // The link has no room now. One NETIO_EVENT_WRITABLE follows.
+    NETIO_FULL = 1,
+    // The peer has not answered yet. NETIO_EVENT_CONNECTED follows.
+    NETIO_NOT_CONNECTED = 2,
+    // There is nothing to take now.
+    NETIO_EMPTY = 3,
+    // The link or the reactor has been closed.
+    NETIO_CLOSED = 4,
+    // The message is over the limit. The link stays usable.
+    NETIO_TOO_LARGE = 5,
+    // A deadline passed.
+    NETIO_TIMED_OUT = 6,
+    // The peer went silent, restarted or gave up the link.
+    NETIO_PEER_LOST = 7,
+    // The peer said no.
+    NETIO_REFUSED = 8,
+    // The peer sent something impossible.
+    NETIO_PROTOCOL = 9,
+    // A URL is malformed, does not resolve, or does not suit its scheme.
+    NETIO_INVALID_ADDRESS = 10,
+    // A setting is unknown or out of range, or conflicts with another.
+    NETIO_INVALID_CONFIG = 11,
+    // An argument is wrong, such as a span outside its region.
+    NETIO_INVALID_INPUT = 12,
+    // A handle or pointer is NULL.
+    NETIO_NULL_POINTER = 13,
+    // The scheme, its provider or libfabric itself cannot be used on this host.
+    NETIO_UNAVAILABLE = 14,
+    // Something else listens there.
+    NETIO_ADDRESS_IN_USE = 15,
+    // A limit of ours or of the host has been reached.
+    NETIO_OUT_OF_RESOURCES = 16,
+    // Memory could not be locked or registered.
+    NETIO_REGISTRATION = 17,
+    // The memory is still lent out or reserved.
+    NETIO_IN_USE = 18,
+    // A call that waits was made on the thread that would have to complete it.
+    NETIO_WOULD_DEADLOCK = 19,
+    // The reactor belongs to another thread.
+    NETIO_WRONG_THREAD = 20,
+    // Any other failure of the operating system or the provider.
+    NETIO_IO = 21,
+    // A fault in netio itself. Free the handle, and use it no further.
+    NETIO_INTERNAL = 22,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum netio_status netio_status;
+#else
+typedef int32_t netio_status;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// How much a line of the log matters.
+enum netio_log_level
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : int32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+    NETIO_LOG_OFF = 0,
+    NETIO_LOG_ERROR = 1,
+    NETIO_LOG_WARN = 2,
+    NETIO_LOG_INFO = 3,
+    NETIO_LOG_DEBUG = 4,
+    NETIO_LOG_TRACE = 5,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum netio_log_level netio_log_level;
+#else
+typedef int32_t netio_log_level;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// What happened. A link's events start with CONNECTED, unless it never connects, and end with one
+// CLOSED or LOST. Only RETURNED can come later.
+enum netio_event_kind
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : int32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+    // Something that this version of the C interface cannot describe.
+    NETIO_EVENT_OTHER = 0,
+    // The link is ready for messages.
+    NETIO_EVENT_CONNECTED = 1,
+    // `messages` arrived. The peer gets its credit back when the event is freed.
+    NETIO_EVENT_PAGE = 2,
+    // A link that was full has room.
+    NETIO_EVENT_WRITABLE = 3,
+    // The zero-copy send with `key` is over, and its memory may change. Keys return once each,
+    // in order. It has `delivered` and `peer_id`, but no `peer`.
+    NETIO_EVENT_RETURNED = 4,
+    // The link recovered from a broken connection. No message was lost.
+    NETIO_EVENT_RESUMED = 5,
+    // The link ended with everything delivered, in both directions. It has `totals`.
+    NETIO_EVENT_CLOSED = 6,
+    // The link ended in any other way, or never came up. It has `totals` and `error`.
+    NETIO_EVENT_LOST = 7,
+    // A callback has had a run of events: the moment to flush its replies. It has no `peer`.
+    NETIO_EVENT_BATCH_END = 8,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum netio_event_kind netio_event_kind;
+#else
+typedef int32_t netio_event_kind;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// The settings of a reactor and of all its links.
+typedef struct netio_config netio_config;
+
+// A queue for the events of any number of listeners and senders of one reactor.
+typedef struct netio_inbox netio_inbox;
+
+// A place that peers can reach.
+typedef struct netio_listener netio_listener;
+
+// The other end of a link. It does not keep the link open, and can be read after the link's end.
+typedef struct netio_peer netio_peer;
+
+// Owns the links, moves their data and runs the callbacks.
+typedef struct netio_reactor netio_reactor;
+
+// A listener whose events wait for a thread to take them.
+typedef struct netio_receiver netio_receiver;
+
+// Memory to send from without copying.
+typedef struct netio_region netio_region;
+
+// Sends messages on one link, in order, buffered or zero-copy. One thread at a time may use it,
+// and netio_peer_sender gives another thread its own.
+typedef struct netio_sender netio_sender;
+
+// Keeps a timer or a descriptor's callback going.
+typedef struct netio_watch netio_watch;
+
+// Takes one line of the log, with no newline. It may run on several threads at once, and must
+// not call netio.
+typedef void (*netio_log_fn)(void *user, netio_log_level level, const char *line);
+
+// One message, which borrows its event. `data` has no particular alignment.
+typedef struct netio_message {
+    const void *data;
+    size_t size;
+    uint64_t tag;
+    uint8_t status;
+} netio_message;
+
+// The final count of a link's messages: accepted = delivered + unconfirmed. It may grow.
+typedef struct netio_totals {
+    // Messages that our senders took.
+    uint64_t accepted;
+    // The first so many of them, which the peer's library handed to its application.
+    uint64_t delivered;
+    // The rest. They may have arrived.
+    uint64_t unconfirmed;
+    // Messages from the peer that were passed on in events.
+    uint64_t received;
+} netio_totals;
+
+// Something that happened. Fields that its kind does not have are 0 or NULL. Only the library
+// makes one, and later versions add fields: pass the pointer on, never a copy.
+typedef struct netio_event {
+    netio_event_kind kind;
+    // Why it failed, or NETIO_OK.
+    netio_status error;
+    // The same in words, or "".
+    const char *error_message;
+    const struct netio_peer *peer;
+    // Names the link. No two links of a process have the same.
+    uint64_t peer_id;
+    const struct netio_message *messages;
+    size_t message_count;
+    const struct netio_totals *totals;
+    uint64_t key;
+    // False if the link ended before the peer confirmed the message.
+    bool delivered;
+} netio_event;
+
+// Takes an event, which is borrowed until this returns.
+typedef void (*netio_event_fn)(void *user, const struct netio_event *event);
+
+// Says that the library has finished with `user`. It runs exactly once, on any thread, also if
+// the call that took it fails. It may always be NULL.
+typedef void (*netio_release_fn)(void *user);
+
+// Where an endpoint's events go: set either `on_event` or `inbox`. The library takes a copy.
+typedef struct netio_handler {
+    // Runs on the reactor's thread, perhaps before the call that opens the endpoint returns. It
+    // goes on after the endpoint is freed, until its links have ended and `release` runs.
+    netio_event_fn on_event;
+    void *user;
+    netio_release_fn release;
+    const struct netio_inbox *inbox;
+} netio_handler;
+
+// Some bytes of a region.
+typedef struct netio_span {
+    const struct netio_region *region;
+    size_t offset;
+    size_t size;
+} netio_span;
+
+// A reactor's running counts. It may grow.
+typedef struct netio_counters {
+    // Links that are open now.
+    uint64_t peers;
+    // Links that ended cleanly.
+    uint64_t peers_closed;
+    // Links that were open and then lost.
+    uint64_t peers_lost;
+    // Incoming handshakes that were refused, or never finished.
+    uint64_t peers_refused;
+    // Frames that were malformed, impossible, or for no known link.
+    uint64_t refused_frames;
+    // All the pages that the pool may hold.
+    uint64_t pool_pages;
+    // Those that hold no data and are not posted for receiving.
+    uint64_t pool_free;
+    // The lowest that `pool_free` has been.
+    uint64_t pool_low_water;
+    // Those promised to links and backends, whether in use or not.
+    uint64_t pool_reserved;
+} netio_counters;
+
+// One link's running counts. Bytes are payload only. It may grow.
+typedef struct netio_peer_counters {
+    // Messages that have left the senders' pages.
+    uint64_t submitted;
+    uint64_t submitted_bytes;
+    // Messages that the peer has confirmed.
+    uint64_t delivered;
+    uint64_t delivered_bytes;
+    // Messages from the peer.
+    uint64_t received;
+    uint64_t received_bytes;
+    // Messages that a publisher dropped for this lossy subscriber.
+    uint64_t dropped;
+    // Frames that carried messages out, not counting resends.
+    uint64_t frames_sent;
+    // Frames that carried messages in, not counting duplicates.
+    uint64_t frames_received;
+    // The page size that the two ends agreed.
+    uint64_t page_size;
+    // How often the link recovered from a broken connection or from lost frames.
+    uint64_t resumes;
+    // Time for which data waited because the peer had given no credit.
+    uint64_t blocked_on_credit_ns;
+    // Time for which data waited because the transport took nothing.
+    uint64_t blocked_on_transport_ns;
+    // How full the frames sent were on average, from 0 to 1.
+    double page_fill;
+} netio_peer_counters;
+
+// One tag's running counts on one link. It may grow.
+typedef struct netio_tag_counters {
+    uint64_t tag;
+    uint64_t submitted;
+    uint64_t submitted_bytes;
+    uint64_t received;
+    uint64_t received_bytes;
+} netio_tag_counters;
+
+// Runs on the reactor's thread.
+typedef void (*netio_watch_fn)(void *user);
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+// The message of this thread's last failed call: the operation, the address, the cause and, if
+// known, the remedy. It is never NULL, and lasts until the thread's next failure.
+const char *netio_last_error(void);
+
+// A few words for a netio_status, such as "timed out". They are never NULL, and last for ever.
+const char *netio_status_text(int32_t status);
+
+// The version of the library that is loaded, such as "0.1.0".
+const char *netio_version(void);
+
+// Frees a string that a call gave as `char *`. Its length must not have been changed.
+netio_status netio_string_free(char *string);
+
+// Makes the default settings.
+netio_status netio_config_new(struct netio_config **out);
+
+// Changes one setting, as in ("page_size", "64KiB"), ("peer_timeout", "1.5s"), ("wait", "spin")
+// or ("count_tags", "true"). Ranges are checked when a reactor is made.
+netio_status netio_config_set(struct netio_config *config, const char *name, const char *value);
+
+// Admits and reaches only peers that hold this secret, of 16 or more random bytes. Data is
+// neither encrypted nor signed.
+netio_status netio_config_set_key(struct netio_config *config, const void *key, size_t size);
+
+// Frees settings. A reactor has its own copy.
+netio_status netio_config_free(struct netio_config *config);
+
+// Passes the process's log, up to a netio_log_level, to `write`. The log is off at the start.
+// `write` may be NULL with NETIO_LOG_OFF. When this returns, the earlier function is not running
+// and will not run again.
+netio_status netio_set_log(int32_t level, netio_log_fn write, void *user);
+
+// Starts a reactor on a thread of its own, which blocks the program's signals. `config` may be
+// NULL for the defaults.
+netio_status netio_reactor_start(const struct netio_config *config, struct netio_reactor **out);
+
+// Makes a reactor that belongs to the calling thread. Nothing moves, heartbeats included, unless
+// that thread polls, runs or drives it. `config` may be NULL for the defaults.
+netio_status netio_reactor_new(const struct netio_config *config, struct netio_reactor **out);
+
+// Does what is ready, waiting up to the timeout for something to be. `worked`, which may be NULL,
+// says whether anything was. Only for the thread that called netio_reactor_new.
+netio_status netio_reactor_poll(const struct netio_reactor *reactor,
+                                uint64_t timeout_ns,
+                                bool *worked);
+
+// Polls until netio_reactor_stop. Only for the thread that called netio_reactor_new.
+netio_status netio_reactor_run(const struct netio_reactor *reactor);
+
+// The descriptor for another event loop to watch. It stays the reactor's, and closes at the
+// shutdown. Only for the thread that called netio_reactor_new.
+netio_status netio_reactor_fd(const struct netio_reactor *reactor, int *out);
+
+// Call this whenever the descriptor is readable. It never blocks, and either kind of triggering
+// works. Only for the thread that called netio_reactor_new.
+netio_status netio_reactor_drive(const struct netio_reactor *reactor);
+
+// Makes netio_reactor_run return. A reactor on its own thread then shuts down.
+netio_status netio_reactor_stop(const struct netio_reactor *reactor);
+
+// Closes every link, and waits until they have drained or the timeout has passed. No callback
+// runs afterwards. NETIO_PEER_LOST means that some link did not end cleanly. Not for callbacks,
+// and after netio_reactor_new only for that thread.
+netio_status netio_reactor_shutdown(const struct netio_reactor *reactor, uint64_t timeout_ns);
+
+// Shuts the reactor down within close_timeout, if that has not been done, and frees it. Where
+// netio_reactor_shutdown may not be called, this fails and the reactor lives on.
+netio_status netio_reactor_free(struct netio_reactor *reactor);
+
+// Keeps an event, with its messages, beyond its callback: on any thread, for as long as you like.
+// Nothing is copied. A peer whose pages are all kept waits, and no other does.
+netio_status netio_event_keep(const struct netio_event *event, struct netio_event **out);
+
+// Frees an event that was received or kept.
+netio_status netio_event_free(struct netio_event *event);
+
+// Listens at `url`, such as "tcp://127.0.0.1:7000". `handler` takes the events of every peer.
+netio_status netio_listen(const struct netio_reactor *reactor,
+                          const char *url,
+                          const struct netio_handler *handler,
+                          struct netio_listener **out);
+
+// Where it really listens: with port 0, the port that it was given. Free with netio_string_free.
+netio_status netio_listener_address(const struct netio_listener *listener, char **out);
+
+// Admits no more peers, starts to close every link, and returns at once. Each link ends in its
+// event within the timeout, and then the port is free.
+netio_status netio_listener_start_close(const struct netio_listener *listener, uint64_t timeout_ns);
+
+// As netio_listener_start_close, and waits until the port is free.
+netio_status netio_listener_close(const struct netio_listener *listener, uint64_t timeout_ns);
+
+// Frees a listener. Links that are still open drain for up to close_timeout.
+netio_status netio_listener_free(struct netio_listener *listener);
+
+// Listens at `url`, and queues the events. A page counts as delivered when it is taken.
+netio_status netio_receiver_open(const struct netio_reactor *reactor,
+                                 const char *url,
+                                 struct netio_receiver **out);
+
+// The receiver's listener, for its address, or to close it while events are still being taken.
+netio_status netio_receiver_listener(const struct netio_receiver *receiver,
+                                     const struct netio_listener **out);
+
+// Takes the next event, or fails with NETIO_EMPTY.
+netio_status netio_receiver_try_recv(const struct netio_receiver *receiver,
+                                     struct netio_event **out);
+
+// Waits for the next event. Fails with NETIO_TIMED_OUT, or with NETIO_CLOSED once there can be
+// no more.
+netio_status netio_receiver_recv(const struct netio_receiver *receiver,
+                                 uint64_t timeout_ns,
+                                 struct netio_event **out);
+
+// Frees a receiver. The senders of pages that were not taken learn that those are unconfirmed.
+netio_status netio_receiver_free(struct netio_receiver *receiver);
+
+// Makes an inbox, to name in a netio_handler. A page counts as delivered when it is taken.
+netio_status netio_inbox_new(const struct netio_reactor *reactor, struct netio_inbox **out);
+
+// Takes the next event, or fails with NETIO_EMPTY.
+netio_status netio_inbox_try_recv(const struct netio_inbox *inbox, struct netio_event **out);
+
+// Waits for the next event, or fails with NETIO_TIMED_OUT. An inbox outlasts its endpoints.
+netio_status netio_inbox_recv(const struct netio_inbox *inbox,
+                              uint64_t timeout_ns,
+                              struct netio_event **out);
+
+// Frees an inbox. A link whose page can no longer be taken ends, so that its sender knows.
+netio_status netio_inbox_free(struct netio_inbox *inbox);
+
+// Makes a handle of your own from a borrowed one.
+netio_status netio_peer_keep(const struct netio_peer *peer, struct netio_peer **out);
+
+// The number that the link's events have as `peer_id`.
+netio_status netio_peer_id(const struct netio_peer *peer, uint64_t *out);
+
+// The address that we reached out to, or that the peer first reached us from. Free with
+// netio_string_free.
+netio_status netio_peer_address(const struct netio_peer *peer, char **out);
+
+// NETIO_OK while the link is open. Otherwise NETIO_NOT_CONNECTED, NETIO_CLOSED, or the error
+// with which it was lost.
+netio_status netio_peer_status(const struct netio_peer *peer);
+
+// The largest message that the two ends agreed. Fails with NETIO_NOT_CONNECTED before they have.
+netio_status netio_peer_max_message(const struct netio_peer *peer, size_t *out);
+
+// Waits until the link is ready for messages.
+netio_status netio_peer_wait_connected(const struct netio_peer *peer, uint64_t timeout_ns);
+
+// Starts to close the link, in both directions, and returns at once. What was accepted drains,
+// and NETIO_EVENT_CLOSED or NETIO_EVENT_LOST follows within the timeout.
+netio_status netio_peer_start_close(const struct netio_peer *peer, uint64_t timeout_ns);
+
+// Closes the link and waits for its end. NETIO_OK means that everything was delivered. Either
+// way, netio_peer_get_totals then has the counts.
+netio_status netio_peer_close(const struct netio_peer *peer, uint64_t timeout_ns);
+
+// Frees a handle from netio_peer_keep.
+netio_status netio_peer_free(struct netio_peer *peer);
+
+// Starts a link that only sends, and has no events, to the listener at `url`. That need not be
+// there yet.
+netio_status netio_sender_open(const struct netio_reactor *reactor,
+                               const char *url,
+                               struct netio_sender **out);
+
+// Starts a two-way link to the listener at `url`, which need not be there yet. `handler` takes
+// the link's events, its returned keys, and the messages that come back.
+netio_status netio_connect(const struct netio_reactor *reactor,
+                           const char *url,
+                           const struct netio_handler *handler,
+                           struct netio_sender **out);
+
+// Makes a sender on a link that exists: to reply, or for another thread. It sets a page aside,
+// so keep it for reuse.
+netio_status netio_peer_sender(const struct netio_peer *peer, struct netio_sender **out);
+
+// The other end: to wait for it, to close the link, or for counts. It lasts as long as the
+// sender. Ask on the thread that uses the sender; any thread may use the answer.
+netio_status netio_sender_peer(struct netio_sender *sender, const struct netio_peer **out);
+
+// Copies a message in, or says at once why not: NETIO_FULL, NETIO_NOT_CONNECTED, NETIO_CLOSED or
+// NETIO_TOO_LARGE. Its page leaves when full, on a flush, or after flush_interval.
+netio_status netio_try_send(struct netio_sender *sender,
+                            uint64_t tag,
+                            uint8_t status,
+                            const void *data,
+                            size_t size);
+
+// As netio_try_send, but waits up to the timeout for the peer and for room.
+netio_status netio_send(struct netio_sender *sender,
+                        uint64_t tag,
+                        uint8_t status,
+                        const void *data,
+                        size_t size,
+                        uint64_t timeout_ns);
+
+// Reserves `size` bytes, with no particular alignment, for a message that is written in place.
+// It is refused as netio_try_send is. The sender then only commits or cancels.
+netio_status netio_sender_try_reserve(struct netio_sender *sender, size_t size, void **out);
+
+// Reserves a whole page, for a message whose length is not known yet, and gives its `size`.
+netio_status netio_sender_try_reserve_page(struct netio_sender *sender, size_t *size, void **out);
+
+// Sends the first `size` bytes of the reservation. If that is more than was reserved, the call
+// fails and the reservation stays open.
+netio_status netio_sender_commit(struct netio_sender *sender,
+                                 uint64_t tag,
+                                 uint8_t status,
+                                 size_t size);
+
+// Gives the reservation back, if there is one.
+netio_status netio_sender_cancel(struct netio_sender *sender);
+
+// After NETIO_FULL or NETIO_NOT_CONNECTED, waits until another try is worthwhile.
+netio_status netio_sender_wait_writable(struct netio_sender *sender, uint64_t timeout_ns);
+
+// Sends what has been accepted without waiting for the page to fill. Returns at once.
+netio_status netio_sender_flush(struct netio_sender *sender);
+
+// As netio_peer_close, for the sender's link.
+netio_status netio_sender_close(struct netio_sender *sender, uint64_t timeout_ns);
+
+// Frees a sender. Freeing the last one of a link that we started closes the link, which drains
+// for up to close_timeout.
+netio_status netio_sender_free(struct netio_sender *sender);
+
+// Maps `size` bytes of zeroes.
+netio_status netio_region_new(size_t size, struct netio_region **out);
+
+// Wraps memory of your own, such as a driver's DMA buffer. It must stay readable and writable
+// until `release` runs, which is after the region is freed and its last send is over.
+netio_status netio_region_wrap(void *data,
+                               size_t size,
+                               void *user,
+                               netio_release_fn release,
+                               struct netio_region **out);
+
+// The region's first byte.
+netio_status netio_region_data(const struct netio_region *region, void **out);
+
+// Whether any send from the region is outstanding.
+netio_status netio_region_is_lent(const struct netio_region *region, bool *out);
+
+// Registers a region with the reactor's open backends, so that a refusal shows now. Otherwise it
+// is registered at its first send, and a refusal ends that link.
+netio_status netio_region_register(const struct netio_region *region,
+                                   const struct netio_reactor *reactor);
+
+// Frees a region. Its memory stays until its sends are over.
+netio_status netio_region_free(struct netio_region *region);
+
+// Sends one message made of `header`, which is copied and fits a page, and then `spans`. It is
+// refused as netio_try_send is. If it is accepted, the spans' bytes must not change until `key`
+// comes back in NETIO_EVENT_RETURNED.
+netio_status netio_try_send_spans(struct netio_sender *sender,
+                                  uint64_t tag,
+                                  uint8_t status,
+                                  const void *header,
+                                  size_t header_size,
+                                  const struct netio_span *spans,
+                                  size_t span_count,
+                                  uint64_t key);
+
+// As netio_try_send_spans, but waits up to the timeout for the peer and for room.
+netio_status netio_send_spans(struct netio_sender *sender,
+                              uint64_t tag,
+                              uint8_t status,
+                              const void *header,
+                              size_t header_size,
+                              const struct netio_span *spans,
+                              size_t span_count,
+                              uint64_t key,
+                              uint64_t timeout_ns);
+
+// Reads the reactor's counts. `size` is `sizeof *out`.
+netio_status netio_reactor_get_counters(const struct netio_reactor *reactor,
+                                        struct netio_counters *out,
+                                        size_t size);
+
+// All of the reactor's counts, as Prometheus text. Free with netio_string_free.
+netio_status netio_reactor_metrics(const struct netio_reactor *reactor, char **out);
+
+// Calls `visit`, now and on this thread, with each open link, oldest first.
+netio_status netio_reactor_each_peer(const struct netio_reactor *reactor,
+                                     void (*visit)(void *user, const struct netio_peer *peer),
+                                     void *user);
+
+// Reads a link's counts, as of the reactor's last look at it. `size` is `sizeof *out`.
+netio_status netio_peer_get_counters(const struct netio_peer *peer,
+                                     struct netio_peer_counters *out,
+                                     size_t size);
+
+// Reads a link's final counts, or fails with NETIO_EMPTY before its end. `size` is `sizeof *out`.
+netio_status netio_peer_get_totals(const struct netio_peer *peer,
+                                   struct netio_totals *out,
+                                   size_t size);
+
+// Calls `visit`, now and on this thread, with the counts of each of the link's tags, in order.
+// There are none without the setting count_tags.
+netio_status netio_peer_each_tag(const struct netio_peer *peer,
+                                 void (*visit)(void *user, const struct netio_tag_counters *counters),
+                                 void *user);
+
+// Runs `callback` once, after the delay.
+netio_status netio_watch_after(const struct netio_reactor *reactor,
+                               uint64_t delay_ns,
+                               netio_watch_fn callback,
+                               void *user,
+                               netio_release_fn release,
+                               struct netio_watch **out);
+
+// Runs `callback` once each period. Missed ticks are skipped.
+netio_status netio_watch_every(const struct netio_reactor *reactor,
+                               uint64_t period_ns,
+                               netio_watch_fn callback,
+                               void *user,
+                               netio_release_fn release,
+                               struct netio_watch **out);
+
+// Runs `callback` when `fd`, which stays yours, becomes readable. This is edge-triggered, so the
+// callback should read until it would block.
+netio_status netio_watch_fd(const struct netio_reactor *reactor,
+                            int fd,
+                            netio_watch_fn callback,
+                            void *user,
+                            netio_release_fn release,
+                            struct netio_watch **out);
+
+// Cancels and frees a watch. On another thread than the reactor's, a call that has begun may
+// still be running, until `release`.
+netio_status netio_watch_free(struct netio_watch *watch);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* NETIO_H */

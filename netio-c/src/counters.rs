@@ -1,0 +1,212 @@
+//! What the library counts. Any thread can read it without involving the reactor's.
+
+use std::ffi::{c_char, c_void};
+
+use netio::{Counters, PeerCounters, TagCounters, Totals};
+
+use crate::boundary::{Failure, create_string, fill, guard};
+use crate::peer::netio_peer;
+use crate::reactor::netio_reactor;
+use crate::status::netio_status::{self, NETIO_EMPTY};
+
+/// The final count of a link's messages: accepted = delivered + unconfirmed. It may grow.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct netio_totals {
+    /// Messages that our senders took.
+    accepted: u64,
+    /// The first so many of them, which the peer's library handed to its application.
+    delivered: u64,
+    /// The rest. They may have arrived.
+    unconfirmed: u64,
+    /// Messages from the peer that were passed on in events.
+    received: u64,
+}
+
+impl From<Totals> for netio_totals {
+    fn from(Totals { accepted, delivered, unconfirmed, received, .. }: Totals) -> netio_totals {
+        netio_totals { accepted, delivered, unconfirmed, received }
+    }
+}
+
+/// A reactor's running counts. It may grow.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct netio_counters {
+    /// Links that are open now.
+    peers: u64,
+    /// Links that ended cleanly.
+    peers_closed: u64,
+    /// Links that were open and then lost.
+    peers_lost: u64,
+    /// Incoming handshakes that were refused, or never finished.
+    peers_refused: u64,
+    /// Frames that were malformed, impossible, or for no known link.
+    refused_frames: u64,
+    /// All the pages that the pool may hold.
+    pool_pages: u64,
+    /// Those that hold no data and are not posted for receiving.
+    pool_free: u64,
+    /// The lowest that `pool_free` has been.
+    pool_low_water: u64,
+    /// Those promised to links and backends, whether in use or not.
+    pool_reserved: u64,
+}
+
+impl From<Counters> for netio_counters {
+    fn from(counters: Counters) -> netio_counters {
+        netio_counters {
+            peers: counters.peers,
+            peers_closed: counters.peers_closed,
+            peers_lost: counters.peers_lost,
+            peers_refused: counters.peers_refused,
+            refused_frames: counters.refused_frames,
+            pool_pages: counters.pool.pages as u64,
+            pool_free: counters.pool.free as u64,
+            pool_low_water: counters.pool.low_water as u64,
+            pool_reserved: counters.pool.reserved as u64,
+        }
+    }
+}
+
+/// One link's running counts. Bytes are payload only. It may grow.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct netio_peer_counters {
+    /// Messages that have left the senders' pages.
+    submitted: u64,
+    submitted_bytes: u64,
+    /// Messages that the peer has confirmed.
+    delivered: u64,
+    delivered_bytes: u64,
+    /// Messages from the peer.
+    received: u64,
+    received_bytes: u64,
+    /// Messages that a publisher dropped for this lossy subscriber.
+    dropped: u64,
+    /// Frames that carried messages out, not counting resends.
+    frames_sent: u64,
+    /// Frames that carried messages in, not counting duplicates.
+    frames_received: u64,
+    /// The page size that the two ends agreed.
+    page_size: u64,
+    /// How often the link recovered from a broken connection or from lost frames.
+    resumes: u64,
+    /// Time for which data waited because the peer had given no credit.
+    blocked_on_credit_ns: u64,
+    /// Time for which data waited because the transport took nothing.
+    blocked_on_transport_ns: u64,
+    /// How full the frames sent were on average, from 0 to 1.
+    page_fill: f64,
+}
+
+impl From<PeerCounters> for netio_peer_counters {
+    fn from(counters: PeerCounters) -> netio_peer_counters {
+        netio_peer_counters {
+            submitted: counters.submitted,
+            submitted_bytes: counters.submitted_bytes,
+            delivered: counters.delivered,
+            delivered_bytes: counters.delivered_bytes,
+            received: counters.received,
+            received_bytes: counters.received_bytes,
+            dropped: counters.dropped,
+            frames_sent: counters.frames_sent,
+            frames_received: counters.frames_received,
+            page_size: counters.page_size,
+            resumes: counters.resumes,
+            blocked_on_credit_ns: counters.blocked_on_credit.as_nanos() as u64,
+            blocked_on_transport_ns: counters.blocked_on_transport.as_nanos() as u64,
+            page_fill: counters.page_fill(),
+        }
+    }
+}
+
+/// One tag's running counts on one link. It may grow.
+#[repr(C)]
+pub struct netio_tag_counters {
+    tag: u64,
+    submitted: u64,
+    submitted_bytes: u64,
+    received: u64,
+    received_bytes: u64,
+}
+
+/// Reads the reactor's counts. `size` is `sizeof *out`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_reactor_get_counters(
+    reactor: Option<&netio_reactor>,
+    out: *mut netio_counters,
+    size: usize,
+) -> netio_status {
+    // SAFETY: C passes `size` bytes.
+    guard(|| unsafe { fill(out, size, need!(reactor).handle.counters().into()) })
+}
+
+/// All of the reactor's counts, as Prometheus text. Free with netio_string_free.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_reactor_metrics(
+    reactor: Option<&netio_reactor>,
+    out: Option<&mut *mut c_char>,
+) -> netio_status {
+    create_string(out, || Ok(netio::metrics::render(&need!(reactor).handle)))
+}
+
+/// Calls `visit`, now and on this thread, with each open link, oldest first.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_reactor_each_peer(
+    reactor: Option<&netio_reactor>,
+    visit: Option<extern "C" fn(user: *mut c_void, peer: *const netio_peer)>,
+    user: *mut c_void,
+) -> netio_status {
+    guard(|| {
+        let visit = need!(visit);
+        need!(reactor).handle.peers().into_iter().for_each(|peer| visit(user, &netio_peer(peer)));
+        Ok(())
+    })
+}
+
+/// Reads a link's counts, as of the reactor's last look at it. `size` is `sizeof *out`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_peer_get_counters(
+    peer: Option<&netio_peer>,
+    out: *mut netio_peer_counters,
+    size: usize,
+) -> netio_status {
+    // SAFETY: C passes `size` bytes.
+    guard(|| unsafe { fill(out, size, need!(peer).0.counters().into()) })
+}
+
+/// Reads a link's final counts, or fails with NETIO_EMPTY before its end. `size` is `sizeof *out`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_peer_get_totals(
+    peer: Option<&netio_peer>,
+    out: *mut netio_totals,
+    size: usize,
+) -> netio_status {
+    guard(|| {
+        let totals = need!(peer).0.totals();
+        let totals = totals.ok_or(Failure::fixed(NETIO_EMPTY, c"the link has not ended"))?;
+        // SAFETY: C passes `size` bytes.
+        unsafe { fill(out, size, totals.into()) }
+    })
+}
+
+/// Calls `visit`, now and on this thread, with the counts of each of the link's tags, in order.
+/// There are none without the setting count_tags.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_peer_each_tag(
+    peer: Option<&netio_peer>,
+    visit: Option<extern "C" fn(user: *mut c_void, counters: *const netio_tag_counters)>,
+    user: *mut c_void,
+) -> netio_status {
+    guard(|| {
+        let visit = need!(visit);
+        for (tag, counters) in need!(peer).0.tag_counters() {
+            let TagCounters { submitted, submitted_bytes, received, received_bytes, .. } = counters;
+            let counters =
+                netio_tag_counters { tag, submitted, submitted_bytes, received, received_bytes };
+            visit(user, &counters);
+        }
+        Ok(())
+    })
+}

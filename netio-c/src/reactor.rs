@@ -1,0 +1,202 @@
+//! The reactor, on a thread of its own or on the caller's.
+
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::os::fd::AsRawFd;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+use std::{mem, ptr};
+
+use netio::{Config, Handle, Reactor, ReactorThread};
+
+use crate::boundary::{Failure, Result, create, free, give, guard, time};
+use crate::callback::outside_callbacks;
+use crate::config::netio_config;
+use crate::status::netio_status::{self, *};
+
+/// Owns the links, moves their data and runs the callbacks.
+pub struct netio_reactor {
+    pub(crate) handle: Handle,
+    runner: Runner,
+}
+
+/// Each is empty after the shutdown.
+enum Runner {
+    Thread(Mutex<Option<ReactorThread>>),
+    /// Only `owner` touches the cell.
+    Caller {
+        owner: libc::pthread_t,
+        reactor: Cell<Option<Box<Reactor>>>,
+    },
+}
+
+fn this_thread() -> libc::pthread_t {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::pthread_self() }
+}
+
+impl netio_reactor {
+    fn own_cell(&self) -> Result<&Cell<Option<Box<Reactor>>>> {
+        let message = match &self.runner {
+            Runner::Caller { owner, reactor } if *owner == this_thread() => return Ok(reactor),
+            Runner::Caller { .. } => c"only the thread that made this reactor can run or end it",
+            Runner::Thread(_) => c"this reactor runs on a thread of its own",
+        };
+        Err(Failure::fixed(NETIO_WRONG_THREAD, message))
+    }
+
+    /// The reactor leaves its cell meanwhile, so a panic ends it and its peers see the loss.
+    fn run<T>(&self, work: impl FnOnce(&mut Reactor) -> T) -> Result<T> {
+        outside_callbacks()?;
+        let cell = self.own_cell()?;
+        let gone = || Failure::fixed(NETIO_CLOSED, c"the reactor has shut down");
+        let mut reactor = cell.take().ok_or_else(gone)?;
+        let result = work(&mut reactor);
+        cell.set(Some(reactor));
+        Ok(result)
+    }
+
+    /// The outer error means that nothing was done. The inner one is about the links.
+    fn shut_down(&self, timeout: Duration) -> Result<netio::Result<()>> {
+        outside_callbacks()?;
+        let outcome = match &self.runner {
+            Runner::Thread(thread) => {
+                // Held to the end, so that a second caller also waits for the last callback.
+                let mut thread = thread.lock().unwrap_or_else(PoisonError::into_inner);
+                thread.take().map(|thread| thread.shutdown(timeout))
+            }
+            Runner::Caller { .. } => self.own_cell()?.take().map(|own| own.shutdown(timeout)),
+        };
+        Ok(outcome.unwrap_or(Ok(())))
+    }
+}
+
+fn settings(config: Option<&netio_config>) -> Config {
+    config.map(|settings| settings.config.clone()).unwrap_or_default()
+}
+
+/// While this lives, new threads start deaf to the program's signals. Otherwise one of ours could
+/// take the signal that should interrupt the program's own wait, or that it means to `sigwait` for.
+struct SignalsBlocked(libc::sigset_t);
+
+impl SignalsBlocked {
+    fn new() -> SignalsBlocked {
+        use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGPROF, SIGSEGV, SIGSYS, SIGTRAP};
+        // SAFETY: all zeroes is a valid set, and the calls get valid pointers.
+        unsafe {
+            let (mut blocked, mut before) = (mem::zeroed(), mem::zeroed());
+            libc::sigfillset(&mut blocked);
+            // Crash handlers and profilers need to see every thread.
+            for signal in [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGPROF, SIGSEGV, SIGSYS, SIGTRAP] {
+                libc::sigdelset(&mut blocked, signal);
+            }
+            libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
+            SignalsBlocked(before)
+        }
+    }
+}
+
+impl Drop for SignalsBlocked {
+    fn drop(&mut self) {
+        // SAFETY: this is the set that the thread had before.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, ptr::null_mut()) };
+    }
+}
+
+/// Starts a reactor on a thread of its own, which blocks the program's signals. `config` may be
+/// NULL for the defaults.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_reactor_start(
+    config: Option<&netio_config>,
+    out: Option<&mut *mut netio_reactor>,
+) -> netio_status {
+    create(out, || {
+        let _blocked = SignalsBlocked::new();
+        let thread = netio::start(settings(config))?;
+        Ok(netio_reactor { handle: thread.handle(), runner: Runner::Thread(Some(thread).into()) })
+    })
+}
+
+/// Makes a reactor that belongs to the calling thread. Nothing moves, heartbeats included, unless
+/// that thread polls, runs or drives it. `config` may be NULL for the defaults.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_reactor_new(
+    config: Option<&netio_config>,
+    out: Option<&mut *mut netio_reactor>,
+) -> netio_status {
+    create(out, || {
+        let reactor = Box::new(netio::reactor(settings(config))?);
+        let handle = reactor.handle();
+        let runner = Runner::Caller { owner: this_thread(), reactor: Some(reactor).into() };
+        Ok(netio_reactor { handle, runner })
+    })
+}
+
+/// Does what is ready, waiting up to the timeout for something to be. `worked`, which may be NULL,
+/// says whether anything was. Only for the thread that called netio_reactor_new.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_reactor_poll(
+    reactor: Option<&netio_reactor>,
+    timeout_ns: u64,
+    worked: Option<&mut bool>,
+) -> netio_status {
+    give(worked.or(Some(&mut false)), false, || {
+        need!(reactor).run(|own| own.poll(time(timeout_ns)))
+    })
+}
+
+/// Polls until netio_reactor_stop. Only for the thread that called netio_reactor_new.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_reactor_run(reactor: Option<&netio_reactor>) -> netio_status {
+    guard(|| need!(reactor).run(Reactor::run))
+}
+
+/// The descriptor for another event loop to watch. It stays the reactor's, and closes at the
+/// shutdown. Only for the thread that called netio_reactor_new.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_reactor_fd(
+    reactor: Option<&netio_reactor>,
+    out: Option<&mut c_int>,
+) -> netio_status {
+    give(out, -1, || need!(reactor).run(|own| own.as_raw_fd()))
+}
+
+/// Call this whenever the descriptor is readable. It never blocks, and either kind of triggering
+/// works. Only for the thread that called netio_reactor_new.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_reactor_drive(reactor: Option<&netio_reactor>) -> netio_status {
+    guard(|| need!(reactor).run(Reactor::drive))
+}
+
+/// Makes netio_reactor_run return. A reactor on its own thread then shuts down.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_reactor_stop(reactor: Option<&netio_reactor>) -> netio_status {
+    guard(|| {
+        need!(reactor).handle.stop();
+        Ok(())
+    })
+}
+
+/// Closes every link, and waits until they have drained or the timeout has passed. No callback
+/// runs afterwards. NETIO_PEER_LOST means that some link did not end cleanly. Not for callbacks,
+/// and after netio_reactor_new only for that thread.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_reactor_shutdown(
+    reactor: Option<&netio_reactor>,
+    timeout_ns: u64,
+) -> netio_status {
+    guard(|| Ok(need!(reactor).shut_down(time(timeout_ns))??))
+}
+
+/// Shuts the reactor down within close_timeout, if that has not been done, and frees it. Where
+/// netio_reactor_shutdown may not be called, this fails and the reactor lives on.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_reactor_free(reactor: *mut netio_reactor) -> netio_status {
+    // SAFETY: it is null or from `create`. It is only shared so far, as the last callbacks use it.
+    let Some(shared) = (unsafe { reactor.as_ref() }) else { return NETIO_NULL_POINTER };
+    match guard(|| shared.shut_down(shared.handle.config().close_timeout).map(drop)) {
+        // SAFETY: C gives it up, and no callback is left.
+        NETIO_OK => free(Some(unsafe { Box::from_raw(reactor) })),
+        refusal => refusal,
+    }
+}
