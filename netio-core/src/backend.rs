@@ -8,7 +8,8 @@ use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 pub use crate::memory::{Body, Buffer, Memory, Piece, Pool, Quota};
-use crate::{Address, Config, Error, Result};
+pub use crate::remote::tokens::{Grant, Transfer, Window};
+use crate::{Address, Config, Error, ErrorKind, Result};
 
 /// The longest `head` that [`Backend::send`] is given. Frames up to this size are all that a
 /// connection needs to carry before [`Backend::establish`].
@@ -159,6 +160,34 @@ pub trait Backend {
     /// is pending. Without a body, nobody waits for the send to complete.
     fn send(&mut self, channel: Channel, head: &[u8], body: Option<&Body>) -> Result<(), Refusal>;
 
+    /// True if the provider reads and writes remote memory by itself, and enforces keys, bounds and
+    /// rights. Otherwise remote memory travels in frames, and needs nothing of the backend.
+    fn is_direct(&self) -> bool {
+        false
+    }
+
+    /// Opens `window` to the channel's peer, with a random key if the provider lets us choose.
+    /// The backend keeps the window for as long as the provider may touch its bytes.
+    /// After an error, the peer uses frames.
+    fn grant(&mut self, _channel: Channel, _window: Window) -> Result<Grant> {
+        Err(indirect())
+    }
+
+    /// Ends the grant of the window with this [id](Window::id); an unknown one is ignored.
+    ///
+    /// `quiet` says that the peer has nothing in flight. Otherwise an operation may have begun, and
+    /// only closing the endpoint stops it: that must happen soon after [`Window::is_revoked`].
+    fn withdraw(&mut self, _window: u64, _quiet: bool) {}
+
+    /// Starts a direct read or write, and never repeats it. The backend keeps `transfer` until the
+    /// provider has finished with it, confirms it if the data has arrived, and reports
+    /// [`Completion::Ready`]. [`disconnect`](Backend::disconnect) treats it like a body.
+    ///
+    /// Nothing need follow [`Refusal::Busy`]. Any other refusal fails only this operation.
+    fn transfer(&mut self, _channel: Channel, _transfer: Transfer) -> Result<(), Refusal> {
+        Err(Refusal::Fatal(indirect()))
+    }
+
     /// Makes progress, and appends a bounded batch of completions, fairly among peers.
     /// True if bytes moved, even with nothing to report.
     fn poll(&mut self, completions: &mut Vec<Completion>) -> bool;
@@ -170,6 +199,10 @@ pub trait Backend {
     /// Called just before sleeping: how long the reactor may sleep if the descriptor stays quiet.
     /// Zero means that sleeping is not safe, and `None` that there is no limit.
     fn sleep_limit(&mut self) -> Option<Duration>;
+}
+
+fn indirect() -> Error {
+    Error::new(ErrorKind::Unavailable, "the transport has no direct access to memory")
 }
 
 /// Opens the backend for a scheme, the first time that a reactor meets it.

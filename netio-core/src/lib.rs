@@ -15,6 +15,7 @@ pub mod fuzz;
 mod link;
 mod memory;
 mod reactor;
+pub mod remote;
 pub mod rpc;
 mod sync;
 mod time;

@@ -16,7 +16,6 @@ impl Service {
     pub const MESSAGES: Service = Service(0);
     pub const PUBSUB: Service = Service(1);
     pub const RPC: Service = Service(2);
-    pub const REMOTE: Service = Service(3);
     pub const GROUP: Service = Service(4);
 
     fn name(self) -> &'static str {
@@ -24,7 +23,6 @@ impl Service {
             Service::MESSAGES => "plain messages",
             Service::PUBSUB => "publish/subscribe",
             Service::RPC => "RPC",
-            Service::REMOTE => "remote memory",
             Service::GROUP => "a peer group",
             _ => "an unknown service",
         }

@@ -28,6 +28,8 @@ pub(crate) enum Kind {
     Note = 18,
     /// Spends a credit that has been recalled.
     Skip = 19,
+    /// A request or an answer of remote memory.
+    Remote = 20,
 }
 
 impl Kind {
@@ -96,7 +98,8 @@ impl Header {
 
     pub fn kind(&self) -> Option<Kind> {
         use Kind::*;
-        let all = [Messages, Status, Piece, Note, Skip, Hello, Welcome, Attach, Attached, Refuse];
+        let all =
+            [Messages, Status, Piece, Note, Skip, Remote, Hello, Welcome, Attach, Attached, Refuse];
         all.into_iter().find(|kind| *kind as u8 == self.kind)
     }
 

@@ -122,15 +122,43 @@ impl Region {
 
     /// All of the bytes, to write. Fails while the region is lent, or if it is read-only.
     pub fn as_mut_slice(&mut self) -> Result<&mut [u8]> {
-        self.require_unlent()?;
-        if !self.memory().is_writable() {
-            return Err(Error::new(ErrorKind::InvalidInput, "the region is read-only"));
-        }
+        self.require_writable()?;
         // SAFETY: no span borrows the region and no send holds its lease.
         Ok(unsafe { slice::from_raw_parts_mut(self.start(), self.len) })
     }
 
-    pub(super) fn require_unlent(&mut self) -> Result<()> {
+    pub(crate) fn require_writable(&mut self) -> Result<()> {
+        self.require_unlent()?;
+        match self.memory().is_writable() {
+            true => Ok(()),
+            false => Err(Error::new(ErrorKind::InvalidInput, "the region is read-only")),
+        }
+    }
+
+    /// The block that the region lies in, and where.
+    pub(crate) fn place(&self) -> (Memory, usize) {
+        (self.memory().clone(), self.offset)
+    }
+
+    /// Makes no reference to the region's bytes, which a provider may be writing.
+    pub(crate) fn copy_out(&self, at: usize, into: &mut [u8]) -> Result<()> {
+        let (at, len) = self.locate(at..at.saturating_add(into.len()))?;
+        // SAFETY: the bytes are this region's, and our own writes take `&mut self`. A provider's
+        // writes are a device's: they can tear the copy, but any value is a good byte.
+        unsafe { self.start().add(at).copy_to_nonoverlapping(into.as_mut_ptr(), len) };
+        Ok(())
+    }
+
+    /// Makes no reference to the region's bytes, which a provider may be using.
+    pub(crate) fn copy_in(&mut self, at: usize, from: &[u8]) -> Result<()> {
+        self.require_writable()?;
+        let (at, len) = self.locate(at..at.saturating_add(from.len()))?;
+        // SAFETY: as in `as_mut_slice`, and in `copy_out` for a provider.
+        unsafe { self.start().add(at).copy_from_nonoverlapping(from.as_ptr(), len) };
+        Ok(())
+    }
+
+    pub(crate) fn require_unlent(&mut self) -> Result<()> {
         match Arc::get_mut(&mut self.lease) {
             Some(_) => Ok(()),
             None => Err(Error::new(ErrorKind::InUse, "a send from the region is outstanding")
@@ -157,7 +185,7 @@ impl Region {
 
     /// The start and length of `range`, if it is inside the region.
     #[inline]
-    pub(super) fn locate(&self, range: impl RangeBounds<usize>) -> Result<(usize, usize)> {
+    pub(crate) fn locate(&self, range: impl RangeBounds<usize>) -> Result<(usize, usize)> {
         let start = match range.start_bound() {
             Bound::Included(&at) => at,
             Bound::Excluded(&at) => at.saturating_add(1),
@@ -191,6 +219,12 @@ pub struct Span<'a> {
 }
 
 impl<'a> Span<'a> {
+    /// These bytes alone. They share their lease, so neither region can change them.
+    pub(crate) fn to_region(self) -> Region {
+        let offset = self.as_ptr().addr() - self.lease.memory().as_ptr().addr();
+        Region { lease: self.lease.clone(), offset, len: self.len() }
+    }
+
     pub(crate) fn split_at(self, at: usize) -> (Span<'a>, Span<'a>) {
         let (left, right) = self.bytes.split_at(at);
         (Span { bytes: left, ..self }, Span { bytes: right, ..self })

@@ -36,6 +36,12 @@ pub struct PeerCounters {
     pub received_bytes: u64,
     /// Messages that a publisher dropped for this lossy subscriber.
     pub dropped: u64,
+    /// Bytes of the peer's memory that we have read, in operations that are done.
+    pub read_bytes: u64,
+    /// Bytes of the peer's memory that we have written, in operations that are done.
+    pub written_bytes: u64,
+    /// The part of those two that the provider moved by itself, rather than in frames.
+    pub direct_bytes: u64,
     /// Frames that carried messages out, not counting resends.
     pub frames_sent: u64,
     /// Frames that carried messages in, not counting duplicates.

@@ -3,8 +3,10 @@
 use std::cell::{Cell, RefCell, RefMut};
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::watch::Callback;
+use crate::remote::{Call, Exposure, Notice};
 use crate::{Error, Label, Page, Peer, PeerId, Totals};
 
 /// Something that happened on a link.
@@ -99,6 +101,8 @@ pub(crate) enum Delivery {
     Event(Rc<Recipient>, Event),
     Note(Rc<Recipient>, Peer, Label, Vec<u8>),
     Callback(Rc<Callback>),
+    Notice(Arc<Exposure>, Notice),
+    Call(Call),
 }
 
 impl Delivery {
@@ -118,6 +122,8 @@ impl Delivery {
                 recipient.join(batch).note(Internal, &peer, label, &payload)
             }
             Delivery::Callback(callback) => callback.run(),
+            Delivery::Notice(region, notice) => region.give_notice(notice),
+            Delivery::Call(call) => drop(call),
         }
     }
 }

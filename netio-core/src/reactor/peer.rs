@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::outbox::Outbox;
 use super::shared::Shared;
 use crate::link::wire::MAX_NOTE;
+use crate::remote::Desk;
 use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering, lock};
 use crate::time::{deadline, nanos};
 use crate::{
@@ -54,6 +55,7 @@ pub(crate) struct PeerState {
     /// It is on the reactor's list of links to look at.
     pub listed: AtomicBool,
     pub outbox: Outbox,
+    pub desk: Desk,
     pub introduction: OnceLock<Vec<u8>>,
     pub counters: Mutex<PeerCounters>,
     /// Messages that a publisher dropped rather than sent here.
@@ -78,6 +80,7 @@ impl Peer {
             slot,
             listed: AtomicBool::new(false),
             outbox,
+            desk: Desk::default(),
             introduction: OnceLock::new(),
             counters: Mutex::default(),
             dropped: AtomicU64::new(0),
@@ -107,7 +110,8 @@ impl Peer {
 
     /// The link's counts, as of the reactor's last look at it.
     pub fn counters(&self) -> PeerCounters {
-        PeerCounters { dropped: self.0.dropped.load(Ordering::Relaxed), ..*lock(&self.0.counters) }
+        let dropped = self.0.dropped.load(Ordering::Relaxed);
+        self.0.desk.complete(PeerCounters { dropped, ..*lock(&self.0.counters) })
     }
 
     /// The counts of the link's first 131,072 tags, in order. Empty without

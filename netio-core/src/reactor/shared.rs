@@ -9,6 +9,7 @@ use std::{mem, ptr};
 
 use super::core::Core;
 use crate::memory::{Budget, Pool};
+use crate::remote::Exposures;
 use crate::sync::{AtomicBool, AtomicU64, Doorbell, Mutex, Ordering, lock};
 use crate::time::Clock;
 use crate::{Config, Error, ErrorKind, Peer, PeerId, Result};
@@ -29,6 +30,7 @@ pub(crate) struct Shared {
     pub stopping: AtomicBool,
     pub peers: Mutex<BTreeMap<PeerId, Peer>>,
     pub tally: Tally,
+    pub exposures: Exposures,
     /// The token of the thread that owns the core.
     owner: std::sync::atomic::AtomicUsize,
 }
@@ -78,6 +80,7 @@ impl Shared {
             stopping: AtomicBool::new(false),
             peers: Mutex::default(),
             tally: Tally::default(),
+            exposures: Exposures::default(),
             owner: thread_token().into(),
         }))
     }

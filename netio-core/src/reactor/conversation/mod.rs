@@ -1,6 +1,7 @@
 //! One link at work: its state machine joined to a channel, an outbox and a handler.
 
 mod receive;
+mod remote;
 mod send;
 
 use std::collections::VecDeque;
@@ -19,6 +20,7 @@ use crate::backend::{Backend, Channel, Origin};
 use crate::link::wire::Offer;
 use crate::link::{Link, MIN_WINDOW, Phase};
 use crate::memory::{Body, Lease};
+use crate::remote::Exchange;
 use crate::sync::{Ordering, lock};
 use crate::time::{MILLISECOND, NEVER, Nanos};
 use crate::{Error, Event, Peer, PeerCounters, Result};
@@ -62,6 +64,10 @@ pub(super) struct Conversation {
     blocked: Option<(Blocked, Nanos)>,
     unprompted: usize,
     last_sent: Nanos,
+
+    remote: Option<Box<Exchange>>,
+    /// The remote-memory frames before this number hold no memory any more.
+    shed: u64,
 }
 
 impl Conversation {
@@ -95,6 +101,8 @@ impl Conversation {
             blocked: None,
             unprompted: 0,
             last_sent: 0,
+            remote: None,
+            shed: 0,
         }
     }
 
@@ -216,6 +224,7 @@ impl Conversation {
             *lock(&self.peer.0.counters) = self.counters;
             return Some(due.min(self.link_deadline()));
         }
+        self.remote.iter_mut().for_each(|remote| remote.withdraw(io.backend));
         let over = self.hurried || self.link.is_over(io.now);
         if over {
             self.disconnect(io.backend);
@@ -244,6 +253,7 @@ impl Conversation {
         drop(state);
         let Some(outcome) = outcome else { return };
         self.stop_receiving();
+        self.end_remote(&outcome);
         *lock(&peer.0.counters) = self.counters;
         lock(&shared.peers).remove(&peer.id());
         let totals = self.counters.totals();

@@ -91,6 +91,7 @@ impl Conversation {
                     && summary.longest <= limit
             }
             Kind::Piece => index.is_empty() && payload <= count && count <= limit,
+            Kind::Remote => index.is_empty(),
             _ => index.is_empty() && payload <= MAX_NOTE,
         };
         sound.then_some(Arrival { kind, label, count, payload, buffer })
@@ -114,7 +115,7 @@ impl Conversation {
                 }
                 (Kind::Piece, Some((size, missing)))
                     if next.count == size && next.payload <= missing => {}
-                (_, None) => {}
+                (_, None) | (Kind::Remote, _) => {}
                 _ => {
                     self.link.violated(io.now, "the pieces of a message do not add up");
                     return;
@@ -122,6 +123,9 @@ impl Conversation {
             }
             let Some(arrival) = self.link.incoming.pop() else { return };
             self.take(io, arrival);
+            if self.link.phase != Phase::Open {
+                return;
+            }
         }
     }
 
@@ -150,6 +154,7 @@ impl Conversation {
                     None => return,
                 }
             }
+            (Kind::Remote, _) => return self.handle_remote(io, &buffer[HEADER..]),
             (Kind::Note, _) => {
                 let note = Delivery::Note(
                     self.recipient.clone(),

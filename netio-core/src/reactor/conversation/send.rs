@@ -8,7 +8,7 @@ use super::{Conversation, Io};
 use crate::backend::{MAX_HEAD, Refusal};
 use crate::link::Phase;
 use crate::link::index::Entries;
-use crate::link::wire::{HEADER, Kind, flag};
+use crate::link::wire::{Kind, flag};
 use crate::reactor::event::Deliveries;
 use crate::reactor::outbox::{Frame, State};
 use crate::time::{NEVER, Nanos};
@@ -23,6 +23,7 @@ pub(super) enum Blocked {
 impl Conversation {
     /// Sends what may be sent, and returns when the outbox next needs a look.
     pub(super) fn transmit(&mut self, io: &mut Io<'_>) -> Nanos {
+        let remote_due = self.advance_remote(io);
         let peer = self.peer.clone();
         let outbox = &peer.0.outbox;
         if self.link.owes_attached() {
@@ -37,7 +38,7 @@ impl Conversation {
         }
         // The peer has closed. Its last messages may still be owed replies, by a handler that is
         // running or about to.
-        let mut due = NEVER;
+        let mut due = remote_due;
         match (self.link.incoming.is_finished(), io.deliveries.has_handled(self.inbound.ticket)) {
             (true, true) => outbox.shut(&mut state),
             (true, false) => due = io.now,
@@ -52,7 +53,7 @@ impl Conversation {
         while let Some(number) = self.link.poll_numbered().filter(|_| !self.busy) {
             let place = (number - self.released) as usize;
             if place == self.flight.len() {
-                match outbox.next_frame(&mut state, io.now) {
+                match self.next_frame(io, &mut state) {
                     Some(frame) => self.enlist(frame),
                     None if self.link.outgoing.is_recalled() => self.flight.push_back(state.skip()),
                     None => break,
@@ -65,9 +66,11 @@ impl Conversation {
             state = outbox.lock();
         }
         let unsent = self.released + self.flight.len() as u64;
-        let backlog = self.link.outgoing.next < unsent || state.has_backlog();
+        let backlog =
+            self.link.outgoing.next < unsent || state.has_backlog() || self.has_remote_frame();
         self.link.outgoing.finished |= self.link.phase == Phase::Open
             && state.is_drained()
+            && self.is_remote_idle()
             && self.link.outgoing.sent == unsent;
         if self.link.phase == Phase::Open && outbox.poll_writable(&mut state) {
             self.emit(io.deliveries, Event::Writable(peer.clone()));
@@ -91,7 +94,7 @@ impl Conversation {
     pub(super) fn enlist(&mut self, frame: Frame) {
         self.counters.submitted += frame.messages;
         self.counters.submitted_bytes += frame.bytes;
-        self.counters.frames_sent += u64::from(!frame.is(Kind::Note));
+        self.counters.frames_sent += u64::from(!frame.is(Kind::Note) && !frame.is(Kind::Remote));
         if self.peer.0.reactor.config.count_tags && frame.messages > 0 {
             self.count_tags_sent(&frame);
         }
@@ -122,7 +125,7 @@ impl Conversation {
         io.head.clear();
         io.head.extend_from_slice(header.as_bytes());
         io.head.extend_from_slice(&frame.note);
-        let inline = HEADER + frame.body.len() <= MAX_HEAD;
+        let inline = io.head.len() + frame.body.len() <= MAX_HEAD;
         if inline {
             frame.body.pieces().for_each(|piece| io.head.extend_from_slice(piece.bytes));
         }

@@ -17,7 +17,7 @@ use table::Table;
 pub(super) use transports::Transports;
 
 use super::conversation::{Arrival, Conversation, Io};
-use super::event::{Deliveries, Recipient};
+use super::event::{Deliveries, Delivery, Recipient};
 use super::outbox::Outbox;
 use super::page::Receipts;
 use super::shared::{Command, Shared};
@@ -26,6 +26,7 @@ use crate::backend::{Channel, Completion, MAX_HEAD};
 use crate::link::wire::{Greeting, MAX_INTRODUCTION, Offer};
 use crate::link::{Link, Service};
 use crate::memory::{FRAME_OVERHEAD, Lease, Memory};
+use crate::remote::Call;
 use crate::sync::{Ordering, lock};
 use crate::time::{NEVER, Nanos};
 use crate::{Address, Error, ErrorKind, Event, Handler, Peer, Result, Sender};
@@ -274,6 +275,11 @@ impl Core {
             return 0;
         }
         self.table.earliest().min(self.watches.earliest())
+    }
+
+    /// Has `call` run once the core is not borrowed.
+    pub fn defer(&mut self, call: Call) {
+        self.deliveries.push(Delivery::Call(call));
     }
 
     /// Registers memory with every backend that is open.

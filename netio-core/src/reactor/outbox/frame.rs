@@ -1,5 +1,8 @@
 //! An outgoing frame, kept until the peer has confirmed it.
 
+use std::any::Any;
+use std::sync::Arc;
+
 use crate::Label;
 use crate::link::wire::{Header, Kind};
 use crate::memory::Body;
@@ -8,6 +11,8 @@ pub(crate) struct Frame {
     /// What the frame holds. The link adds its own fields at each sending.
     pub header: Header,
     pub body: Body,
+    /// What must outlast the body's leases.
+    pub keeps: Option<Arc<dyn Any + Send + Sync>>,
     /// A note's payload, which travels in the head.
     pub note: Vec<u8>,
     /// The keys of the zero-copy messages that end here.
@@ -23,6 +28,7 @@ impl Frame {
         Frame {
             header,
             body: Body::new(),
+            keeps: None,
             note: Vec::new(),
             keys: Vec::new(),
             messages: 0,
@@ -46,6 +52,7 @@ impl Frame {
     pub fn clear(&mut self) {
         self.header = Header::new(Kind::Skip);
         self.body.edit().clear();
+        self.keeps = None;
         self.note.clear();
         self.keys.clear();
         (self.messages, self.bytes) = (0, 0);

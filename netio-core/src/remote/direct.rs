@@ -1,0 +1,278 @@
+//! The holder's operations that the provider carries.
+//!
+//! A wrong key makes providers drop the connection, so a handle never reaches one. The holder first
+//! asks the owner for a grant, and checks each operation against that.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use super::exchange::{Violation, Way};
+use super::holder::Request;
+use super::job::Job;
+use super::tokens::{Grant, Transfer};
+use super::wire::{Code, Record, Secret, flag};
+use super::{Access, RegionHandle};
+use crate::backend::{Channel, Refusal};
+use crate::sync::Ordering;
+use crate::time::{MILLISECOND, NEVER, Nanos, nanos};
+use crate::{Error, ErrorKind};
+
+/// Transfers bypass the credits, and frames queue behind them. So they are cut to this size, and no
+/// more than a window of them is posted.
+const LONGEST_TRANSFER: usize = 1 << 20;
+const MOST_FLIGHTS: usize = 64;
+
+type Requests = VecDeque<Request>;
+
+#[derive(Default)]
+pub(super) struct Direct {
+    /// The channel that the grants are good for.
+    channel: Option<Channel>,
+    routes: HashMap<Secret, Route>,
+    waiting: VecDeque<Arc<Job>>,
+    flights: VecDeque<Flight>,
+    /// The bytes that the backend held at the last look, and when it last let go of any.
+    outstanding: usize,
+    moved: Nanos,
+}
+
+/// Our standing with one region.
+#[derive(Default)]
+struct Route {
+    /// The owner's word on the region, once it has answered, and the grant unless it wants frames.
+    terms: Option<(RegionHandle, Option<Grant>)>,
+    flights: usize,
+    /// It takes no more operations, and is released after its last.
+    leaving: bool,
+    /// An operation has failed, and some of it may still be on its way.
+    spoilt: bool,
+}
+
+struct Flight {
+    job: Arc<Job>,
+    grant: Grant,
+    posted: usize,
+    /// No more of it will be posted.
+    cut: bool,
+}
+
+fn broke() -> Error {
+    Error::new(ErrorKind::Io, "the connection broke during the operation")
+}
+
+impl Direct {
+    pub fn start(&mut self, job: Arc<Job>, requests: &mut Requests) {
+        // Asking now lets the grants for several regions travel together.
+        route(&mut self.routes, job.handle.key, requests);
+        self.waiting.push_back(job);
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.routes.is_empty() && self.waiting.is_empty()
+    }
+
+    pub fn handle_grant(
+        &mut self,
+        key: Secret,
+        record: &Record,
+        requests: &mut Requests,
+    ) -> Result<(), Violation> {
+        let access = Access::from_byte(record.code).ok_or("it granted rights of no known kind")?;
+        let grant = Grant { address: record.offset.get(), key: record.value.get() };
+        let region = RegionHandle { key, len: record.len.get(), access };
+        if let Some(route) = self.routes.get_mut(&key) {
+            route.terms = Some((region, record.has(flag::DIRECT).then_some(grant)));
+        }
+        self.release_if_due(key, requests);
+        Ok(())
+    }
+
+    pub fn handle_refusal(&mut self, key: &Secret, code: Code) {
+        self.routes.remove(key);
+        self.waiting.retain(|job| {
+            let refused = job.handle.key == *key;
+            if refused {
+                job.answer(code);
+            }
+            !refused
+        });
+    }
+
+    pub fn recall(&mut self, key: Secret, requests: &mut Requests) {
+        // With no terms yet, the recall is of an earlier grant, whose release it has crossed.
+        if let Some(route) = self.routes.get_mut(&key).filter(|route| route.terms.is_some()) {
+            route.leaving = true;
+            for flight in self.flights.iter_mut().filter(|flight| flight.job.handle.key == key) {
+                flight.cut = true;
+                if (1..flight.job.len).contains(&flight.posted) {
+                    flight.job.answer(Code::CUT);
+                }
+            }
+            self.release_if_due(key, requests);
+        }
+    }
+
+    fn release_if_due(&mut self, key: Secret, requests: &mut Requests) {
+        if self.routes.get(&key).is_some_and(|route| route.release(key, requests)) {
+            self.routes.remove(&key);
+        }
+    }
+
+    fn leave_all(&mut self, requests: &mut Requests) {
+        self.routes.retain(|key, route| {
+            route.leaving = true;
+            !route.release(*key, requests)
+        });
+    }
+
+    /// For when no more grants can come.
+    pub fn refuse_waiting(&mut self, why: &Error) {
+        self.waiting.drain(..).for_each(|job| job.fail(why.clone()));
+        self.routes.retain(|_, route| route.terms.is_some());
+    }
+
+    pub fn end(&mut self, why: &Error) {
+        self.refuse_waiting(why);
+        self.flights.iter().for_each(|flight| flight.job.fail(why.clone()));
+    }
+
+    /// Returns when to call again, or why the channel must be replaced.
+    pub fn advance(&mut self, way: &mut Way<'_>, requests: &mut Requests) -> Result<Nanos, Error> {
+        let before = std::mem::replace(&mut self.channel, way.channel);
+        if before.is_some() && before != way.channel {
+            self.flights.iter_mut().for_each(|flight| flight.cut = true);
+            self.leave_all(requests);
+            self.moved = way.now;
+        }
+        let outstanding = self.flights.iter().map(|flight| flight.job.outstanding()).sum();
+        if outstanding < self.outstanding || self.flights.is_empty() {
+            self.moved = way.now;
+        }
+        self.outstanding = outstanding;
+        self.land(requests);
+        let busy = way.channel.is_some_and(|channel| self.launch(way, channel, requests));
+        if way.closing && self.waiting.is_empty() {
+            self.leave_all(requests);
+        }
+        if self.flights.is_empty() {
+            return Ok(NEVER);
+        }
+        // After a reset, a provider may neither finish a transfer nor fail it.
+        if way.now >= self.moved + nanos(way.peer.0.reactor.config.peer_timeout) {
+            self.moved = way.now;
+            return Err(Error::new(
+                ErrorKind::TimedOut,
+                "a read or write was stuck in the provider",
+            ));
+        }
+        // Nothing reports the end of a transfer on a channel that the link has left.
+        Ok(way.now + if busy { MILLISECOND } else { 10 * MILLISECOND })
+    }
+
+    /// Settles the flights that the backend has finished with.
+    fn land(&mut self, requests: &mut Requests) {
+        self.flights.retain_mut(|flight| {
+            let (job, key) = (&flight.job, flight.job.handle.key);
+            let (outstanding, confirmed) =
+                (job.outstanding(), job.confirmed.load(Ordering::Acquire));
+            let failed = outstanding + confirmed < flight.posted;
+            flight.cut |= failed;
+            let route = self.routes.get_mut(&key).expect("a route outlives its flights");
+            (route.leaving, route.spoilt) = (route.leaving || failed, route.spoilt || failed);
+            if outstanding > 0 || !(flight.cut || confirmed == job.len) {
+                return true;
+            }
+            match (confirmed == job.len, job.notice) {
+                (true, Some(_)) => requests.push_back(Request::Notify(job.clone())),
+                (true, None) => job.answer(Code::DONE),
+                // It never began, so this repeats nothing.
+                (false, _) if flight.posted == 0 && !job.has_outcome() => {
+                    self.waiting.push_front(job.clone());
+                }
+                (false, _) => job.fail(broke()),
+            }
+            route.flights -= 1;
+            if route.release(key, requests) {
+                self.routes.remove(&key);
+            }
+            false
+        });
+    }
+
+    /// Posts what there is room for. True if the backend wants another try soon.
+    fn launch(&mut self, way: &mut Way<'_>, channel: Channel, requests: &mut Requests) -> bool {
+        if self.flights.is_empty() && self.waiting.is_empty() {
+            return false;
+        }
+        let room = way.peer.0.reactor.config.window * way.page_size;
+        let longest = LONGEST_TRANSFER.min(room / 2).min(way.backend.limits(channel).frame);
+        while self.outstanding < room {
+            let Some(flight) = self
+                .flights
+                .back_mut()
+                .filter(|flight| !flight.cut && flight.posted < flight.job.len)
+            else {
+                if self.flights.len() < MOST_FLIGHTS && self.take_next(requests) {
+                    continue;
+                }
+                break;
+            };
+            let (job, len) = (&flight.job, longest.min(flight.job.len - flight.posted));
+            match way
+                .backend
+                .transfer(channel, Transfer::new(job, flight.posted, len, flight.grant))
+            {
+                Ok(()) => {
+                    job.set_begun(true);
+                    flight.posted += len;
+                    self.outstanding += len;
+                }
+                Err(Refusal::Busy) => return true,
+                Err(Refusal::Broken(error) | Refusal::Fatal(error)) => {
+                    job.fail(error);
+                    flight.cut = true;
+                    return true;
+                }
+            }
+        }
+        false
+    }
+
+    /// Sends the first waiting job on its way. False if there is none, or it has no grant yet.
+    fn take_next(&mut self, requests: &mut Requests) -> bool {
+        let Some(key) = self.waiting.front().map(|job| job.handle.key) else { return false };
+        let route = route(&mut self.routes, key, requests);
+        let Some((region, grant)) = route.terms.filter(|_| !route.leaving) else { return false };
+        let Some(job) = self.waiting.pop_front() else { return false };
+        match (region.check(job.writes, job.offset, job.len as u64), grant) {
+            (Err(code), _) => job.answer(code),
+            (Ok(()), None) => requests.push_back(Request::Framed(job)),
+            (Ok(()), Some(grant)) => {
+                route.flights += 1;
+                self.flights.push_back(Flight { job, grant, posted: 0, cut: false });
+            }
+        }
+        true
+    }
+}
+
+/// The route to a region, which is asked for if there is none.
+fn route<'a>(
+    routes: &'a mut HashMap<Secret, Route>,
+    key: Secret,
+    requests: &mut Requests,
+) -> &'a mut Route {
+    routes.entry(key).or_insert_with(|| {
+        requests.push_back(Request::Open(key));
+        Route::default()
+    })
+}
+
+impl Route {
+    /// Gives the grant back if that is due. If true, the route must be forgotten.
+    fn release(&self, key: Secret, requests: &mut Requests) -> bool {
+        let due = self.leaving && self.flights == 0 && self.terms.is_some();
+        requests.extend(due.then_some(Request::Release { key, quiet: !self.spoilt }));
+        due
+    }
+}

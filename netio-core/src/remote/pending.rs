@@ -1,0 +1,160 @@
+//! A result that comes later.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+use std::{fmt, mem, thread};
+
+use crate::reactor::shared::Shared;
+use crate::sync::{self, Condvar, Mutex, lock};
+use crate::time::deadline;
+use crate::{Error, ErrorKind, Result};
+
+/// The result of a read, a write or a revocation. Wait for it, poll it, `.await` it, or have it
+/// passed to a callback. Dropping this does not stop the operation.
+///
+/// ```no_run
+/// # use netio_core::remote::{Outcome, Pending};
+/// # fn log(write: Pending<Outcome>) {
+/// write.then(|outcome| println!("{outcome:?}"));
+/// # }
+/// ```
+#[must_use = "the operation may fail"]
+pub struct Pending<T>(Arc<Slot<T>>);
+
+/// The side that supplies the result.
+pub(super) struct Promise<T>(Arc<Slot<T>>);
+
+struct Slot<T> {
+    reactor: Arc<Shared>,
+    state: Mutex<State<T>>,
+    filled: Condvar,
+}
+
+enum State<T> {
+    Empty,
+    Blocked,
+    Awaited(Waker),
+    Wanted(Box<dyn FnOnce(T) + Send>),
+    Ready(T),
+    Taken,
+}
+
+impl<T> State<T> {
+    fn take(&mut self) -> Option<T> {
+        match mem::replace(self, State::Taken) {
+            State::Ready(value) => return Some(value),
+            other => *self = other,
+        }
+        None
+    }
+}
+
+/// User code, to be run outside the core. It runs when this is dropped, so a reactor that has
+/// stopped still leaves nobody waiting.
+pub(crate) struct Call(Option<Box<dyn FnOnce() + Send>>);
+
+impl Call {
+    pub(super) fn post(reactor: &Shared, work: impl FnOnce() + Send + 'static) {
+        let call = Call(Some(Box::new(work)));
+        reactor.send(move |core| core.defer(call));
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(|work| work());
+    }
+}
+
+impl<T: Send + 'static> Promise<T> {
+    pub fn keep(self, value: T) {
+        let mut state = lock(&self.0.state);
+        let before = mem::replace(&mut *state, State::Taken);
+        if let State::Wanted(callback) = before {
+            drop(state);
+            // After a handler's panic, no more callbacks run.
+            return Call::post(&self.0.reactor, move || {
+                if !thread::panicking() {
+                    callback(value);
+                }
+            });
+        }
+        *state = State::Ready(value);
+        drop(state);
+        match before {
+            State::Blocked => self.0.filled.notify_all(),
+            State::Awaited(waker) => Call::post(&self.0.reactor, || waker.wake()),
+            _ => {}
+        }
+    }
+}
+
+impl<T: Send + 'static> Pending<T> {
+    pub(super) fn new(reactor: &Arc<Shared>) -> (Promise<T>, Pending<T>) {
+        let (reactor, state) = (reactor.clone(), Mutex::new(State::Empty));
+        let slot = Arc::new(Slot { reactor, state, filled: Condvar::new() });
+        (Promise(slot.clone()), Pending(slot))
+    }
+
+    /// The result, if it has come and has not been taken.
+    pub fn try_take(&mut self) -> Option<T> {
+        lock(&self.0.state).take()
+    }
+
+    /// Waits for the result. After [`ErrorKind::TimedOut`] the operation goes on, and this may be
+    /// called again.
+    pub fn wait(&mut self, timeout: Duration) -> Result<T> {
+        self.0.reactor.may_block()?;
+        let (mut state, mut limit) = (lock(&self.0.state), None);
+        loop {
+            if let Some(value) = state.take() {
+                return Ok(value);
+            }
+            if matches!(*state, State::Taken) {
+                return Err(Error::new(ErrorKind::InvalidInput, "the result was already taken"));
+            }
+            *state = State::Blocked;
+            let limit = *limit.get_or_insert_with(|| deadline(timeout));
+            state = sync::wait_until(&self.0.filled, state, limit).map_err(|_| {
+                let cause = format_args!("the operation did not end within {timeout:?}");
+                Error::new(ErrorKind::TimedOut, cause)
+            })?;
+        }
+    }
+
+    /// Passes the result to `callback`, on the reactor's thread, unless it has been taken. If the
+    /// reactor has shut down, the callback runs at once.
+    pub fn then(self, callback: impl FnOnce(T) + Send + 'static) {
+        let wanted = State::Wanted(Box::new(callback));
+        let before = mem::replace(&mut *lock(&self.0.state), wanted);
+        if let State::Ready(value) = before {
+            Promise(self.0).keep(value);
+        }
+    }
+}
+
+impl<T> Future for Pending<T> {
+    type Output = T;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
+        let waker = context.waker().clone();
+        let mut state = lock(&self.0.state);
+        if let Some(value) = state.take() {
+            return Poll::Ready(value);
+        }
+        if !matches!(*state, State::Taken) {
+            // Dropping the old waker is user code, so it waits for the lock to go.
+            let _before = mem::replace(&mut *state, State::Awaited(waker));
+            drop(state);
+        }
+        Poll::Pending
+    }
+}
+
+impl<T> fmt::Debug for Pending<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Pending")
+    }
+}
