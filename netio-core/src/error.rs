@@ -44,6 +44,8 @@ pub enum ErrorKind {
     Remote,
     /// The server of a call has no such method.
     UnknownMethod,
+    /// Nobody is subscribed to the tag.
+    NoSubscribers,
     /// Any other failure of the operating system or the provider.
     Io,
 }
@@ -176,6 +178,9 @@ pub enum SendError {
     /// The host has no memory for a copy of a message larger than a page.
     #[error("there is no memory for a copy of the message")]
     OutOfMemory,
+    /// Nobody is subscribed to the tag. Only a [`Publisher`](crate::pubsub::Publisher) says this.
+    #[error("nobody is subscribed to the tag")]
+    NoSubscribers,
 }
 
 impl From<SendError> for Error {
@@ -184,6 +189,7 @@ impl From<SendError> for Error {
             SendError::Full | SendError::OutOfMemory => ErrorKind::OutOfResources,
             SendError::NotConnected => ErrorKind::TimedOut,
             SendError::Closed => ErrorKind::Closed,
+            SendError::NoSubscribers => ErrorKind::NoSubscribers,
             SendError::TooLarge { .. } => ErrorKind::TooLarge,
         };
         Error::new(kind, error)

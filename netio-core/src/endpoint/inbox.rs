@@ -164,6 +164,11 @@ impl<T> Feed<T> {
         self.batch.push(item);
     }
 
+    /// How many items the application has not taken.
+    pub(crate) fn backlog(&self) -> usize {
+        self.batch.len() + lock(&self.queue.state).items.len()
+    }
+
     /// Queues the batch, with one lock and at most one wake-up.
     pub(crate) fn commit(&mut self) {
         if self.batch.is_empty() {

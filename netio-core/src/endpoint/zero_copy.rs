@@ -76,6 +76,24 @@ impl Sender {
         Ok(())
     }
 
+    /// True if a message of `size`, which `prepare` has let in, is larger than a page.
+    #[inline]
+    pub(crate) fn needs_pieces(&self, size: usize) -> bool {
+        size > self.small
+    }
+
+    /// A region that starts with `data`, for `lend` on any links and then for `keep_copy`.
+    pub(crate) fn copy_large(&self, data: &[u8]) -> Result<Region, SendError> {
+        let mut copy = self.peer.0.outbox.lock().take_copy(data.len())?;
+        copy.as_mut_slice().expect("a fresh copy is not lent")[..data.len()].copy_from_slice(data);
+        Ok(copy)
+    }
+
+    /// Keeps a copy's memory for the next large message.
+    pub(crate) fn keep_copy(&self, copy: Region) {
+        self.peer.0.outbox.lock().keep_copy(copy);
+    }
+
     /// Sends the first `size` bytes of a copy, which was made after `prepare`.
     pub(super) fn send_copy(
         &mut self,

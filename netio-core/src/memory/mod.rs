@@ -1,4 +1,4 @@
-//! The shared buffer manager, pages and regions. All of the core's unsafe code is here.
+//! The shared buffer manager, pages, regions and rings. All of the core's unsafe code is here.
 
 #![allow(unsafe_code)]
 
@@ -8,6 +8,7 @@ mod mapping;
 mod page;
 mod pool;
 mod region;
+mod ring;
 
 pub use body::{Body, Piece};
 pub(crate) use budget::{Budget, Large};
@@ -18,3 +19,4 @@ pub(crate) use pool::FRAME_OVERHEAD;
 pub use pool::{Pool, PoolCounters, Quota};
 pub(crate) use region::Lease;
 pub use region::{Region, Span};
+pub use ring::{Ring, Spans};

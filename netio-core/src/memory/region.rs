@@ -129,6 +129,10 @@ impl Region {
 
     pub(crate) fn require_writable(&mut self) -> Result<()> {
         self.require_unlent()?;
+        self.refuse_read_only()
+    }
+
+    pub(super) fn refuse_read_only(&self) -> Result<()> {
         match self.memory().is_writable() {
             true => Ok(()),
             false => Err(Error::new(ErrorKind::InvalidInput, "the region is read-only")),

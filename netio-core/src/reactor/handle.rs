@@ -9,7 +9,7 @@ use super::shared::Shared;
 use super::watch::{Cause, Flags};
 use crate::sync::{Ordering, lock};
 use crate::time::nanos;
-use crate::{Config, Counters, Peer, Region, Result, Signal, Watch};
+use crate::{Config, Counters, Peer, Region, Result, Ring, Signal, Watch};
 
 /// Opens endpoints and timers on a reactor. Clones are cheap, and work on any thread and inside
 /// handlers. A handle does not keep its reactor running.
@@ -63,6 +63,16 @@ impl Handle {
     pub fn register(&self, region: &Region) -> Result<()> {
         let memory = region.memory().clone();
         self.0.call(move |core| core.register(&memory))
+    }
+
+    /// The peers on this reactor that hold the oldest span of a ring, and so keep its
+    /// [release position](Ring::released) where it is. On another thread, this waits for the
+    /// reactor's next turn.
+    pub fn holders(&self, ring: &mut Ring) -> Result<Vec<Peer>> {
+        match ring.oldest_lease() {
+            Some(lease) => self.0.call(move |core| Ok(core.holders(&lease))),
+            None => Ok(Vec::new()),
+        }
     }
 
     /// Runs `callback` once on the reactor's thread, after `delay`.

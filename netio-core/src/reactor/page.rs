@@ -39,6 +39,19 @@ pub(crate) enum Storage {
     Gone,
 }
 
+impl Storage {
+    #[inline]
+    fn messages(&self, label: Label, from: Option<Bookmark>) -> Messages<'_> {
+        let (payload, index) = match self {
+            Storage::Frame(buffer, payload) => buffer[HEADER..].split_at(*payload),
+            Storage::Large(large) => (&large.bytes[..], &[][..]),
+            Storage::Gone => Default::default(),
+        };
+        let all = Messages { payload, entries: Entries { index, label }, whole: index.is_empty() };
+        from.into_iter().fold(all, Messages::resume_at)
+    }
+}
+
 /// A batch of messages from one peer, in order.
 ///
 /// Keep it for as long as you like, on any thread. Dropping it gives the peer its credit back, so
@@ -53,6 +66,8 @@ pub(crate) enum Storage {
 /// ```
 pub struct Page {
     pub(super) storage: Storage,
+    /// Where the messages start that `pop` has left.
+    pub(super) popped: Option<Bookmark>,
     pub(super) label: Label,
     pub(super) count: u32,
     pub(super) number: u64,
@@ -91,12 +106,16 @@ impl Page {
     /// The messages, in order.
     #[inline]
     pub fn iter(&self) -> Messages<'_> {
-        let (payload, index) = match &self.storage {
-            Storage::Frame(buffer, payload) => buffer[HEADER..].split_at(*payload),
-            Storage::Large(large) => (&large.bytes[..], &[][..]),
-            Storage::Gone => Default::default(),
-        };
-        Messages { payload, entries: Entries { index, label: self.label }, whole: index.is_empty() }
+        self.storage.messages(self.label, self.popped)
+    }
+
+    /// Removes the first message. Panics if there is none.
+    #[inline]
+    pub(crate) fn pop(&mut self) -> (&Peer, Message<'_>) {
+        let mut messages = self.storage.messages(self.label, self.popped);
+        let first = messages.next().expect("a page's count was checked against its index");
+        (self.popped, self.count) = (Some(messages.bookmark()), self.count - 1);
+        (&self.receipts.peer, first)
     }
 
     /// Takes the bytes of a message that came in pieces, so that keeping them does not stall the

@@ -204,6 +204,11 @@ impl Peer {
         self.0.introduction.get().map_or(&[], Vec::as_slice)
     }
 
+    /// After `Ok`, the next note is not refused as full.
+    pub(crate) fn prepare_note(&self) -> Result<(), SendError> {
+        self.0.outbox.lock().admit_note()
+    }
+
     /// Sends a pattern's own short message, behind all that the link's senders have accepted.
     /// It needs no page, is not counted as a message, and arrives at `Handler::note`.
     pub(crate) fn send_note(

@@ -169,6 +169,7 @@ impl Conversation {
         self.inbound.paged = self.link.incoming.taken;
         let page = Page {
             storage,
+            popped: None,
             label,
             count,
             number: self.inbound.paged - 1,

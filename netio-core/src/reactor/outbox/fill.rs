@@ -137,12 +137,14 @@ impl State {
         Ok(())
     }
 
+    pub fn admit_note(&mut self) -> Result<(), SendError> {
+        self.check_open()?;
+        if self.has_room_for_note() { Ok(()) } else { Err(self.refuse()) }
+    }
+
     /// Queues a note behind all that any lane has published.
     pub fn push_note(&mut self, label: Label, payload: &[u8]) -> Result<(), SendError> {
-        self.check_open()?;
-        if self.notes >= MOST_NOTES {
-            return Err(self.refuse());
-        }
+        self.admit_note()?;
         self.cut_all();
         let mut frame = self.queue.blank();
         frame.describe(Kind::Note, label, 0, payload.len());

@@ -1,0 +1,46 @@
+//! Publishing by tag, to subscribers that lose nothing or that never slow the publisher.
+//!
+//! ```no_run
+//! # use std::time::Duration;
+//! # use netio_core::pubsub::{Mode, SubscriberEvent};
+//! # fn run(net: netio_core::Handle) -> netio_core::Result<()> {
+//! let patience = Duration::from_secs(10);
+//! let mut publisher = net.publisher("tcp://127.0.0.1:0", |_| {})?;
+//! let subscriber = net.subscriber(Mode::Lossless);
+//! subscriber.subscribe(publisher.address(), 0..48)?;
+//! subscriber.wait_confirmed(patience)?;
+//!
+//! publisher.publish(7, b"fragment", patience)?;
+//! publisher.end_run(1, patience)?;
+//! loop {
+//!     match subscriber.recv(patience)? {
+//!         SubscriberEvent::Page(page) => println!("{} messages", page.len()),
+//!         SubscriberEvent::EndOfRun { .. } => return Ok(()),
+//!         _ => {}
+//!     }
+//! }
+//! # }
+//! ```
+
+mod publisher;
+mod subscriber;
+mod tags;
+pub(crate) mod wire;
+
+pub use publisher::{Publisher, PublisherEvent};
+pub use subscriber::{Received, Subscriber, SubscriberEvent};
+pub use tags::Tags;
+
+/// The most separate tags and ranges that one subscriber may hold at one publisher. Neighbouring
+/// tags count as one range.
+pub const MAX_RANGES: usize = 1 << 17;
+
+/// What happens when a subscriber falls behind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// The publisher is told "full".
+    Lossless,
+    /// The publisher drops this subscriber's messages, and tells it how many.
+    Lossy,
+}
