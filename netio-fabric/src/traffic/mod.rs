@@ -287,10 +287,13 @@ impl Traffic {
         if code != libc::ECANCELED {
             log::debug!("{}", ofi::Error { call: "an operation failed", code });
         }
-        match self.receives.complete(context, true, now) {
+        match self.receives.fail(context, code, now) {
             Some(_) if code == FI_ETRUNC as i32 => completions.push(Completion::Discarded),
             Some(_) => {}
-            None => self.finish_send(context, completions),
+            None => {
+                self.finish_send(context, completions);
+                self.sends.quarantine(context);
+            }
         }
     }
 

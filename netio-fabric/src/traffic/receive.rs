@@ -6,6 +6,7 @@
 //! their peers' credits; only the free ones are reserved here.
 
 use std::collections::VecDeque;
+use std::ffi::c_void;
 use std::time::Instant;
 
 use libc::iovec;
@@ -99,12 +100,7 @@ impl Receives {
 
     /// The buffer of the receive that has ended, if `context` is a receive's.
     #[inline]
-    pub fn complete(
-        &mut self,
-        context: *mut std::ffi::c_void,
-        failed: bool,
-        now: Instant,
-    ) -> Option<Buffer> {
+    pub fn complete(&mut self, context: *mut c_void, failed: bool, now: Instant) -> Option<Buffer> {
         let number = self.slots.number(context)?;
         let buffer = self.slots.take(number)?;
         self.depth -= usize::from(self.on_demand);
@@ -117,6 +113,17 @@ impl Receives {
                 }
             }
             None => self.taken.retain(|taken| taken.0 != number),
+        }
+        Some(buffer)
+    }
+
+    /// As `complete`, for a receive that has failed with `code`.
+    #[cold]
+    pub fn fail(&mut self, context: *mut c_void, code: i32, now: Instant) -> Option<Buffer> {
+        let was_probing = self.probing;
+        let buffer = self.complete(context, true, now)?;
+        if !(code == libc::ECANCELED && was_probing && !self.probing) {
+            self.slots.quarantine(context);
         }
         Some(buffer)
     }

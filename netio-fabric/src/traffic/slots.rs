@@ -1,5 +1,6 @@
 //! Memory that stays put while an operation is posted: its context, and a frame's head.
 
+use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::ptr::{NonNull, null_mut};
 
@@ -9,6 +10,9 @@ use rustix::process::{Resource, getrlimit};
 
 use crate::card::Card;
 use crate::ofi::{Endpoint, Registration};
+
+/// How many other operations must fail before the slot of a failed one is used again.
+const QUARANTINE: usize = 256;
 
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
@@ -61,11 +65,18 @@ pub(super) struct Slots<T> {
     blocks: Vec<Block>,
     entries: Vec<(Slot, Option<T>)>,
     free: Vec<usize>,
+    /// The slots of failed operations, oldest first.
+    quarantined: VecDeque<usize>,
 }
 
 impl<T> Slots<T> {
     pub fn new() -> Slots<T> {
-        Slots { blocks: Vec::new(), entries: Vec::new(), free: Vec::new() }
+        Slots {
+            blocks: Vec::new(),
+            entries: Vec::new(),
+            free: Vec::new(),
+            quarantined: VecDeque::new(),
+        }
     }
 
     /// The slot that the next `fill` takes.
@@ -124,7 +135,19 @@ impl<T> Slots<T> {
 
     #[inline]
     pub fn len(&self) -> usize {
-        self.entries.len() - self.free.len()
+        self.entries.len() - self.free.len() - self.quarantined.len()
+    }
+
+    /// Rests the slot of an operation that has just failed. rxm reports a failed transfer once
+    /// for each of its pieces. A repeat must not pass for the end of the slot's next operation,
+    /// whose memory the provider is still using.
+    #[cold]
+    pub fn quarantine(&mut self, context: *mut c_void) {
+        let number = self.number(context);
+        self.quarantined.extend(self.free.pop_if(|last| Some(*last) == number));
+        if self.quarantined.len() > QUARANTINE {
+            self.free.extend(self.quarantined.pop_front());
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Slot, &T)> {
