@@ -41,7 +41,7 @@ impl<F> Link<F> {
 
     /// The frame that the peer misses, if it has asked for it.
     pub fn poll_missing(&self) -> Option<u64> {
-        self.outgoing.resend_asked.then_some(self.outgoing.received)
+        (self.phase == Phase::Open && self.outgoing.resend_asked).then_some(self.outgoing.received)
     }
 
     /// A frame that is `pending` in the backend is slow rather than lost, and is not sent twice.

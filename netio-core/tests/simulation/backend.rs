@@ -13,7 +13,7 @@ use netio_core::{Address, Error, ErrorKind, Result};
 use crate::network::{Item, Network, Path};
 
 /// The pages that a backend reserves, and so the most frames in one poll.
-pub const POSTED: usize = 3;
+pub const POSTED: usize = 6;
 
 #[derive(Clone)]
 pub struct Net(pub Arc<Mutex<Network>>);

@@ -64,6 +64,10 @@ impl End {
         self.lanes.iter().map(|lane| ledger.0[lane.stream].handed as u64).sum()
     }
 
+    pub fn was_lost(&self) -> bool {
+        matches!(self.outcome, Some((_, Some(_))))
+    }
+
     pub fn is_done(&self) -> bool {
         self.peer.is_none() && self.kept.is_empty()
     }

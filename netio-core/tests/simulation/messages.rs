@@ -38,6 +38,8 @@ struct Process {
 pub struct Messages {
     dials: Vec<Dial>,
     processes: Vec<Option<Process>>,
+    /// The hosts whose listener has closed early. Their links must still drain.
+    deaf: Vec<bool>,
     /// Each with its dial.
     ends: Vec<(End, usize)>,
     by_peer: BTreeMap<PeerId, usize>,
@@ -137,12 +139,15 @@ impl Messages {
             Some(error) => {
                 stage.count(end.host, "lost");
                 let excused = stage.is_harmed(dial.hosts, dial.at) || others().any(|end| end.hasty);
-                assert!(excused, "end {number} was lost without cause: {error}");
+                let unanswered = self.deaf[dial.hosts[1]] && dial.ends.len() == 1;
+                assert!(excused || unanswered, "end {number} was lost without cause: {error}");
             }
             None if end.connected => {
                 stage.count(end.host, "closed");
-                let mut far = others().filter(|other| other.dials != end.dials).peekable();
-                let whole = far.peek().is_none() && end.received == 0
+                // The far application may not have heard of the link yet.
+                let far = others().filter(|other| other.dials != end.dials);
+                let mut far = far.filter(|far| end.received > 0 || !far.was_lost()).peekable();
+                let whole = (far.peek().is_none() && end.received == 0)
                     || far.any(|far| far.accepted(&self.ledger) == end.received);
                 assert!(whole, "end {number} closed cleanly with messages missing");
             }
@@ -189,6 +194,7 @@ impl Workload for Messages {
         Messages {
             dials: (0..1 + stage.hosts % 2 * 2).map(dial).collect(),
             processes: (0..stage.hosts).map(|_| None).collect(),
+            deaf: vec![false; stage.hosts],
             ends: Vec::new(),
             by_peer: BTreeMap::new(),
             ledger: Ledger::default(),
@@ -206,6 +212,11 @@ impl Workload for Messages {
         if process.uses_inbox && is_stormy && one_in(&mut stage.rng, 50) {
             let longest = if stage.rng.bool() { MILLISECOND } else { 2 * stage.weather.timeout };
             process.neglect_until = stage.now + stage.rng.u64(..longest);
+        }
+        if is_stormy && stage.weather.disaster > 0 && one_in(&mut stage.rng, 500) {
+            stage.count(host, "listener closed");
+            process.listener = None;
+            self.deaf[host] = true;
         }
         let mut due = process.neglect_until;
         if stage.now >= due {

@@ -39,6 +39,7 @@ pub struct Path {
     pub pending: usize,
     pub refused: bool,
     pub last_arrival: Nanos,
+    pub busy_until: Nanos,
 }
 
 #[derive(Default)]
@@ -153,6 +154,11 @@ impl Network {
             return self.soon();
         }
         let mut arrival = self.soon().max(healed);
+        if frame.len() > 512 {
+            let line = &mut self.paths[path].busy_until;
+            *line = self.now.max(*line) + weather.pace;
+            arrival = arrival.max(*line);
+        }
         if self.strikes(host, weather.delay, "delay") {
             arrival += self.rng.u64(..weather.timeout / 20);
         }
@@ -199,12 +205,13 @@ impl Network {
                 }
             }
         }
-        if self.stations[victim].harmed.is_none() && self.strikes(victim, disaster, "disaster") {
+        if self.strikes(victim, disaster, "disaster") {
             self.weather.disaster *= 4;
             let crash = !one_in(&mut self.rng, 3);
             let until = self.now + if crash { 0 } else { self.rng.u64(timeout / 2..2 * timeout) };
             // What the links have been through may still be the last straw a little later.
-            self.stations[victim].harmed = Some(until + if crash { 0 } else { timeout });
+            let harmed = Some(until + if crash { 0 } else { timeout });
+            self.stations[victim].harmed = harmed.max(self.stations[victim].harmed);
             if crash { self.stations[victim].doomed = true } else { self.cut(victim, until) }
         }
     }

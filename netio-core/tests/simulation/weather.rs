@@ -26,6 +26,9 @@ pub struct Weather {
     pub roaming: bool,
     pub ordered: bool,
     pub latency: Nanos,
+    /// How long a page occupies the line, and the longest that a host is busy between turns.
+    pub pace: Nanos,
+    pub sloth: Nanos,
     /// How many sends a channel takes at once, and how many pieces each may have.
     pub depth: usize,
     pub pieces: usize,
@@ -65,6 +68,8 @@ impl Weather {
             fair: false,
             ordered: unreliable == 0 || one_in(rng, 3),
             latency: pick(rng, &[10 * MICROSECOND, MILLISECOND, 10 * MILLISECOND]),
+            pace: pick(rng, &[0, 0, 0, timeout / 100]),
+            sloth: pick(rng, &[0, MILLISECOND, 30 * MILLISECOND]),
             timeout,
             calm_from: 4 * timeout,
             loss: unreliable * pick(rng, &[0, 100, 12]),
@@ -72,7 +77,7 @@ impl Weather {
             delay: pick(rng, &[0, 200, 40]),
             reset: pick(rng, &[0, 200, 30]),
             outage: pick(rng, &[0, 100, 15]),
-            disaster: pick(rng, &[0, 0, 300, 40]),
+            disaster: pick(rng, &[0, 0, 300, 40, 10]),
             ..fair
         }
     }
@@ -89,6 +94,7 @@ impl Weather {
         config.peer_timeout = Duration::from_nanos(self.timeout * pick(rng, &[2, 2, 3]) / 2);
         config.connect_timeout = Duration::from_nanos(20 * self.timeout);
         config.close_timeout = Duration::from_nanos(1000 * self.timeout);
+        config.max_handshakes = if self.fair { 8 } else { pick(rng, &[2, 8]) };
         config.count_tags = one_in(rng, 4);
         config.key = keyed.then(|| Key::new([7; 16]).unwrap());
         config

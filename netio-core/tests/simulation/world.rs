@@ -139,6 +139,9 @@ impl<W: Workload> World<W> {
         });
         reactor.poll(Duration::ZERO);
         host.due = self.workload.step(&mut self.stage, index, reactor);
+        let busy_until = self.stage.now + self.stage.rng.u64(..=self.stage.weather.sloth);
+        let station = &mut self.stage.net.lock().stations[index];
+        station.paused_until = station.paused_until.max(busy_until);
         let pool = reactor.counters().pool;
         assert!(pool.pages - pool.free <= pool.reserved, "pages without a quota: {pool:?}");
         assert!(pool.reserved <= pool.pages, "{pool:?}");

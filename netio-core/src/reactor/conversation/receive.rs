@@ -56,7 +56,9 @@ impl Conversation {
     /// Takes any frame for this link but `Hello` and `Attach`.
     pub fn handle_frame(&mut self, io: &mut Io<'_>, header: &Header, buffer: Buffer) -> Heard {
         let heard = match header.kind() {
-            None => self.link.violated(io.now, "a frame is of no known kind"),
+            // A later version may add control frames, but data must never be skipped.
+            None if header.kind < Kind::Messages as u8 => Heard::Ignored,
+            None => self.link.violated(io.now, "a numbered frame is of no known kind"),
             Some(kind) if !kind.is_numbered() => {
                 self.link.handle_control(io.now, kind, header, &buffer[HEADER..])
             }

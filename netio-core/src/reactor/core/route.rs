@@ -68,6 +68,10 @@ impl Core {
             (_, Some(slot)) => {
                 self.with(slot, |conversation, io| conversation.handle_frame(io, &header, buffer))
             }
+            (_, None) if self.table.has_just_ended(header.link.get()) => {
+                self.hang_up(backend, origin);
+                Some(Heard::Ignored)
+            }
             (_, None) => None,
         };
         slot.into_iter().for_each(|slot| self.table.touch(slot));

@@ -1,6 +1,6 @@
 //! The reactor's links: how to find one, and which need a look.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::mem;
 
 use slab::Slab;
@@ -10,10 +10,14 @@ use crate::reactor::conversation::Conversation;
 use crate::sync::Ordering;
 use crate::time::{NEVER, Nanos};
 
+/// How many ended links are remembered, so that their last frames are not taken for a stranger's.
+const REMEMBERED: usize = 256;
+
 pub(super) struct Table {
     conversations: Slab<Conversation>,
     by_id: HashMap<u64, usize>,
     by_channel: HashMap<(usize, Channel), usize>,
+    ended: VecDeque<u64>,
     touched: Vec<usize>,
     /// By slot. Deadlines move with every frame and seldom expire, so a scan beats a heap.
     due: Vec<Nanos>,
@@ -28,6 +32,7 @@ impl Table {
             conversations,
             by_id,
             by_channel,
+            ended: VecDeque::new(),
             touched: Vec::with_capacity(64),
             due,
             earliest: NEVER,
@@ -55,6 +60,8 @@ impl Table {
         let conversation = self.conversations.remove(slot);
         if self.find(conversation.link.local_id()) == Some(slot) {
             self.by_id.remove(&conversation.link.local_id());
+            self.ended.truncate(REMEMBERED - 1);
+            self.ended.push_front(conversation.link.local_id());
         }
         self.due[slot] = NEVER;
         conversation
@@ -66,6 +73,10 @@ impl Table {
 
     pub fn find(&self, id: u64) -> Option<usize> {
         self.by_id.get(&id).copied()
+    }
+
+    pub fn has_just_ended(&self, id: u64) -> bool {
+        self.ended.contains(&id)
     }
 
     pub fn owner(&self, backend: usize, channel: Channel) -> Option<usize> {
