@@ -3,10 +3,9 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use fastrand::Rng;
 use netio_core::{Config, Event, Page, Peer, Region, SendError, Sender, Totals};
 
-use crate::ledger::{Ledger, Record};
+use crate::ledger::{Ledger, Record, scatter};
 use crate::weather::{one_in, pick};
 use crate::world::Stage;
 use crate::{MILLISECOND, NEVER, Nanos};
@@ -62,10 +61,6 @@ impl End {
 
     fn handed(&self, ledger: &Ledger) -> u64 {
         self.lanes.iter().map(|lane| ledger.0[lane.stream].handed as u64).sum()
-    }
-
-    pub fn was_lost(&self) -> bool {
-        matches!(self.outcome, Some((_, Some(_))))
     }
 
     pub fn is_done(&self) -> bool {
@@ -272,19 +267,4 @@ impl End {
         }
         Ok(())
     }
-}
-
-/// Copies `bytes` into a few regions, some of which adjoin.
-fn scatter(rng: &mut Rng, mut bytes: &[u8]) -> Vec<Region> {
-    let (mut rest, mut regions) = (Region::new(bytes.len() + 8).unwrap(), Vec::new());
-    for left in (0..rng.usize(1..6)).rev() {
-        let part;
-        (part, bytes) =
-            bytes.split_at(if left == 0 { bytes.len() } else { rng.usize(..=bytes.len()) });
-        let mut region = rest.split_off(rng.usize(..2)).unwrap();
-        rest = region.split_off(part.len()).unwrap();
-        region.as_mut_slice().unwrap().copy_from_slice(part);
-        regions.push(region);
-    }
-    regions
 }

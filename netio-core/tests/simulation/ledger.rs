@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use fastrand::Rng;
-use netio_core::{Label, Message};
+use netio_core::{Label, Message, Region};
 
 use crate::Nanos;
 use crate::weather::{one_in, pick};
@@ -94,4 +94,19 @@ impl std::fmt::Debug for Ledger {
         let counts = self.0.iter().map(|stream| (stream.handed, stream.sent.len()));
         write!(f, "handed of sent: {:?}", counts.collect::<Vec<_>>())
     }
+}
+
+/// Copies `bytes` into a few regions, some of which adjoin.
+pub fn scatter(rng: &mut Rng, mut bytes: &[u8]) -> Vec<Region> {
+    let (mut rest, mut regions) = (Region::new(bytes.len() + 8).unwrap(), Vec::new());
+    for left in (0..rng.usize(1..6)).rev() {
+        let part;
+        (part, bytes) =
+            bytes.split_at(if left == 0 { bytes.len() } else { rng.usize(..=bytes.len()) });
+        let mut region = rest.split_off(rng.usize(..2)).unwrap();
+        rest = region.split_off(part.len()).unwrap();
+        region.as_mut_slice().unwrap().copy_from_slice(part);
+        regions.push(region);
+    }
+    regions
 }

@@ -145,9 +145,9 @@ impl Messages {
             None if end.connected => {
                 stage.count(end.host, "closed");
                 // The far application may not have heard of the link yet.
-                let far = others().filter(|other| other.dials != end.dials);
-                let mut far = far.filter(|far| end.received > 0 || !far.was_lost()).peekable();
-                let whole = (far.peek().is_none() && end.received == 0)
+                let unknown = dial.ends.len() == 1 || stage.is_harmed(dial.hosts, dial.at);
+                let mut far = others().filter(|other| other.dials != end.dials);
+                let whole = (unknown && end.received == 0)
                     || far.any(|far| far.accepted(&self.ledger) == end.received);
                 assert!(whole, "end {number} closed cleanly with messages missing");
             }
