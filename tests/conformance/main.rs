@@ -6,3 +6,4 @@ mod closing;
 mod data;
 mod flushing;
 mod zero_copy;
+mod rpc;

@@ -10,6 +10,7 @@ mod meter;
 mod pingpong;
 mod plan;
 mod plot;
+mod rpc;
 mod source;
 mod stream;
 mod sweep;
@@ -40,6 +41,8 @@ pub enum Perf {
     Stream(Measure),
     /// Measure the time for a message to come back
     Pingpong(Measure),
+    /// Measure calls that return their payload: the time for one, or with --depth their rate
+    Rpc(Measure),
     /// Measure streams and round trips over a range of sizes
     Sweep(sweep::Sweep),
 }
@@ -63,6 +66,7 @@ impl Job {
         match self {
             Job::Stream => stream::serve(bench, address, ready),
             Job::Pingpong => pingpong::serve(bench, address, ready),
+            Job::Rpc => rpc::serve(bench, address, ready),
         }
     }
 
@@ -71,6 +75,7 @@ impl Job {
         match self {
             Job::Stream => stream::drive(bench, address),
             Job::Pingpong => pingpong::drive(bench, address),
+            Job::Rpc => rpc::drive(bench, address),
         }
     }
 }
@@ -81,6 +86,7 @@ impl Perf {
             Perf::Serve(serve) => serve.run(session),
             Perf::Stream(measure) => measure.run(Job::Stream, session),
             Perf::Pingpong(measure) => measure.run(Job::Pingpong, session),
+            Perf::Rpc(measure) => measure.run(Job::Rpc, session),
             Perf::Sweep(sweep) => sweep.run(session),
         }
     }

@@ -19,6 +19,7 @@ pub const SEQUENCE: usize = size_of::<u64>();
 pub enum Job {
     Stream,
     Pingpong,
+    Rpc,
 }
 
 #[derive(Args, Clone)]
