@@ -78,6 +78,12 @@ pub(crate) fn traits(provider: &str) -> Traits {
     }
 }
 
+/// True if pending frames of these lengths are far from filling the queue of a provider that
+/// `reconnects`. The shortest holds 128 entries, and rxm takes one for every 16 KiB up to 128 KiB.
+pub(crate) fn fit_easily(frames: impl Iterator<Item = usize>) -> bool {
+    frames.map(|len| if len > 128 << 10 { 1 } else { 1 + len / (16 << 10) }).sum::<usize>() < 32
+}
+
 /// The full name of the provider behind `ofi+CORE`, with `+rxm` or `+msg` if given.
 pub(crate) fn name(core: &str, rxm: bool, connected: bool, version: (u32, u32)) -> String {
     match core {

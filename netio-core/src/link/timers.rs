@@ -20,10 +20,10 @@ impl<F> Link<F> {
     }
 
     fn redial_due(&self) -> Nanos {
-        let stuck = self
-            .outgoing
-            .stuck_since
-            .saturating_add((2 * self.heartbeat()).max(1000 * MILLISECOND));
+        // After a reconnection, a frame that the peer misses was on the connection that broke.
+        let slow =
+            if self.loss_counted { 0 } else { (2 * self.heartbeat()).max(1000 * MILLISECOND) };
+        let stuck = self.outgoing.stuck_since.saturating_add(slow);
         match (self.phase, self.handshake.dials, self.has_channel) {
             (Phase::Ended, ..) | (_, false, false) => NEVER,
             (_, true, false) => self.redial.due,
@@ -49,6 +49,7 @@ impl<F> Link<F> {
         self.redial.expire(now);
         self.probe.reset();
         self.outgoing.rewind();
+        self.loss_counted = false;
         self.unheard_since = NEVER;
         (self.has_channel, self.dialed, self.owes_answer) = (true, now, true);
         self.attempt += u64::from(self.handshake.dials);

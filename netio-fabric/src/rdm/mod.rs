@@ -237,8 +237,7 @@ impl Backend for Connectionless {
         let outcome = match (station, &route.entry) {
             (Some(station), Some(entry)) => {
                 let outcome = station.send(channel, entry, head, body);
-                let telling =
-                    || self.scheme.traits.reconnects && station.traffic().has_room(channel);
+                let telling = || self.scheme.traits.reconnects && station.traffic().has_room();
                 route.connection = match (&outcome, route.connection) {
                     (Ok(()), Connection::Down) => {
                         self.news.push(Completion::Reconnected(channel));

@@ -25,7 +25,9 @@ impl Connectionless {
             let unused = station.peers() == 0 && !matches!(post.role, Role::Listener(_));
             // A few lost pages are not worth disturbing other peers for.
             let tolerated = if station.peers() == 0 { 0 } else { self.supplies.config.window };
+            let quiet = now >= station.traffic().heard + self.supplies.waiter.tick;
             if unused
+                || (quiet && station.traffic().is_deaf())
                 || long_ago.is_some_and(|time| station.traffic().stuck_since(time) > tolerated)
             {
                 stuck.push(key);

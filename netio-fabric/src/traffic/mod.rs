@@ -330,6 +330,12 @@ impl Traffic {
         self.receives.stuck_since(time)
     }
 
+    /// True if no receive can be posted although there are pages. rxm never frees the entry of a
+    /// receive that failed, so enough broken connections use up its queue.
+    pub fn is_deaf(&self) -> bool {
+        self.receives.is_exhausted() && self.receives.is_barred()
+    }
+
     pub fn sleep(&self) -> Sleep {
         if !self.drained || !self.queue.try_wait() {
             Sleep::Forbidden

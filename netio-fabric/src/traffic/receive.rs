@@ -30,6 +30,8 @@ pub(super) struct Receives {
     pub most_taken: usize,
     /// The newest receive is being cancelled, to see if it is free.
     probing: bool,
+    /// The provider had no room for the last receive.
+    refused: bool,
     _quota: Quota,
 }
 
@@ -43,6 +45,7 @@ impl Receives {
             on_demand: false,
             most_taken: 2 * depth,
             probing: false,
+            refused: false,
             // One more for a control frame on its way up.
             _quota: pool.reserve(depth + 1)?,
         })
@@ -73,6 +76,11 @@ impl Receives {
         self.free.is_empty()
     }
 
+    /// True if something other than the pool keeps more receives from being posted.
+    pub fn is_barred(&self) -> bool {
+        self.refused || self.taken.len() > self.most_taken
+    }
+
     /// Posts receives until enough are free, or the pool or the provider has no more room.
     /// True if it posted any.
     ///
@@ -88,10 +96,12 @@ impl Receives {
             let space = buffer.space();
             let into = iovec { iov_base: space.as_mut_ptr().cast(), iov_len: space.len() };
             // SAFETY: the caller's promise. The slot keeps the buffer until it completes.
-            match unsafe { inlet.receive(into, descriptor, slot.context()) } {
-                Err(error) if error.is_again() => break,
-                posted => posted?,
+            let posted = unsafe { inlet.receive(into, descriptor, slot.context()) };
+            self.refused = posted.as_ref().is_err_and(|error| error.is_again());
+            if self.refused {
+                break;
             }
+            posted?;
             self.slots.fill(slot, buffer);
             self.free.push_back(slot);
         }

@@ -9,6 +9,7 @@ use netio_core::{Error, ErrorKind};
 
 use super::Traffic;
 use crate::ofi::{Endpoint, Gather};
+use crate::provider;
 
 /// The most pieces that one send is given, its head included.
 pub(super) const MOST_PIECES: usize = 16;
@@ -110,9 +111,10 @@ impl Traffic {
         Ok(copy)
     }
 
-    /// True if a lack of room cannot be why a send on the channel was refused.
-    pub fn has_room(&self, channel: Channel) -> bool {
-        !self.is_sending(channel) && self.sending().count() < 8 && self.pool.counters().free > 0
+    /// True if a lack of room cannot be why a send was refused.
+    pub fn has_room(&self) -> bool {
+        let frames = self.sends.iter().map(|(_, sent)| sent.body.as_ref().map_or(0, Body::len));
+        provider::fit_easily(frames) && self.pool.counters().free > 0
     }
 
     /// How many sends have not completed.

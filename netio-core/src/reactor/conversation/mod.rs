@@ -178,6 +178,7 @@ impl Conversation {
     }
 
     fn redial(&mut self, io: &mut Io<'_>) {
+        log::debug!("opening a new channel to {}", self.peer.address());
         let opened = match &self.way_back {
             None => io.backend.connect(self.peer.address()),
             Some((origin, reply)) if origin.connection.is_none() => {

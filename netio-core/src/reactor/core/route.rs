@@ -29,7 +29,10 @@ impl Core {
             },
             Completion::Reconnected(channel) => {
                 if let Some(slot) = self.table.owner(backend, channel) {
-                    self.with(slot, |conversation, _| conversation.link.handle_reconnection());
+                    self.with(slot, |conversation, _| {
+                        log::debug!("the transport reconnected to {}", conversation.peer.address());
+                        conversation.link.handle_reconnection();
+                    });
                     self.table.touch(slot);
                 }
             }
