@@ -5,6 +5,7 @@
 
 use std::io::{self, Write};
 use std::sync::{Condvar, Mutex, MutexGuard, Once, PoisonError};
+use std::time::SystemTime;
 use std::{fmt, mem, thread};
 
 use indicatif::ProgressBar;
@@ -95,7 +96,10 @@ impl log::Log for Logger {
 
     fn log(&self, record: &log::Record<'_>) {
         if self.enabled(record.metadata()) {
-            let line = format!("{}: {}", record.level().as_str().to_lowercase(), record.args());
+            let mut line = format!("{}: {}", record.level().as_str().to_lowercase(), record.args());
+            if log::max_level() > LevelFilter::Warn {
+                line = format!("{} {line}", humantime::format_rfc3339_millis(SystemTime::now()));
+            }
             let mut backlog = lock(&BACKLOG);
             match backlog.lines.len() < LONGEST_BACKLOG {
                 true => backlog.lines.push(line),

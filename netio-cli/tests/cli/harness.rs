@@ -1,0 +1,285 @@
+//! Starting `netio` processes, and watching them under a watchdog.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const NETIO: &str = env!("CARGO_BIN_EXE_netio");
+pub const MIB: u64 = 1 << 20;
+
+/// No process of a test lives longer, so no read from one blocks longer.
+static WATCHDOG_SECONDS: AtomicU64 = AtomicU64::new(180);
+
+fn watchdog() -> Duration {
+    Duration::from_secs(WATCHDOG_SECONDS.load(Ordering::Relaxed))
+}
+
+/// Gives processes this much longer, for a test whose length the user chooses.
+pub fn outlive(duration: Duration) {
+    WATCHDOG_SECONDS.fetch_add(duration.as_secs(), Ordering::Relaxed);
+}
+
+/// Also looks where Debian keeps `nft`, and where `scripts/test-tools` puts `promtool`.
+pub fn tool(program: &str) -> Command {
+    let (path, target) = (env::var("PATH").unwrap(), env!("CARGO_TARGET_TMPDIR"));
+    let mut command = Command::new(program);
+    command.env("PATH", format!("{path}:/usr/sbin:/sbin:{target}/../tools"));
+    command
+}
+
+pub fn skip(why: impl std::fmt::Display) {
+    assert!(env::var_os("CI").is_none(), "CI must not skip: {why}");
+    // Straight to stderr, past the capture of a passing test's output.
+    writeln!(io::stderr(), "skipped in {}: {why}", thread::current().name().unwrap()).unwrap();
+}
+
+pub fn schemes() -> Vec<String> {
+    static INFO: OnceLock<Value> = OnceLock::new();
+    let known = INFO.get_or_init(|| netio(&["info", "--json"]).success().json())["schemes"].clone();
+    let usable = |scheme: &&str| {
+        let found = known.as_array().unwrap().iter().find(|entry| entry["scheme"] == *scheme);
+        let reason = found.and_then(|entry| entry["reason"].as_str());
+        reason.inspect(|reason| skip(format_args!("{scheme}: {reason}"))).is_none()
+    };
+    let wanted =
+        env::var("NETIO_TEST_SCHEMES").unwrap_or("tcp,ofi+tcp,ofi+tcp+msg,ofi+tcp+rxm".into());
+    wanted.split(',').filter(usable).map(String::from).collect()
+}
+
+/// The schemes whose traffic is kernel TCP, which `ss` and nftables can reach.
+pub fn tcp_schemes() -> Vec<String> {
+    schemes().into_iter().filter(|scheme| scheme.contains("tcp")).collect()
+}
+
+/// A free place to listen.
+pub fn any_url(scheme: &str) -> String {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    if scheme == "ofi+shm" {
+        let number = NEXT.fetch_add(1, Ordering::Relaxed);
+        return format!("{scheme}://netio-cli-{}-{number}", std::process::id());
+    }
+    format!("{scheme}://{}:0", env::var("NETIO_TEST_HOST").unwrap_or("127.0.0.1".into()))
+}
+
+pub fn data_file(name: &str) -> Option<String> {
+    let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data");
+    let path = env::var_os("NETIO_DATA").map_or_else(beside, PathBuf::from).join(name);
+    if !path.exists() {
+        skip(format_args!("{} is missing; set NETIO_DATA", path.display()));
+        return None;
+    }
+    Some(path.to_str().unwrap().into())
+}
+
+pub fn noise(len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    fastrand::Rng::with_seed(len as u64).fill(&mut bytes);
+    bytes
+}
+
+pub struct Scratch(TempDir);
+
+impl Scratch {
+    pub fn new() -> Scratch {
+        Scratch(TempDir::new().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> String {
+        self.0.path().join(name).to_str().unwrap().into()
+    }
+
+    pub fn file(&self, name: &str, bytes: impl AsRef<[u8]>) -> String {
+        fs::write(self.path(name), bytes).unwrap();
+        self.path(name)
+    }
+
+    /// A file to repeat. Its length is prime, so a lost or repeated page shifts all that follows.
+    pub fn pattern(&self) -> (String, Vec<u8>) {
+        let bytes = noise(1_000_003);
+        (self.file("pattern", &bytes), bytes)
+    }
+}
+
+#[track_caller]
+pub fn until(what: &str, mut done: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !done() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(5));
+    }
+}
+
+pub fn netio(arguments: &[&str]) -> Process {
+    Process::start(Command::new(NETIO).args(arguments))
+}
+
+/// Starts `netio recv` on a free port, and returns its URL too.
+pub fn recv(scheme: &str, flags: &[&str]) -> (Process, String) {
+    netio(&[&["recv", &any_url(scheme)], flags].concat()).listening()
+}
+
+pub fn send(url: &str, flags: &[&str]) -> Process {
+    netio(&[&["send", url, "--json"], flags].concat())
+}
+
+/// Killed when it is dropped.
+pub struct Process {
+    child: Arc<Mutex<Child>>,
+    pub id: u32,
+    pub stdin: Option<ChildStdin>,
+    pub stdout: Option<ChildStdout>,
+    lines: Mutex<mpsc::Receiver<String>>,
+    _watchdog: mpsc::Sender<()>,
+}
+
+impl Process {
+    pub fn start(command: &mut Command) -> Process {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        let (id, stdin, stdout) = (child.id(), child.stdin.take(), child.stdout.take());
+        println!("[{id}] {:?} {:?}", command.get_program(), Vec::from_iter(command.get_args()));
+        let (stderr, (say, lines)) = (child.stderr.take().unwrap(), mpsc::channel());
+        thread::spawn(move || {
+            for line in BufReader::new(stderr).split(b'\n').map_while(Result::ok) {
+                let line = String::from_utf8_lossy(&line).into_owned();
+                println!("[{id}] {line}");
+                let _ = say.send(line);
+            }
+        });
+        let (child, (_watchdog, dropped)) = (Arc::new(Mutex::new(child)), mpsc::channel());
+        let watched = child.clone();
+        thread::spawn(move || {
+            let _ = dropped.recv_timeout(watchdog());
+            let _ = watched.lock().unwrap().kill();
+        });
+        Process { child, id, stdin, stdout, lines: lines.into(), _watchdog }
+    }
+
+    /// The rest of the next line on stderr, which must start with `prefix`.
+    #[track_caller]
+    pub fn line(&self, prefix: &str) -> String {
+        let line =
+            self.lines.lock().unwrap().recv_timeout(watchdog()).expect("stderr has another line");
+        line.strip_prefix(prefix).unwrap_or_else(|| panic!("expected {prefix:?}: {line}")).into()
+    }
+
+    #[track_caller]
+    pub fn listening(self) -> (Process, String) {
+        let url = self.line("listening on ");
+        (self, url)
+    }
+
+    pub fn feed(&mut self, bytes: &[u8]) {
+        self.stdin.as_mut().unwrap().write_all(bytes).unwrap();
+    }
+
+    #[track_caller]
+    pub fn expect_output(&mut self, expected: &[u8]) {
+        let mut bytes = vec![0; expected.len()];
+        self.stdout.as_mut().unwrap().read_exact(&mut bytes).unwrap();
+        assert!(bytes == expected, "the output differs");
+    }
+
+    /// Checks that stdout is `pattern` over and over, to its end, and returns its length.
+    /// `progress` is told the length so far after each read.
+    pub fn expect_repeats(&mut self, pattern: &[u8], progress: impl FnMut(u64)) -> u64 {
+        expect_repeats(self.stdout.take().unwrap(), pattern, progress)
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        assert!(self.is_running(), "process {} has ended", self.id);
+        kill_process(Pid::from_raw(self.id as i32).unwrap(), signal).unwrap();
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.child.lock().unwrap().try_wait().unwrap().is_none()
+    }
+
+    /// Waits for the end, with stdin left open.
+    #[track_caller]
+    pub fn exit(mut self, code: i32) -> Ended {
+        let mut stdout = Vec::new();
+        if let Some(mut pipe) = self.stdout.take() {
+            pipe.read_to_end(&mut stdout).unwrap();
+        }
+        until("the process ends", || !self.is_running());
+        let (at, status) = (Instant::now(), self.child.lock().unwrap().wait().unwrap());
+        let stderr = self.lines.lock().unwrap().iter().collect::<Vec<_>>().join("\n");
+        assert_eq!(status.code(), Some(code), "process {} ended with {status}: {stderr}", self.id);
+        Ended { stdout, stderr, at }
+    }
+
+    #[track_caller]
+    pub fn success(mut self) -> Ended {
+        self.stdin = None;
+        self.exit(0)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let mut child = self.child.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let _ = child.kill();
+        let _ = child.wait();
+    }
+}
+
+pub fn expect_repeats(mut from: impl Read, pattern: &[u8], mut progress: impl FnMut(u64)) -> u64 {
+    let (mut buffer, mut total) = (vec![0; 64 << 10], 0);
+    loop {
+        let expected = &pattern[(total % pattern.len() as u64) as usize..];
+        let most = buffer.len().min(expected.len());
+        let count = from.read(&mut buffer[..most]).unwrap();
+        if count == 0 {
+            return total;
+        }
+        assert!(buffer[..count] == expected[..count], "the output differs after byte {total}");
+        total += count as u64;
+        progress(total);
+    }
+}
+
+/// A figure such as `VmHWM` of a process, in bytes, unless it has ended.
+pub fn memory(process: u32, figure: &str) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    let line = status.lines().find(|line| line.starts_with(figure))?;
+    Some(line.split_whitespace().nth(1)?.parse::<u64>().ok()? << 10)
+}
+
+pub struct Ended {
+    pub stdout: Vec<u8>,
+    pub stderr: String,
+    pub at: Instant,
+}
+
+impl Ended {
+    pub fn json(&self) -> Value {
+        serde_json::from_slice(&self.stdout).expect("stdout is one JSON object")
+    }
+
+    #[track_caller]
+    pub fn count(&self, key: &str) -> u64 {
+        self.json()[key].as_u64().unwrap_or_else(|| panic!("no {key} in {}", self.json()))
+    }
+
+    #[track_caller]
+    pub fn says(self, words: &[&str]) -> Ended {
+        assert!(words.iter().all(|word| self.stderr.contains(word)), "{words:?}: {}", self.stderr);
+        self
+    }
+
+    /// For `send`: every message is counted once. Returns the unconfirmed.
+    #[track_caller]
+    pub fn balance(&self) -> u64 {
+        assert_eq!(self.count("delivered") + self.count("unconfirmed"), self.count("messages"));
+        self.count("unconfirmed")
+    }
+}

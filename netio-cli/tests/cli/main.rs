@@ -1,0 +1,17 @@
+//! Tests of the `netio` binary, as separate processes.
+//!
+//! `NETIO_TEST_SCHEMES` (default: the four on TCP) and `NETIO_TEST_HOST` (default 127.0.0.1) say
+//! where they run, and `NETIO_DATA` where the detector files are. A test that lacks something says
+//! that it was skipped, and fails instead if `CI` is set; `scripts/test-tools` fetches the tools.
+//! `scripts/soak` and `scripts/chaos` run the ignored tests.
+
+mod chaos;
+mod faults;
+mod harness;
+mod monitoring;
+mod namespace;
+mod network;
+mod soak;
+mod stopping;
+mod transfer;
+mod usage;

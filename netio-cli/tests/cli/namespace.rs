@@ -1,0 +1,97 @@
+//! Private network namespaces, where a test may cut connections and drop packets.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
+use crate::harness::{NETIO, Process, skip, tool};
+
+pub struct Namespace {
+    /// Lives until its stdin closes, so it cannot outlast the test.
+    holder: Process,
+    host: &'static str,
+}
+
+impl Namespace {
+    /// One with only a loopback interface.
+    pub fn new() -> Option<Namespace> {
+        Namespace::hold(tool("unshare").args(["--map-root-user", "--net"]), "127.0.0.1")
+    }
+
+    /// Two, joined to each other and to nothing else.
+    pub fn pair() -> Option<[Namespace; 2]> {
+        let near = Namespace::hold(tool("unshare").args(["--map-root-user", "--net"]), "10.7.0.1")?;
+        let far = Namespace::hold(near.enter("unshare").arg("--net"), "10.7.0.2")?;
+        near.run("ip", &format!("link add name wire type veth peer name wire netns {}", far.id()));
+        for end in [&near, &far] {
+            end.run("ip", &format!("address add {}/24 dev wire", end.host));
+            end.run("ip", "link set wire up");
+        }
+        Some([near, far])
+    }
+
+    fn hold(unshare: &mut Command, host: &'static str) -> Option<Namespace> {
+        let script = "ip link set lo up && nft list tables && ss -tH && echo ready && exec cat";
+        let mut holder = Process::start(unshare.args(["sh", "-c", script]));
+        let mut line = String::new();
+        BufReader::new(holder.stdout.take().unwrap()).read_line(&mut line).unwrap();
+        if line != "ready\n" {
+            skip(format_args!("no private network with ip, ss and nft: {}", holder.line("")));
+            return None;
+        }
+        Some(Namespace { holder, host })
+    }
+
+    fn id(&self) -> String {
+        // Once it has been reaped, its number might name a process on the host's network.
+        assert!(self.holder.is_running(), "the namespace is gone");
+        self.holder.id.to_string()
+    }
+
+    fn enter(&self, program: &str) -> Command {
+        let mut command = tool("nsenter");
+        let target = self.id();
+        command.args(["--target", &target, "--user", "--net", "--preserve-credentials", program]);
+        command
+    }
+
+    fn run(&self, program: &str, arguments: &str) {
+        let status = self.enter(program).args(arguments.split(' ')).status().unwrap();
+        assert!(status.success(), "{program} {arguments}");
+    }
+
+    pub fn recv(&self, scheme: &str, flags: &[&str]) -> (Process, String) {
+        let url = format!("{scheme}://{}:0", self.host);
+        Process::start(self.enter(NETIO).args(["recv", &url]).args(flags)).listening()
+    }
+
+    pub fn send(&self, url: &str, flags: &[&str]) -> Process {
+        Process::start(self.enter(NETIO).args(["send", url, "--json"]).args(flags))
+    }
+
+    /// Drops this share of packets as they arrive, so that the sending kernel learns nothing.
+    pub fn lose(&self, percent: u8) {
+        let chosen = match percent {
+            100 => String::new(),
+            _ => format!("numgen random mod 100 < {percent} "),
+        };
+        let chain = format!("type filter hook input priority 0; {chosen}drop;");
+        self.run("nft", &format!("table inet faults {{ chain in {{ {chain} }}; }}"));
+    }
+
+    pub fn partition(&self) {
+        self.lose(100);
+    }
+
+    pub fn heal(&self) {
+        self.run("nft", "delete table inet faults");
+    }
+
+    /// Destroys every established connection. False if there was none.
+    pub fn cut(&self) -> bool {
+        let mut ss = self.enter("ss");
+        ss.args(["-K", "-tHn", "state", "established"]).stderr(Stdio::inherit());
+        let output = ss.output().unwrap();
+        assert!(output.status.success());
+        !output.stdout.is_empty()
+    }
+}

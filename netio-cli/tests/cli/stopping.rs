@@ -1,0 +1,142 @@
+//! Signals, and input and output that block or fail.
+
+use std::time::Duration;
+use std::{fs, thread};
+
+use rustix::process::Signal;
+
+use crate::harness::*;
+
+pub const FOREVER: [&str; 2] = ["--repeat", "1000000000"];
+
+#[test]
+fn a_signal_stops_the_input_and_everything_accepted_arrives() {
+    let scratch = Scratch::new();
+    let (path, pattern) = scratch.pattern();
+    for scheme in schemes() {
+        for (signal, mode) in [Signal::INT, Signal::TERM].into_iter().zip(crate::transfer::MODES) {
+            let (mut receiver, url) = recv(&scheme, &[]);
+            let sender = send(&url, &[&[&*path], &FOREVER[..], mode].concat());
+            receiver.expect_output(&pattern);
+            sender.signal(signal);
+            let written = pattern.len() as u64 + receiver.expect_repeats(&pattern, |_| {});
+            let sent = sender.success().says(&["sent"]);
+            assert_eq!((sent.count("bytes"), sent.balance()), (written, 0));
+            receiver.success();
+        }
+    }
+}
+
+#[test]
+fn a_signal_sends_what_a_quiet_pipe_has_given_so_far() {
+    let (mut receiver, url) = recv("tcp", &[]);
+    let mut sender = send(&url, &["--size", "4"]);
+    sender.feed(b"abcdef");
+    receiver.expect_output(b"abcd");
+    sender.signal(Signal::TERM);
+    assert_eq!(sender.exit(0).count("delivered"), 2);
+    assert_eq!(receiver.success().stdout, b"ef");
+}
+
+#[test]
+fn a_signalled_receiver_writes_all_that_its_sender_counts_as_delivered() {
+    let scratch = Scratch::new();
+    let (path, pattern) = scratch.pattern();
+    for scheme in schemes() {
+        let (mut receiver, url) = recv(&scheme, &[]);
+        let sender = send(&url, &[&[&*path], &FOREVER[..]].concat());
+        receiver.expect_output(&pattern);
+        receiver.signal(Signal::TERM);
+        let written = pattern.len() as u64 + receiver.expect_repeats(&pattern, |_| {});
+        receiver.success().says(&["received"]);
+        let sent = sender.exit(1).says(&["before the input ended"]);
+        assert_eq!((sent.count("bytes"), sent.balance()), (written, 0));
+    }
+}
+
+#[test]
+fn a_signal_ends_a_command_that_has_no_peer() {
+    let (receiver, _) = recv("tcp", &["--out", "/dev/null", "--json"]);
+    receiver.signal(Signal::INT);
+    assert_eq!(receiver.success().count("peers_closed"), 0);
+
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let sender = send(&silent.local_addr().unwrap().to_string(), &["--connect-timeout", "1h"]);
+    let _reached = silent.accept().unwrap();
+    sender.signal(Signal::INT);
+    assert_eq!(sender.exit(1).says(&["answered"]).count("messages"), 0);
+}
+
+#[test]
+fn a_blocked_output_cannot_outlast_the_close_timeout_or_a_second_signal() {
+    let scratch = Scratch::new();
+    let path = scratch.file("input", noise(1 << 20));
+    let (mut receiver, url) = recv("tcp", &["--close-timeout", "100ms"]);
+    let sender = send(&url, &[&[&*path, "--close-timeout", "1h"], &FOREVER[..]].concat());
+    receiver.expect_output(&noise(1 << 20)[..1]);
+    until("the sender gives up", || {
+        thread::sleep(Duration::from_millis(300));
+        !sender.is_running() || (sender.signal(Signal::INT), false).1
+    });
+    assert!(sender.exit(1).balance() > 0);
+    let _unread = receiver.stdout.take();
+    receiver.signal(Signal::TERM);
+    receiver.exit(1).says(&["received", "blocked"]);
+}
+
+#[test]
+fn blocked_input_and_output_outlast_the_peer_timeout() {
+    let scratch = Scratch::new();
+    let (path, pattern) = scratch.pattern();
+    let timeout = ["--peer-timeout", "1500ms"];
+    let start = |scheme: &String| {
+        let ((blocked, url), (waiting, other)) = (recv(scheme, &timeout), recv(scheme, &timeout));
+        let pressed = send(&url, &[&[&*path, "--repeat", "20"], &timeout[..]].concat());
+        (blocked, pressed, waiting, send(&other, &timeout))
+    };
+    let running: Vec<_> = schemes().iter().map(start).collect();
+    // The test is that nothing happens in this time.
+    thread::sleep(Duration::from_secs(4));
+    for (mut blocked, pressed, waiting, mut starved) in running {
+        assert_eq!(blocked.expect_repeats(&pattern, |_| {}), 20 * pattern.len() as u64);
+        starved.feed(b"late");
+        for process in [pressed, blocked, starved] {
+            process.success();
+        }
+        assert_eq!(waiting.success().stdout, b"late");
+    }
+}
+
+#[test]
+fn an_output_that_fails_fails_both_commands() {
+    let scratch = Scratch::new();
+    let (path, _) = scratch.pattern();
+    for scheme in schemes() {
+        for (out, cause) in [("/dev/full", "No space"), ("-", "Broken pipe")] {
+            let (mut receiver, url) = recv(&scheme, &["--out", out]);
+            receiver.stdout = None;
+            send(&url, &[&[&*path], &FOREVER[..]].concat()).exit(1).balance();
+            receiver.exit(1).says(&[cause]);
+        }
+        // All of this input is accepted, and arrives, before the write fails.
+        let (receiver, url) = recv(&scheme, &["--out", "/dev/full"]);
+        let sent = send(&url, &[&scratch.file("small", "data")]).exit(1);
+        assert_eq!((sent.count("delivered"), sent.balance()), (0, 1));
+        receiver.exit(1).says(&["No space"]);
+    }
+}
+
+#[test]
+fn named_pipes_may_get_their_other_ends_late() {
+    let scratch = Scratch::new();
+    let (input, output) = (scratch.path("input"), scratch.path("output"));
+    for path in [&input, &output] {
+        rustix::fs::mkfifoat(rustix::fs::CWD, path, 0o600.into()).unwrap();
+    }
+    let (receiver, url) = recv("tcp", &["--out", &output]);
+    let sender = send(&url, &[&input]);
+    fs::write(&input, "piped").unwrap();
+    assert_eq!(fs::read(&output).unwrap(), b"piped");
+    sender.success();
+    receiver.success();
+}
