@@ -13,6 +13,7 @@
 
 mod card;
 mod complaints;
+mod diagnosis;
 mod msg;
 mod names;
 mod ofi;
@@ -47,10 +48,15 @@ pub fn version() -> Result<String> {
     Ok(format!("{major}.{minor}"))
 }
 
-/// Each known scheme, with the provider that serves it on this host, or why none does.
+/// Each known scheme, and one for each other provider that is present, with
+/// the provider that serves it on this host, or why none does.
 ///
 /// This only asks libfabric: it opens no endpoint and sends nothing.
 pub fn schemes() -> Vec<(String, Result<String>)> {
-    let describe = |name| Scheme::new(name).map(|scheme| scheme.describe());
-    provider::SCHEMES.iter().map(|&name| (name.into(), describe(name))).collect()
+    let describe = |name: String| {
+        let provider = Scheme::new(&name).map(|scheme| scheme.describe());
+        (name, provider)
+    };
+    let others = scheme::present().into_iter().filter_map(|name| provider::other_scheme(&name));
+    provider::SCHEMES.map(String::from).into_iter().chain(others).map(describe).collect()
 }

@@ -22,8 +22,8 @@ pub(crate) const ENVIRONMENT: &[&CStr] = &[
 pub(crate) struct Traits {
     /// Why it must not be used.
     pub refusal: Option<&'static str>,
-    /// What to do if it is missing.
-    pub remedy: &'static str,
+    /// It needs an RDMA device.
+    pub rdma: bool,
     /// Its addresses are files in /dev/shm.
     pub shared_memory: bool,
     /// A frame waits in the provider until a receive is posted, at no cost. Then few receives are
@@ -40,7 +40,7 @@ pub(crate) struct Traits {
 
 const OTHER: Traits = Traits {
     refusal: None,
-    remedy: "`fi_info -l` lists the providers that libfabric was built with",
+    rdma: false,
     shared_memory: false,
     patient: false,
     stalls_spread: true,
@@ -48,19 +48,7 @@ const OTHER: Traits = Traits {
     queue: 0,
 };
 
-const TCP: Traits = Traits {
-    remedy: "use a libfabric with the tcp provider, and check that FI_PROVIDER does not exclude it",
-    patient: true,
-    stalls_spread: false,
-    reconnects: true,
-    ..OTHER
-};
-
-const VERBS: Traits = Traits {
-    remedy: "it needs an RDMA device whose interface has an IP address (see `rdma link`), and \
-             the device's driver from rdma-core (Debian: ibverbs-providers)",
-    ..OTHER
-};
+const TCP: Traits = Traits { patient: true, stalls_spread: false, reconnects: true, ..OTHER };
 
 /// The row for a provider, by its full name.
 pub(crate) fn traits(provider: &str) -> Traits {
@@ -68,7 +56,7 @@ pub(crate) fn traits(provider: &str) -> Traits {
     match provider {
         "tcp" | "net" => TCP,
         "tcp;ofi_rxm" | "net;ofi_rxm" => Traits { stalls_spread: true, queue: 256, ..TCP },
-        "verbs" | "verbs;ofi_rxm" => VERBS,
+        "verbs" | "verbs;ofi_rxm" => Traits { rdma: true, ..OTHER },
         "shm" => Traits { shared_memory: true, queue: 64, ..OTHER },
         "sockets" => refused("it crashes on stray bytes"),
         _ if provider == "udp" || provider.ends_with("rxd") => {
@@ -82,6 +70,16 @@ pub(crate) fn traits(provider: &str) -> Traits {
 /// `reconnects`. The shortest holds 128 entries, and rxm takes one for every 16 KiB up to 128 KiB.
 pub(crate) fn fit_easily(frames: impl Iterator<Item = usize>) -> bool {
     frames.map(|len| if len > 128 << 10 { 1 } else { 1 + len / (16 << 10) }).sum::<usize>() < 32
+}
+
+/// The scheme for a provider that none of `SCHEMES` stands for.
+pub(crate) fn other_scheme(provider: &str) -> Option<String> {
+    match provider.split_once(';').unwrap_or((provider, "")) {
+        ("tcp" | "net" | "verbs" | "shm", _) => None,
+        (core, "") => Some(format!("ofi+{core}")),
+        (core, "ofi_rxm") => Some(format!("ofi+{core}+rxm")),
+        _ => None,
+    }
 }
 
 /// The full name of the provider behind `ofi+CORE`, with `+rxm` or `+msg` if given.

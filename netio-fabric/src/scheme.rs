@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::path::Path;
 
 use libfabric_sys::{FI_EP_MSG, FI_EP_RDM, FI_MSG, Library};
 use netio_core::{Error, ErrorKind, Result};
 
+use crate::diagnosis;
 use crate::ofi::{self, Hints, Info};
 use crate::provider::{self, Traits};
 
@@ -14,6 +16,13 @@ pub(crate) fn library() -> Result<&'static Library> {
         Error::new(ErrorKind::Unavailable, cause)
             .with_remedy("install libfabric 1.17 or later (Debian: libfabric1), or use tcp://")
     })
+}
+
+/// The providers that have something to offer on this host, and are not refused.
+pub(crate) fn present() -> BTreeSet<String> {
+    let all = library().ok().and_then(|library| Info::find(library, &Hints::default()).ok());
+    let names = all.iter().flatten().map(Info::provider_name);
+    names.filter(|name| provider::traits(name).refusal.is_none()).map(String::from).collect()
 }
 
 /// A scheme whose provider is present.
@@ -71,17 +80,20 @@ impl Scheme {
     }
 
     fn missing(&self) -> Error {
-        let all = Info::find(self.library, &Hints::default()).unwrap_or_default();
-        let usable = |name: &&str| provider::traits(name).refusal.is_none();
-        let present = list(all.iter().map(Info::provider_name).filter(usable));
+        let (why, remedy) = match std::env::var("FI_PROVIDER") {
+            Ok(filter) if !present().contains(&self.provider) => {
+                (format!("FI_PROVIDER is {filter:?}"), "unset it, or add this provider to it")
+            }
+            _ if self.traits.rdma => diagnosis::rdma(Path::new("/")),
+            _ => (
+                format!("this host has {}", list(present().iter().map(String::as_str))),
+                "`fi_info -l` lists the providers that libfabric was built with",
+            ),
+        };
         let (major, minor) = self.library.version;
-        let cause = format!(
-            "libfabric {major}.{minor} finds no {} provider with {} endpoints on this host, only: \
-             {present}",
-            self.provider,
-            self.endpoint_type(),
-        );
-        Error::new(ErrorKind::Unavailable, cause).with_remedy(self.traits.remedy)
+        let (provider, kind) = (&self.provider, self.endpoint_type());
+        let cause = format!("libfabric {major}.{minor} offers no {provider} ({kind}): {why}");
+        Error::new(ErrorKind::Unavailable, cause).with_remedy(remedy)
     }
 
     fn endpoint_type(&self) -> &'static str {

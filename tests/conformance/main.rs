@@ -5,5 +5,6 @@ mod harness;
 mod closing;
 mod data;
 mod flushing;
+mod providers;
 mod zero_copy;
 mod rpc;

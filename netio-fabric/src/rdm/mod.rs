@@ -57,6 +57,8 @@ enum Role {
     Dialer,
     /// Sends to one isolated peer of a listener.
     Helper,
+    /// Sends to the other peers of a listener that could not get its address back if it reopened.
+    Deputy,
 }
 
 /// A channel.
@@ -149,6 +151,12 @@ impl Connectionless {
         self.add_route(post, peer)
     }
 
+    fn deputy(&mut self, site: Site) -> Result<u64> {
+        let suits = |post: &Post| matches!(post.role, Role::Deputy) && post.site == site;
+        let found = self.posts.iter().find(|(_, post)| suits(post)).map(|(key, _)| key);
+        found.map_or_else(|| self.open_post(site, Role::Deputy), Ok)
+    }
+
     /// A helper for one peer of the listener at `site`.
     fn isolate(&mut self, site: Site, peer: &[u8]) -> Option<u64> {
         let serves = |post: &Post| {
@@ -207,11 +215,14 @@ impl Backend for Connectionless {
         };
         let peer = self.naming.reply(reply, &station.name)?;
         let url = self.naming.url(&self.scheme, &peer);
-        let helper = match isolated && self.scheme.traits.stalls_spread {
-            true => self.isolate(site.clone(), &peer),
-            false => None,
+        let site = site.clone();
+        let isolated = isolated && self.scheme.traits.stalls_spread;
+        let post = match isolated.then(|| self.isolate(site.clone(), &peer)).flatten() {
+            Some(helper) => helper,
+            None if self.naming == Naming::Opaque => self.deputy(site)?,
+            None => key,
         };
-        Ok((self.add_route(helper.unwrap_or(key), peer)?, url))
+        Ok((self.add_route(post, peer)?, url))
     }
 
     fn disconnect(&mut self, channel: Channel) {

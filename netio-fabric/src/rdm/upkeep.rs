@@ -80,8 +80,10 @@ impl Connectionless {
         let Some(post) = self.posts.get(key) else { return };
         let (site, was_open) = (post.site.clone(), post.station.is_some());
         let socket = match post.role {
+            // The provider would give it another address, where no peer would find it.
+            Role::Listener(None) => return,
             Role::Listener(socket) => socket,
-            Role::Helper if !routes.is_empty() => None,
+            Role::Helper | Role::Deputy if !routes.is_empty() => None,
             _ => return self.close_post(key),
         };
         self.close_station(key);

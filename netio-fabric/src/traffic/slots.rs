@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::ptr::{NonNull, null_mut};
 
+use netio_core::Result;
 use netio_core::backend::MAX_HEAD;
-use netio_core::{Error, ErrorKind, Result};
-use rustix::process::{Resource, getrlimit};
 
 use crate::card::Card;
+use crate::diagnosis;
 use crate::ofi::{Endpoint, Registration};
 
 /// How many other operations must fail before the slot of a failed one is used again.
@@ -101,13 +101,8 @@ impl<T> Slots<T> {
         let mut block = Block { raw: Box::leak(memory).into(), first, registration: None };
         let (start, size) = (block.raw.as_ptr().cast::<Raw>(), count * size_of::<Raw>());
         // SAFETY: the block ends its registration before it frees its memory.
-        block.registration =
-            unsafe { card.pin((start.cast(), size), true, endpoint) }.map_err(|cause| {
-                let limit = getrlimit(Resource::Memlock).current;
-                let limit = limit.map_or("unlimited".into(), |bytes| format!("{bytes} bytes"));
-                let cause = format!("cannot pin {size} bytes of memory ({cause}); the locked-memory limit is {limit}");
-                Error::new(ErrorKind::Registration, cause).with_remedy("raise it with `ulimit -l` or LimitMEMLOCK=")
-            })?;
+        block.registration = unsafe { card.pin((start.cast(), size), true, endpoint) }
+            .map_err(|cause| diagnosis::unpinned(format_args!("{size} bytes of memory"), cause))?;
         let descriptor = block.registration.as_ref().map_or(null_mut(), Registration::descriptor);
         let slot = |at| Slot { number: first + at, raw: start.wrapping_add(at), descriptor };
         self.entries.extend((0..count).map(|at| (slot(at), None)));
