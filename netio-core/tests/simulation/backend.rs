@@ -27,6 +27,9 @@ impl Net {
         let net = self.clone();
         Box::new(move |context| {
             let (pool, _posted) = (context.pool.clone(), context.pool.reserve(POSTED)?);
+            let Network { now, stations, .. } = &mut *net.lock();
+            stations[host].queue.retain(|(due, _), _| due > now);
+            stations[host].has_backend = true;
             Ok(Box::new(Simulated { net: net.clone(), host, pool, _posted }))
         })
     }
@@ -218,6 +221,6 @@ impl Drop for Simulated {
         }
         let station = &mut net.stations[self.host];
         station.queue.retain(|_, item| matches!(item, Item::Frame(..)));
-        station.port = None;
+        (station.has_backend, station.port) = (false, None);
     }
 }

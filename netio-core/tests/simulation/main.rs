@@ -8,6 +8,7 @@ mod end;
 mod ledger;
 mod messages;
 mod network;
+mod pubsub;
 mod weather;
 mod world;
 
@@ -17,6 +18,7 @@ use std::panic::catch_unwind;
 use std::{env, thread};
 
 use messages::Messages;
+use pubsub::PubSub;
 use world::{Report, Workload, World};
 
 type Nanos = u64;
@@ -69,10 +71,16 @@ fn messages_keep_their_order_and_are_accounted_for() {
 }
 
 #[test]
+fn subscribers_get_what_was_published_or_are_told_of_it() {
+    explore::<PubSub>(0..1000, &["reset", "crash", "stall", "full", "dropped", "gap"]);
+}
+
+#[test]
 fn a_seed_replays_exactly() {
-    let digest = |seed| World::run::<Messages>(seed, false).digest;
-    for seed in 0..20 {
-        assert_eq!(digest(seed), digest(seed));
-        assert_ne!(digest(seed), digest(seed + 1));
+    for run in [World::run::<Messages>, World::run::<PubSub>] {
+        let digests = || (0..20).map(|seed| run(seed, false).digest).collect::<Vec<_>>();
+        let first = digests();
+        assert_eq!(first, digests());
+        assert!(first.windows(2).all(|pair| pair[0] != pair[1]));
     }
 }

@@ -45,6 +45,7 @@ pub struct Path {
 #[derive(Default)]
 pub struct Station {
     pub queue: BTreeMap<(Nanos, u64), Item>,
+    pub has_backend: bool,
     pub port: Option<u64>,
     /// Cut off from all others until then.
     pub cut_until: Nanos,
@@ -115,7 +116,8 @@ impl Network {
     }
 
     pub fn due(&self, host: usize) -> Nanos {
-        self.stations[host].queue.first_key_value().map_or(NEVER, |((due, _), _)| *due)
+        let Station { queue, has_backend, .. } = &self.stations[host];
+        queue.keys().next().filter(|_| *has_backend).map_or(NEVER, |(due, _)| *due)
     }
 
     pub fn schedule(&mut self, host: usize, due: Nanos, item: Item) {

@@ -25,6 +25,8 @@ pub trait Workload: std::fmt::Debug {
     fn stopped(&mut self, stage: &mut Stage, host: usize);
     /// True once every link has ended, and every handle and page has been dropped.
     fn is_done(&self) -> bool;
+    /// Checks what can only be checked at the very end.
+    fn conclude(&self) {}
 }
 
 /// What a workload works with.
@@ -108,6 +110,7 @@ impl<W: Workload> World<W> {
             self.turn(host);
         }
         assert!(self.workload.is_done(), "all are asleep: {:#?}", self.workload);
+        self.workload.conclude();
         self.check_rest();
         let mut net = self.stage.net.lock();
         net.seen.insert("turns", turns);
@@ -133,8 +136,6 @@ impl<W: Workload> World<W> {
         }
         let (host, net) = (&mut self.hosts[index], &self.stage.net);
         let reactor = host.reactor.get_or_insert_with(|| {
-            let now = self.stage.now;
-            net.lock().stations[index].queue.retain(|(due, _), _| *due > now);
             Reactor::simulated(host.config.clone(), net.opener(index), self.clock.clone()).unwrap()
         });
         reactor.poll(Duration::ZERO);
