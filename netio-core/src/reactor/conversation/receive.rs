@@ -75,7 +75,13 @@ impl Conversation {
         }
         match heard {
             Heard::Opened => self.open(io),
-            Heard::Accepted if self.link.phase == Phase::Open => self.deliver(io),
+            Heard::Accepted if self.link.phase == Phase::Open => {
+                self.deliver(io);
+                // Some faults only show once the frames are in order.
+                if self.link.phase == Phase::Ended {
+                    return Heard::Bad;
+                }
+            }
             _ => {}
         }
         heard

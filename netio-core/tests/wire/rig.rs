@@ -1,0 +1,223 @@
+//! One real reactor whose peer is played by hand, from `docs/wire.md` and with none of the
+//! library's own code. The fuzz targets use it too.
+
+use std::collections::VecDeque;
+use std::os::fd::BorrowedFd;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, mpsc};
+use std::time::Duration;
+
+use hmac::{Hmac, Mac};
+use netio_core::backend::{Backend, Body, Channel, Completion, Origin, Pool, Port, Refusal};
+use netio_core::{Address, Config, Error, ErrorKind, Event, Key, Reactor, Result};
+
+pub const URL: &str = "rig://peer";
+pub const KEY: &[u8] = b"0123456789abcdef";
+/// The link id of the end that is played by hand.
+pub const OUR_ID: u64 = 0x1122_3344_5566_7788;
+
+pub const HELLO: u8 = 1;
+pub const WELCOME: u8 = 2;
+pub const ATTACH: u8 = 3;
+pub const ATTACHED: u8 = 4;
+pub const REFUSE: u8 = 5;
+pub const STATUS: u8 = 6;
+pub const MESSAGES: u8 = 16;
+pub const PIECE: u8 = 17;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Head {
+    pub kind: u8,
+    pub flags: u8,
+    pub status: u8,
+    pub link: u64,
+    pub sequence: u64,
+    pub received: u64,
+    pub delivered: u64,
+    pub credit: u64,
+    pub tag: u64,
+    pub count: u32,
+    pub payload: u32,
+}
+
+impl Head {
+    pub fn with(self, rest: &[u8]) -> Vec<u8> {
+        let Head { link, sequence, received, delivered, credit, tag, .. } = self;
+        let words = [link, sequence, received, delivered, credit, tag].map(u64::to_le_bytes);
+        let sizes = [self.count, self.payload].map(u32::to_le_bytes);
+        let bytes = [self.kind, self.flags, self.status, 0];
+        [&b"NTIO"[..], &bytes, words.as_flattened(), sizes.as_flattened(), rest].concat()
+    }
+}
+
+/// Version 1, pages of 1 KiB, messages up to 4 KiB, a timeout of 5 s, and a key.
+pub fn greeting(service: u16, introduction: &[u8]) -> Vec<u8> {
+    let start = [1, 1, service, 1].map(u16::to_le_bytes);
+    let limits = [1024, 4096, 5000].map(u32::to_le_bytes);
+    let lengths = [introduction.len() as u16, 0].map(u16::to_le_bytes);
+    let (start, limits, id) = (start.as_flattened(), limits.as_flattened(), OUR_ID.to_le_bytes());
+    [start, &id, limits, lengths.as_flattened(), &[0xaa; 16], introduction].concat()
+}
+
+pub fn proof(kind: u8, attempt: u64, dialer: &[u8], listener: &[u8]) -> Vec<u8> {
+    let transcript = [&[kind][..], &attempt.to_le_bytes(), dialer, listener].concat();
+    let mac = Hmac::<sha2::Sha256>::new_from_slice(KEY).unwrap();
+    mac.chain_update(transcript).finalize().into_bytes().to_vec()
+}
+
+pub fn word(frame: &[u8], at: usize) -> u64 {
+    u64::from_le_bytes(frame[at..at + 8].try_into().unwrap())
+}
+
+#[derive(Default)]
+pub struct Line {
+    /// Frames for the reactor, by connection. An empty one breaks the connection.
+    pub incoming: VecDeque<(u64, Vec<u8>)>,
+    pub outgoing: VecDeque<Vec<u8>>,
+    /// How many connections the reactor has made. They are numbered from `DIALED`.
+    pub dials: u64,
+}
+
+pub const DIALED: u64 = 1 << 32;
+
+struct Scripted(Arc<Mutex<Line>>, Pool);
+
+impl Backend for Scripted {
+    fn listen(&mut self, address: &Address) -> Result<(Port, Address)> {
+        Ok((Port(0), address.clone()))
+    }
+
+    fn close(&mut self, _: Port) {}
+
+    fn connect(&mut self, _: &Address) -> Result<Channel> {
+        let mut line = self.0.lock().unwrap();
+        line.dials += 1;
+        Ok(Channel(DIALED + line.dials - 1))
+    }
+
+    fn accept(&mut self, origin: Origin, _: &[u8], _: bool) -> Result<(Channel, Address)> {
+        Ok((origin.connection.unwrap(), URL.parse()?))
+    }
+
+    fn disconnect(&mut self, _: Channel) {}
+
+    fn send(&mut self, _: Channel, head: &[u8], body: Option<&Body>) -> Result<(), Refusal> {
+        let mut frame = head.to_vec();
+        body.iter().flat_map(|body| body.pieces()).for_each(|piece| frame.extend(piece.bytes));
+        self.0.lock().unwrap().outgoing.push_back(frame);
+        Ok(())
+    }
+
+    fn poll(&mut self, completions: &mut Vec<Completion>) -> bool {
+        for (connection, frame) in self.0.lock().unwrap().incoming.drain(..) {
+            let (channel, port) = (Channel(connection), (connection < DIALED).then_some(Port(0)));
+            completions.push(match (frame.len(), self.1.take()) {
+                (0, _) => Completion::Broken(channel, Error::new(ErrorKind::Io, "reset")),
+                (len, Some(mut buffer)) if len <= self.1.buffer_size() => {
+                    buffer.space()[..len].copy_from_slice(&frame);
+                    buffer.set_len(len);
+                    Completion::Received(Origin { port, connection: Some(channel) }, buffer)
+                }
+                _ => Completion::Discarded,
+            });
+        }
+        false
+    }
+
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
+    fn sleep_limit(&mut self) -> Option<Duration> {
+        None
+    }
+}
+
+pub struct Rig {
+    pub reactor: Reactor,
+    pub events: mpsc::Receiver<Event>,
+    /// The link id that the reactor chose, once a handshake has shown it.
+    pub link: u64,
+    /// The connection that frames are put on.
+    pub connection: u64,
+    feed: mpsc::Sender<Event>,
+    line: Arc<Mutex<Line>>,
+    clock: Arc<AtomicU64>,
+}
+
+impl Rig {
+    pub fn new() -> Rig {
+        let mut config = Config::default();
+        (config.page_size, config.window, config.pool_size) = (2048, 4, 256 << 10);
+        (config.max_message, config.key) = (1 << 16, Key::new(KEY).ok());
+        let (line, clock) = (Arc::<Mutex<Line>>::default(), Arc::<AtomicU64>::default());
+        let shared = line.clone();
+        let reactor = Reactor::simulated(
+            config,
+            Box::new(move |context| Ok(Box::new(Scripted(shared.clone(), context.pool.clone())))),
+            clock.clone(),
+        );
+        let (feed, events) = mpsc::channel();
+        Rig { reactor: reactor.unwrap(), events, link: 0, connection: 0, feed, line, clock }
+    }
+
+    pub fn handler(&self) -> impl FnMut(Event) + Send + 'static {
+        let feed = self.feed.clone();
+        move |event| drop(feed.send(event))
+    }
+
+    pub fn line(&self) -> MutexGuard<'_, Line> {
+        self.line.lock().unwrap()
+    }
+
+    /// The reactor finds it at its next turn, in one batch with any others.
+    pub fn put(&self, frame: Vec<u8>) {
+        self.line().incoming.push_back((self.connection, frame));
+    }
+
+    /// Lets time pass, and has the reactor do all that is then due.
+    pub fn run(&mut self, time: Duration) {
+        let step = time.as_nanos() as u64;
+        let now = self.clock.fetch_add(step, Ordering::Relaxed) + step;
+        let mut rests = || {
+            self.reactor.poll(Duration::ZERO);
+            self.reactor.next_due() > now
+        };
+        assert!((0..100).any(|_| rests()), "the reactor spins");
+    }
+
+    /// The next frame of `kind` that the reactor sends. Those before it are passed over.
+    pub fn take(&mut self, kind: u8) -> Option<Vec<u8>> {
+        self.run(Duration::ZERO);
+        let mut line = self.line();
+        std::iter::from_fn(|| line.outgoing.pop_front()).find(|frame| frame[4] == kind)
+    }
+
+    pub fn head(&self, kind: u8) -> Head {
+        Head { kind, link: self.link, credit: 8, ..Head::default() }
+    }
+
+    /// Plays the dialer's half of a handshake. `extra` follows what version 1 puts in each frame.
+    pub fn dial(&mut self, greeting: &[u8], extra: &[u8]) {
+        let hello = Head { kind: HELLO, sequence: OUR_ID, ..Head::default() };
+        self.put(hello.with(&[greeting, extra].concat()));
+        let welcome = self.take(WELCOME).expect("a welcome");
+        self.link = word(&welcome, 16);
+        let attach = Head { sequence: OUR_ID, tag: 1, ..self.head(ATTACH) };
+        let proof = proof(ATTACH, 1, greeting, &welcome[64..]);
+        self.put(attach.with(&[&proof, &[0][..], extra].concat()));
+        self.take(ATTACHED).expect("an attached");
+    }
+
+    /// Plays the listener's half, for a reactor that has been told to connect.
+    pub fn answer(&mut self, greeting: &[u8], extra: &[u8]) {
+        let hello = self.take(HELLO).expect("a hello");
+        (self.link, self.connection) = (word(&hello, 16), DIALED);
+        let head = |kind| Head { sequence: OUR_ID, ..self.head(kind) };
+        let (welcome, attached) = (head(WELCOME), Head { tag: 1, ..head(ATTACHED) });
+        self.put(welcome.with(&[greeting, extra].concat()));
+        self.take(ATTACH).expect("an attach");
+        self.put(attached.with(&[&proof(ATTACHED, 1, &hello[64..], greeting), extra].concat()));
+        self.run(Duration::ZERO);
+    }
+}
