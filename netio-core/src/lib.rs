@@ -12,6 +12,7 @@ mod error;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzz;
+mod guest;
 mod link;
 mod memory;
 pub mod pubsub;

@@ -23,7 +23,13 @@ struct Block {
     len: usize,
     writable: bool,
     retired: AtomicBool,
-    _owner: Box<dyn Any + Send + Sync>,
+    owner: Box<dyn Any + Send + Sync>,
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        crate::guest::dismiss(std::mem::replace(&mut self.owner, Box::new(())));
+    }
 }
 
 // SAFETY: a block only names memory. Pages and regions decide who may touch it.
@@ -42,14 +48,7 @@ impl Memory {
     ) -> Memory {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        Memory(Arc::new(Block {
-            id,
-            start,
-            len,
-            writable,
-            retired: AtomicBool::new(false),
-            _owner: owner,
-        }))
+        Memory(Arc::new(Block { id, start, len, writable, retired: AtomicBool::new(false), owner }))
     }
 
     pub(super) fn from_map(map: MmapRaw, writable: bool) -> Memory {
@@ -64,7 +63,7 @@ impl Memory {
         if huge {
             options.huge(None);
         }
-        let mapped = if huge { len.next_multiple_of(HUGE_PAGE) } else { len };
+        let mapped = len.checked_next_multiple_of(HUGE_PAGE).filter(|_| huge).unwrap_or(len);
         let map = options.len(mapped).map_anon().map_err(|cause| {
             let error = Error::new(
                 ErrorKind::OutOfResources,

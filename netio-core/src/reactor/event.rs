@@ -96,6 +96,12 @@ impl Recipient {
     }
 }
 
+impl Drop for Recipient {
+    fn drop(&mut self) {
+        crate::guest::dismiss(self.handler.replace(Box::new(|_: Event| {})));
+    }
+}
+
 /// A call into user code, which waits until the core is not borrowed.
 pub(crate) enum Delivery {
     Event(Rc<Recipient>, Event),

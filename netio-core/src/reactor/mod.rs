@@ -17,6 +17,7 @@ use std::cell::RefCell;
 use std::fmt;
 use std::ops::Deref;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -163,19 +164,22 @@ impl Reactor {
         }
     }
 
+    /// For work that may let go of something of the user's.
+    fn inside<T>(&self, work: impl FnOnce(&mut Core) -> T) -> T {
+        crate::guest::hold_back(|| work(&mut self.core.borrow_mut()))
+    }
+
     /// True if there was work, other than the links' own timers.
     fn turn(&mut self) -> bool {
-        let mut core = self.core.borrow_mut();
-        let mut worked = core.gather();
-        let (now, looks) = (core.now(), core.watches.has_descriptors());
-        drop(core);
+        let (mut worked, now, looks) =
+            self.inside(|core| (core.gather(), core.now(), core.watches.has_descriptors()));
         if looks && now >= self.last_look + DESCRIPTOR_INTERVAL {
             self.look(false);
         }
         // Servicing yields events too, such as returned keys.
         for _ in 0..2 {
             worked |= self.dispatch();
-            self.core.borrow_mut().service_touched();
+            self.inside(Core::service_touched);
         }
         worked
     }
@@ -223,18 +227,29 @@ impl Reactor {
         self.wind_down(timeout)
     }
 
+    /// After a panic: ends every link at once, and hands out the last events, whoever else panics.
+    fn give_up(&mut self, why: &Error) {
+        self.peers().iter().for_each(|peer| peer.abort(why.clone()));
+        self.inside(|core| {
+            core.gather();
+            core.service_touched();
+            core.abandon();
+        });
+        while catch_unwind(AssertUnwindSafe(|| self.dispatch())).is_err() {}
+    }
+
     fn wind_down(&mut self, timeout: Duration) -> Result<()> {
         let shared = self.handle.0.clone();
         let lost_before = shared.tally.peers_lost.load(Ordering::Relaxed);
         let simulated = shared.clock.is_simulated();
         let deadline = shared.clock.now() + if simulated { 0 } else { nanos(timeout) };
-        self.core.borrow_mut().close_all(deadline);
+        self.inside(|core| core.close_all(deadline));
         self.turn();
         while !simulated && !self.core.borrow().is_empty() && shared.clock.now() < deadline + GRACE
         {
             self.poll(Duration::from_millis(2));
         }
-        self.core.borrow_mut().abandon();
+        self.inside(Core::abandon);
         self.dispatch();
         match shared.tally.peers_lost.load(Ordering::Relaxed) - lost_before {
             0 => Ok(()),
@@ -260,10 +275,11 @@ fn pin(cpu: usize) -> Result<()> {
 
 impl Drop for Reactor {
     fn drop(&mut self) {
-        // After a panic, no more user code runs: the peers see a loss.
+        // While unwinding, no handler runs: the peers see a loss.
         if !std::thread::panicking() {
             let _ = self.wind_down(self.handle.0.config.close_timeout);
         }
+        self.inside(Core::abandon);
         self.handle.0.disown();
     }
 }

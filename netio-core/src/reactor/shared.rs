@@ -110,7 +110,8 @@ impl Shared {
 
     /// Runs `work` now, if this thread owns the core and is not already inside it.
     pub fn with_core<T>(&self, work: impl FnOnce(&mut Core) -> T) -> Option<T> {
-        let result = work(&mut *self.owned_core()?.try_borrow_mut().ok()?);
+        let core = self.owned_core()?;
+        let result = crate::guest::hold_back(|| Some(work(&mut *core.try_borrow_mut().ok()?)))?;
         // Another event loop may be waiting on our descriptor, with a timer that is now too late.
         self.ring();
         Some(result)

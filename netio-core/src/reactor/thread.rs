@@ -1,6 +1,7 @@
 //! A reactor on a thread of its own.
 
 use std::ops::Deref;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -12,7 +13,8 @@ use crate::{Config, Error, ErrorKind, Result};
 /// A [`Reactor`] that runs on a thread of its own. It dereferences to its [`Handle`].
 ///
 /// Dropping it drains its links, for up to [`close_timeout`](Config::close_timeout), and ends the
-/// thread. A handler that panics ends the thread too, and all its links are lost.
+/// thread. A handler that panics ends the thread too: all its links are lost, and every handler
+/// still gets its keys and its last events.
 ///
 /// ```no_run
 /// # use std::time::Duration;
@@ -42,7 +44,10 @@ impl ReactorThread {
         let thread = thread::Builder::new().name("netio".into()).spawn(move || {
             let mut reactor = Reactor::with_opener(config, opener)?;
             let _ = report.send(reactor.handle());
-            reactor.run();
+            if catch_unwind(AssertUnwindSafe(|| reactor.run())).is_err() {
+                reactor.give_up(&panicked());
+                return Err(panicked());
+            }
             let timeout = chosen.get().copied().unwrap_or(reactor.config().close_timeout);
             reactor.shutdown(timeout)
         })?;

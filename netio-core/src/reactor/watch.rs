@@ -2,19 +2,19 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::{fmt, io};
 
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 
 use super::event::{Deliveries, Delivery};
 use super::shared::Shared;
-use crate::Result;
 use crate::sync::{AtomicBool, Ordering};
 use crate::time::{NEVER, Nanos};
+use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Flags {
     id: usize,
@@ -109,6 +109,12 @@ impl Callback {
     }
 }
 
+impl Drop for Callback {
+    fn drop(&mut self) {
+        crate::guest::dismiss(self.work.replace(Box::new(|| {})));
+    }
+}
+
 pub(super) enum Cause {
     Timer { due: Nanos, period: Option<Nanos> },
     Signal,
@@ -129,6 +135,16 @@ impl Entry {
         if self.callback.flags.raised.swap(false, Ordering::AcqRel) {
             self.fire(deliveries);
         }
+    }
+}
+
+fn unwatchable(cause: io::Error) -> Error {
+    match cause.kind() {
+        io::ErrorKind::PermissionDenied => Error::new(
+            ErrorKind::InvalidInput,
+            "the descriptor cannot be watched: like a regular file, it is always ready",
+        ),
+        _ => cause.into(),
     }
 }
 
@@ -155,20 +171,18 @@ impl Watches {
         deliveries: &mut Deliveries,
     ) -> Result<()> {
         let id = flags.id;
+        let callback = Rc::new(Callback { flags, work: RefCell::new(work) });
         match &cause {
             Cause::Timer { due, .. } => drop(self.timers.insert((*due, id))),
             Cause::Signal => drop(self.signals.insert(id)),
             Cause::Descriptor(fd) => {
-                self.registry.register(
-                    &mut SourceFd(&fd.as_raw_fd()),
-                    Token(id),
-                    Interest::READABLE,
-                )?;
+                self.registry
+                    .register(&mut SourceFd(&fd.as_raw_fd()), Token(id), Interest::READABLE)
+                    .map_err(unwatchable)?;
                 self.descriptors += 1;
             }
         }
-        let entry =
-            Entry { callback: Rc::new(Callback { flags, work: RefCell::new(work) }), cause };
+        let entry = Entry { callback, cause };
         entry.fire_if_raised(deliveries);
         self.entries.insert(id, entry);
         Ok(())

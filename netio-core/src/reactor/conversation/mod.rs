@@ -242,6 +242,11 @@ impl Conversation {
     pub fn wind_up(&mut self, deliveries: &mut Deliveries) {
         let (peer, outcome) = (self.peer.clone(), self.link.poll_outcome());
         let (outbox, shared) = (&peer.0.outbox, &peer.0.reactor);
+        if let Some(outcome) = &outcome {
+            self.stop_receiving();
+            self.end_remote(outcome);
+        }
+        // One hold of the lock, so that a sender that finds the link closed also finds why.
         let mut state = outbox.lock();
         outbox.shut(&mut state);
         while let Some(frame) = outbox.next_frame(&mut state, 0) {
@@ -251,10 +256,7 @@ impl Conversation {
         if self.flight.is_empty() {
             state.retire();
         }
-        drop(state);
         let Some(outcome) = outcome else { return };
-        self.stop_receiving();
-        self.end_remote(&outcome);
         *lock(&peer.0.counters) = self.counters;
         lock(&shared.peers).remove(&peer.id());
         let totals = self.counters.totals();
@@ -279,7 +281,8 @@ impl Conversation {
                 if outcome.is_ok() { &shared.tally.peers_closed } else { &shared.tally.peers_lost };
             tally.fetch_add(1, Ordering::Relaxed);
         }
-        outbox.finish(totals, outcome.clone());
+        outbox.finish(&mut state, totals, outcome.clone());
+        drop(state);
         match outcome {
             outcome if !self.was_open && !peer.0.dialed => self.refusal = outcome.err(),
             Ok(()) => self.emit(deliveries, Event::Closed(peer.clone(), totals)),

@@ -32,9 +32,10 @@ impl Core {
         handler: Box<dyn Handler>,
         alive: mpsc::Sender<()>,
     ) -> Result<(ListenerId, Address)> {
+        let recipient = Recipient::new(handler);
         let backend = self.open_backend(address)?;
         let (port, address) = self.transports.get(backend).listen(address)?;
-        let (id, recipient) = (ListenerId(backend, port), Recipient::new(handler));
+        let id = ListenerId(backend, port);
         self.listeners.push(Listening {
             id,
             options,

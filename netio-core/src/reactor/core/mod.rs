@@ -103,11 +103,11 @@ impl Core {
         options: &Options,
         handler: Box<dyn Handler>,
     ) -> Result<Sender> {
+        let recipient = Recipient::new(handler);
         let backend = self.open_backend(address)?;
         let channel = self.transports.get(backend).connect(address)?;
         // Loading a provider may have taken a while.
         self.now = self.shared.clock.now();
-        let recipient = Recipient::new(handler);
         let reserved = self.greeting(options, backend, channel).and_then(|ours| {
             let link = Link::dial(self.now, ours, &self.shared.config);
             let mut conversation =

@@ -61,11 +61,10 @@ impl Outbox {
         writable
     }
 
-    pub fn finish(&self, totals: Totals, outcome: Result<()>) {
-        let mut state = self.lock();
-        self.shut(&mut state);
+    /// Call after `shut`.
+    pub fn finish(&self, state: &mut State, totals: Totals, outcome: Result<()>) {
         state.end.get_or_insert((totals, outcome));
-        self.notify(&state);
+        self.notify(state);
     }
 }
 
