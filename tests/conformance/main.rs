@@ -2,9 +2,19 @@
 
 mod harness;
 
+mod addresses;
+mod admission;
+mod callers;
 mod closing;
 mod data;
 mod flushing;
+mod misuse;
+mod overload;
+mod process;
 mod providers;
-mod zero_copy;
+mod reactor;
+mod recovery;
 mod rpc;
+mod settings;
+mod zero_copy;
+mod zero_copy;

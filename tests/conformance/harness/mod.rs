@@ -245,7 +245,11 @@ pub fn each_scheme(test: fn(&Scheme)) {
         .map(str::trim)
         .filter(|name| {
             let scheme = Scheme::named(name);
-            !watch(name, move || scheme.is_available().then(|| test(&scheme)).unwrap_or_default())
+            !watch(name, move || {
+                if scheme.is_available() {
+                    test(&scheme)
+                }
+            })
         })
         .collect();
     assert!(failed.is_empty(), "failed on {failed:?}");
