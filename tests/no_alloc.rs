@@ -1,0 +1,100 @@
+//! Steady traffic allocates nothing, on any thread. What libfabric takes from `malloc` is not seen.
+
+#[path = "conformance/harness/mod.rs"]
+mod harness;
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
+
+use harness::*;
+
+static ALLOCATIONS: AtomicU64 = AtomicU64::new(0);
+
+struct Counting;
+
+// SAFETY: the system's allocator does all the work. `realloc` comes through `alloc`.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.fetch_add(1, Ordering::Relaxed);
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(start, layout) }
+    }
+}
+
+#[global_allocator]
+static COUNTING: Counting = Counting;
+
+/// The allocations in a stretch of `step`s that outlasts the backends' periodic work.
+fn count_stretch(mut step: impl FnMut()) -> u64 {
+    let (before, start, mut steps) = (ALLOCATIONS.load(Ordering::Relaxed), Instant::now(), 0);
+    while steps < 100 || start.elapsed() < millis(150) {
+        step();
+        steps += 1;
+    }
+    ALLOCATIONS.load(Ordering::Relaxed) - before
+}
+
+/// Queues grow until they have seen their deepest backlog. From then on nothing may allocate.
+#[track_caller]
+fn check_settles(what: std::fmt::Arguments<'_>, mut step: impl FnMut()) {
+    let mut counts = [0; 8];
+    for count in &mut counts {
+        *count = count_stretch(&mut step);
+        if *count == 0 {
+            return;
+        }
+    }
+    panic!("{what}: every stretch allocated: {counts:?}");
+}
+
+fn stream(on: &Scheme, way: Way, len: usize) {
+    let mut link = on.pair(config_with(|config| (config.page_size, config.window) = (32 * KIB, 8)));
+    let signal = link.far.signal(|| {});
+    let _timer = link.near.every(millis(1), move || signal.raise());
+    let (mut sent, mut next) = (0, 0);
+    check_settles(format_args!("{way:?} messages of {len} bytes"), || {
+        sent = way.fill(&mut link.sender, sent, len);
+        if next == sent {
+            return link.sender.wait_writable(patience()).unwrap();
+        }
+        check_page(&next_page(&link.receiver), &mut next, |_| len);
+        while link.events.try_recv().is_some() {}
+    });
+    drop(link.receiver);
+}
+
+fn ping_pong(on: &Scheme) {
+    let (near, far) = (on.start(config()), on.start(config()));
+    let mut back = None;
+    let listener = far.listen(on.url(), move |event| {
+        if let netio::Event::Page(page) = event {
+            let back = back.get_or_insert_with(|| page.peer().sender().unwrap());
+            page.iter().for_each(|message| back.try_send(message.tag, message.data).unwrap());
+            back.flush();
+        }
+    });
+    let (mut sender, events) = connect(&near, listener.as_ref().unwrap().address());
+    check_settles(format_args!("round trips"), || pass_one(&mut sender, &events, 0));
+}
+
+// One test, since the count is the whole process's.
+#[test]
+fn steady_traffic_allocates_nothing() {
+    assert!(count_stretch(|| drop(std::hint::black_box(Box::new(0)))) >= 100);
+    each_scheme(|on| {
+        // The test backend itself allocates for each frame.
+        if on.name() == "shuffle" {
+            return;
+        }
+        for way in Way::ALL {
+            [64, 5000, 32 * KIB].into_iter().for_each(|len| stream(on, way, len));
+        }
+        ping_pong(on);
+    });
+}
