@@ -17,4 +17,3 @@ mod recovery;
 mod rpc;
 mod settings;
 mod zero_copy;
-mod zero_copy;
