@@ -58,6 +58,11 @@ impl Mortal {
     pub unsafe fn new(endpoint: Endpoint, grave: Arc<Grave>) -> Mortal {
         Mortal { endpoint: ManuallyDrop::new(endpoint), grave }
     }
+
+    /// True if the other end is in this process.
+    pub fn has_company(&self) -> bool {
+        Arc::strong_count(&self.grave) > 1
+    }
 }
 
 impl Deref for Mortal {

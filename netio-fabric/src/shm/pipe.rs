@@ -85,7 +85,15 @@ impl Pipe {
 
     /// Call once the peer's endpoint exists.
     pub fn join(&mut self) -> Result<()> {
-        self.peer = Some(self.vector.insert(&self.id.address(self.end.other()))?);
+        let peer = *self.peer.insert(self.vector.insert(&self.id.address(self.end.other()))?);
+        // On 2.6, an endpoint that has had no connection request from a peer in its own process
+        // crashes on that peer's first long frame. A first send makes the request, and is refused.
+        // The dialer is not in the provider yet.
+        if matches!(self.end, End::Listener) && self.endpoint.has_company() {
+            // SAFETY: the peer has just been inserted.
+            let sent = unsafe { self.endpoint.inject(&[], peer, None) };
+            sent.into_iter().for_each(|()| self.board.count_frame());
+        }
         Ok(())
     }
 
