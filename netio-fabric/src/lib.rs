@@ -25,6 +25,7 @@ mod shm;
 mod table;
 mod traffic;
 mod wait;
+mod windows;
 
 use netio_core::Result;
 use netio_core::backend::{Backend, Context};

@@ -34,6 +34,8 @@ pub(crate) struct Traits {
     /// It replaces a broken connection without a word, and refuses sends meanwhile. It refuses
     /// them otherwise only when many are pending.
     pub reconnects: bool,
+    /// It is known to check the key, the bounds and the rights of a remote read or write.
+    pub enforces_keys: bool,
     /// The send and receive queue sizes to ask for, or 0 for the default.
     pub queue: usize,
 }
@@ -45,10 +47,12 @@ const OTHER: Traits = Traits {
     patient: false,
     stalls_spread: true,
     reconnects: false,
+    enforces_keys: false,
     queue: 0,
 };
 
-const TCP: Traits = Traits { patient: true, stalls_spread: false, reconnects: true, ..OTHER };
+const TCP: Traits =
+    Traits { patient: true, stalls_spread: false, reconnects: true, enforces_keys: true, ..OTHER };
 
 /// The row for a provider, by its full name.
 pub(crate) fn traits(provider: &str) -> Traits {
@@ -56,7 +60,7 @@ pub(crate) fn traits(provider: &str) -> Traits {
     match provider {
         "tcp" | "net" => TCP,
         "tcp;ofi_rxm" | "net;ofi_rxm" => Traits { stalls_spread: true, queue: 256, ..TCP },
-        "verbs" | "verbs;ofi_rxm" => Traits { rdma: true, ..OTHER },
+        "verbs" | "verbs;ofi_rxm" => Traits { rdma: true, enforces_keys: true, ..OTHER },
         "shm" => Traits { shared_memory: true, queue: 64, ..OTHER },
         "sockets" => refused("it crashes on stray bytes"),
         _ if provider == "udp" || provider.ends_with("rxd") => {

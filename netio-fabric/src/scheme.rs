@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::path::Path;
 
-use libfabric_sys::{FI_EP_MSG, FI_EP_RDM, FI_MSG, Library};
+use libfabric_sys::{FI_EP_MSG, FI_EP_RDM, FI_MSG, FI_RMA, Library};
 use netio_core::{Error, ErrorKind, Result};
 
 use crate::diagnosis;
@@ -67,7 +67,7 @@ impl Scheme {
             provider: &self.provider,
             domain,
             endpoint: if self.connected { FI_EP_MSG } else { FI_EP_RDM },
-            caps: FI_MSG,
+            caps: if self.traits.enforces_keys { FI_MSG | FI_RMA } else { FI_MSG },
             shared_receive: self.connected,
             send_queue: self.traits.queue,
             receive_queue: self.traits.queue,

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use libfabric_sys::FI_ADDR_UNSPEC;
-use netio_core::backend::{Body, Channel, Completion, Memory, Origin, Refusal};
+use netio_core::backend::{Body, Channel, Completion, Memory, Origin, Refusal, Transfer};
 use netio_core::{Error, ErrorKind, Result};
 
 use crate::card::Card;
@@ -50,6 +50,10 @@ impl Hub {
 
     pub fn traffic(&self) -> &Traffic {
         &self.traffic
+    }
+
+    pub fn traffic_mut(&mut self) -> &mut Traffic {
+        &mut self.traffic
     }
 
     pub fn register(&self, memory: &Memory) -> Result<()> {
@@ -106,6 +110,18 @@ impl Hub {
         };
         // SAFETY: as in `open`, and the caller's promise.
         unsafe { self.traffic.send(to, head, body) }
+    }
+
+    /// # Safety
+    /// As for `send`.
+    pub unsafe fn transfer(&mut self, ours: Token, transfer: Transfer) -> Result<(), Refusal> {
+        let Some((endpoint, Origin { connection: Some(channel), .. })) = self.endpoints.get(&ours)
+        else {
+            return Err(Refusal::Busy);
+        };
+        let to = Destination { channel: *channel, endpoint, peer: FI_ADDR_UNSPEC, data: None };
+        // SAFETY: as in `send`.
+        unsafe { self.traffic.transfer(to, transfer) }
     }
 
     #[inline]

@@ -1,5 +1,6 @@
 //! The backend on connected (MSG) endpoints. A channel is one connection.
 
+mod direct;
 mod hub;
 mod setup;
 
@@ -8,7 +9,8 @@ use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use netio_core::backend::{
-    Backend, Body, Channel, Completion, Context, Limits, Memory, Origin, Port, Refusal,
+    Backend, Body, Channel, Completion, Context, Grant, Limits, Memory, Origin, Port, Refusal,
+    Transfer, Window,
 };
 use netio_core::{Address, Error, ErrorKind, Result};
 
@@ -19,6 +21,7 @@ use crate::scheme::Scheme;
 use crate::table::Table;
 use crate::traffic::Supplies;
 use crate::wait::EVENT_INTERVAL;
+use crate::windows::indirect;
 use hub::{Hub, Token};
 
 pub(crate) struct Connected {
@@ -115,6 +118,7 @@ impl Connected {
     }
 
     fn tick(&mut self, now: Instant) {
+        self.close_unquiet();
         self.hubs.iter_mut().for_each(|hub| hub.tick(now));
         let (grace, timeout) = (self.supplies.waiter.tick, self.supplies.config.peer_timeout);
         for key in self.connections.select(
@@ -228,6 +232,22 @@ impl Backend for Connected {
             _ => self.retry.forget(channel),
         }
         outcome
+    }
+
+    fn is_direct(&self) -> bool {
+        self.scheme.traits.enforces_keys
+    }
+
+    fn grant(&mut self, channel: Channel, window: Window) -> Result<Grant> {
+        if self.is_direct() { self.open_window(channel, window) } else { Err(indirect()) }
+    }
+
+    fn withdraw(&mut self, window: u64, quiet: bool) {
+        self.close_window(window, quiet);
+    }
+
+    fn transfer(&mut self, channel: Channel, transfer: Transfer) -> Result<(), Refusal> {
+        self.post(channel, transfer)
     }
 
     fn poll(&mut self, completions: &mut Vec<Completion>) -> bool {

@@ -156,6 +156,12 @@ impl Registration {
         self.handle.enable()
     }
 
+    /// What a peer must present.
+    pub fn key(&self) -> u64 {
+        // SAFETY: the registration is open.
+        unsafe { (*self.handle.raw()).key }
+    }
+
     #[inline]
     pub fn descriptor(&self) -> *mut c_void {
         // SAFETY: the registration is open.

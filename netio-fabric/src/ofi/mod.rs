@@ -10,6 +10,7 @@ mod info;
 #[cfg(test)]
 mod pingpong;
 mod queue;
+mod rma;
 
 use std::ffi::CStr;
 use std::ptr::{self, NonNull};
@@ -22,6 +23,7 @@ pub(crate) use domain::{AddressVector, Domain, Fabric, Registration};
 pub(crate) use endpoint::{Endpoint, Gather, PassiveEndpoint, SharedReceive};
 pub(crate) use info::{Hints, Info};
 pub(crate) use queue::{CompletionQueue, Entry, Event, EventQueue, Request};
+pub(crate) use rma::Rma;
 
 pub(crate) fn library() -> std::result::Result<&'static Library, LoadError> {
     sys::library(crate::provider::ENVIRONMENT)

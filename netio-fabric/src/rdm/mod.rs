@@ -3,6 +3,7 @@
 //! A channel is an entry in an endpoint's address vector. The provider connects and reconnects by
 //! itself and seldom reports a failure, so frames that fail are just dropped: the link resends.
 
+mod direct;
 mod naming;
 mod station;
 mod upkeep;
@@ -13,7 +14,8 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use netio_core::backend::{
-    Backend, Body, Channel, Completion, Context, Limits, Memory, Origin, Port, Refusal,
+    Backend, Body, Channel, Completion, Context, Grant, Limits, Memory, Origin, Port, Refusal,
+    Transfer, Window,
 };
 use netio_core::{Address, Error, ErrorKind, Result};
 
@@ -24,6 +26,7 @@ use crate::scheme::Scheme;
 use crate::table::Table;
 use crate::traffic::Supplies;
 use crate::wait::Sleep;
+use crate::windows::indirect;
 use naming::{Naming, Site};
 use station::{Entry, Station};
 
@@ -274,6 +277,22 @@ impl Backend for Connectionless {
             }
         }
         outcome
+    }
+
+    fn is_direct(&self) -> bool {
+        self.scheme.traits.enforces_keys
+    }
+
+    fn grant(&mut self, channel: Channel, window: Window) -> Result<Grant> {
+        if self.is_direct() { self.open_window(channel, window) } else { Err(indirect()) }
+    }
+
+    fn withdraw(&mut self, window: u64, quiet: bool) {
+        self.close_window(window, quiet);
+    }
+
+    fn transfer(&mut self, channel: Channel, transfer: Transfer) -> Result<(), Refusal> {
+        self.post(channel, transfer)
     }
 
     fn poll(&mut self, completions: &mut Vec<Completion>) -> bool {

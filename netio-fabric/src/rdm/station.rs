@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use libfabric_sys::fi_addr_t;
 use netio_core::Result;
-use netio_core::backend::{Body, Channel, Completion, Memory, Origin, Port, Refusal};
+use netio_core::backend::{Body, Channel, Completion, Memory, Origin, Port, Refusal, Transfer};
 
 use crate::card::Card;
 use crate::ofi::{AddressVector, Endpoint, Info};
@@ -45,6 +45,10 @@ impl Station {
 
     pub fn traffic(&self) -> &Traffic {
         &self.traffic
+    }
+
+    pub fn traffic_mut(&mut self) -> &mut Traffic {
+        &mut self.traffic
     }
 
     pub fn register(&self, memory: &Memory) -> Result<()> {
@@ -99,6 +103,18 @@ impl Station {
         let to = Destination { channel, endpoint: &self.endpoint, peer: entry.index, data: None };
         // SAFETY: as in `open`, and an entry stays in its vector until `remove` consumes it.
         unsafe { self.traffic.send(to, head, body) }
+    }
+
+    pub fn transfer(
+        &mut self,
+        channel: Channel,
+        entry: &Entry,
+        transfer: Transfer,
+    ) -> Result<(), Refusal> {
+        assert!(self.owns(entry));
+        let to = Destination { channel, endpoint: &self.endpoint, peer: entry.index, data: None };
+        // SAFETY: as in `send`.
+        unsafe { self.traffic.transfer(to, transfer) }
     }
 
     #[inline]

@@ -28,6 +28,7 @@ impl Connectionless {
             let quiet = now >= station.traffic().heard + self.supplies.waiter.tick;
             if unused
                 || (quiet && station.traffic().is_deaf())
+                || station.traffic().windows.overdue().next().is_some()
                 || long_ago.is_some_and(|time| station.traffic().stuck_since(time) > tolerated)
             {
                 stuck.push(key);

@@ -3,6 +3,7 @@
 mod receive;
 mod send;
 mod slots;
+mod transfer;
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
@@ -11,13 +12,14 @@ use std::time::Instant;
 
 use libc::iovec;
 use libfabric_sys::{FI_ETRUNC, FI_REMOTE_CQ_DATA};
-use netio_core::backend::{Completion, Context, Origin, Pool};
+use netio_core::backend::{Completion, Context, Origin, Pool, Transfer};
 use netio_core::{Config, Result};
 
 use crate::card::Card;
 use crate::ofi::{self, CompletionQueue, Endpoint, SharedReceive};
 use crate::provider::Traits;
 use crate::wait::{Sleep, Waiter, Watch};
+use crate::windows::Windows;
 use receive::Receives;
 pub(crate) use send::Destination;
 use send::{MOST_PIECES, Sending};
@@ -90,6 +92,7 @@ pub(crate) struct Traffic {
     pub queue: Rc<CompletionQueue>,
     sends: Slots<Sending>,
     receives: Receives,
+    pub windows: Windows,
     pub card: Rc<Card>,
     pool: Pool,
     inject: usize,
@@ -144,6 +147,7 @@ impl Traffic {
             watch,
             queue,
             sends: Slots::new(),
+            windows: Windows::default(),
             receives,
             pool: pool.clone(),
             inject: info.send().inject_size,
@@ -251,7 +255,7 @@ impl Traffic {
         };
         for entry in entries {
             let Some(mut buffer) = self.receives.complete(entry.op_context, false, now) else {
-                self.finish_send(entry.op_context, completions);
+                self.finish_send(entry.op_context, true, completions);
                 continue;
             };
             buffer.set_len(entry.len);
@@ -266,9 +270,17 @@ impl Traffic {
     }
 
     #[inline]
-    fn finish_send(&mut self, context: *mut c_void, completions: &mut Vec<Completion>) {
+    fn finish_send(
+        &mut self,
+        context: *mut c_void,
+        succeeded: bool,
+        completions: &mut Vec<Completion>,
+    ) {
         let sending = self.sends.number(context).and_then(|number| self.sends.take(number));
-        if let Some(Sending { channel, body: Some(_), .. }) = sending
+        let Some(Sending { channel, body, transfer, .. }) = sending else { return };
+        let awaited = body.is_some() || transfer.is_some();
+        transfer.filter(|_| succeeded).into_iter().for_each(Transfer::confirm);
+        if awaited
             && !matches!(completions.last(), Some(Completion::Ready(last)) if *last == channel)
         {
             completions.push(Completion::Ready(channel));
@@ -291,7 +303,7 @@ impl Traffic {
             Some(_) if code == FI_ETRUNC as i32 => completions.push(Completion::Discarded),
             Some(_) => {}
             None => {
-                self.finish_send(context, completions);
+                self.finish_send(context, false, completions);
                 self.sends.quarantine(context);
             }
         }

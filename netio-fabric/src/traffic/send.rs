@@ -4,7 +4,7 @@ use std::ptr::{self, null_mut};
 
 use libc::iovec;
 use libfabric_sys::fi_addr_t;
-use netio_core::backend::{Body, Buffer, Channel, Limits, MAX_HEAD, Refusal};
+use netio_core::backend::{Body, Buffer, Channel, Limits, MAX_HEAD, Refusal, Transfer};
 use netio_core::{Error, ErrorKind};
 
 use super::Traffic;
@@ -17,8 +17,10 @@ pub(super) const MOST_PIECES: usize = 16;
 pub(super) struct Sending {
     pub channel: Channel,
     pub body: Option<Body>,
+    /// Set if this is a direct read or write, not a frame.
+    pub transfer: Option<Transfer>,
     /// A copy of the frame, if it has more pieces than the provider takes.
-    _bounce: Option<Buffer>,
+    pub _bounce: Option<Buffer>,
 }
 
 /// Where a frame goes.
@@ -88,8 +90,10 @@ impl Traffic {
         let from = Gather { pieces: &pieces[..count], descriptors: &descriptors[..count] };
         // SAFETY: the caller's promise. The slot keeps all that the pieces point to.
         unsafe { to.endpoint.send(from, to.peer, to.data, slot.context()) }?;
-        self.sends
-            .fill(slot, Sending { channel: to.channel, body: body.cloned(), _bounce: bounce });
+        self.sends.fill(
+            slot,
+            Sending { channel: to.channel, body: body.cloned(), transfer: None, _bounce: bounce },
+        );
         Ok(())
     }
 
@@ -137,6 +141,8 @@ impl Traffic {
     /// # Safety
     /// The channel's endpoint is closed, and the queue has been drained since.
     pub unsafe fn abandon(&mut self, channel: Channel) {
+        // SAFETY: the caller's promise.
+        unsafe { self.windows.abandon(channel) };
         let theirs = self.sends.iter().filter(|(_, sending)| sending.channel == channel);
         for number in Vec::from_iter(theirs.map(|(slot, _)| slot.number)) {
             self.sends.take(number);

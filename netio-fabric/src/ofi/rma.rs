@@ -1,0 +1,49 @@
+//! Reading and writing a peer's registered memory.
+
+use std::ffi::c_void;
+
+use libc::iovec;
+use libfabric_sys::*;
+use netio_core::backend::Grant;
+
+use super::{Endpoint, Result, check};
+
+/// One read or write.
+pub(crate) struct Rma {
+    pub writes: bool,
+    pub local: iovec,
+    pub descriptor: *mut c_void,
+    pub remote: Grant,
+}
+
+impl Endpoint {
+    /// Its completion means that the data has arrived.
+    ///
+    /// # Safety
+    /// As for `send`, and for a read the local bytes are the provider's to write.
+    pub unsafe fn transfer(&self, rma: Rma, peer: fi_addr_t, context: *mut c_void) -> Result<()> {
+        let Rma { writes, local, mut descriptor, remote } = rma;
+        let raw = self.handle.raw();
+        let there = fi_rma_iov { addr: remote.address, len: local.iov_len, key: remote.key };
+        let message = fi_msg_rma {
+            msg_iov: &local,
+            desc: &mut descriptor,
+            iov_count: 1,
+            addr: peer,
+            rma_iov: &there,
+            rma_iov_count: 1,
+            context,
+            data: 0,
+        };
+        // Without this, a write reports success once it has left, even with a wrong key.
+        let delivered = FI_COMPLETION | FI_DELIVERY_COMPLETE;
+        // SAFETY: the caller's promise.
+        unsafe {
+            match writes {
+                true => check("fi_writemsg", call!(raw, rma.writemsg(raw, &message, delivered))),
+                false => check("fi_readmsg", call!(raw, rma.readmsg(raw, &message, FI_COMPLETION))),
+            }
+        }
+        .map(drop)
+    }
+}
