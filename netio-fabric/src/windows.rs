@@ -12,7 +12,7 @@ use netio_core::{Error, ErrorKind, Result};
 
 use crate::card::Card;
 use crate::names;
-use crate::ofi::Registration;
+use crate::ofi::{self, Registration};
 
 /// Drop it only after the endpoints have closed.
 #[derive(Default)]
@@ -26,21 +26,46 @@ pub(crate) fn indirect() -> Error {
     Error::new(ErrorKind::Unavailable, "the channel has no direct access to memory")
 }
 
+/// # Safety
+/// The window outlives the registration.
+unsafe fn register(card: &Card, window: &Window, key: u64) -> ofi::Result<Registration> {
+    let access = if window.access().may_read() { FI_REMOTE_READ } else { 0 }
+        | if window.access().may_write() { FI_REMOTE_WRITE } else { 0 };
+    // SAFETY: the caller's promise, and the window allows this access.
+    unsafe { Registration::new(&card.domain, window.as_ptr(), window.size(), access, key) }
+}
+
 impl Windows {
     pub fn grant(&mut self, card: &Card, channel: Channel, window: Window) -> Result<Grant> {
         let domain = card.info().domain();
-        let access = if window.access().may_read() { FI_REMOTE_READ } else { 0 }
-            | if window.access().may_write() { FI_REMOTE_WRITE } else { 0 };
         let key = names::random() >> (64 - 8 * domain.mr_key_size.clamp(1, 8));
-        // SAFETY: the window is kept with the registration, and allows this access.
-        let registration = unsafe {
-            Registration::new(&card.domain, window.as_ptr(), window.size(), access, key)
-        }?;
+        // SAFETY: the window is kept with the registration.
+        let registration = unsafe { register(card, &window, key) }?;
         let is_virtual = domain.mr_mode & FI_MR_VIRT_ADDR != 0;
         let address = if is_virtual { window.as_ptr().addr() as u64 } else { 0 };
         let grant = Grant { address, key: registration.key() };
         self.open.insert(window.id(), (registration, window, channel));
         Ok(grant)
+    }
+
+    /// Takes over the grants of an endpoint that this one replaces, so that their keys stay good.
+    /// The peers of those that cannot be kept are told to ask again.
+    ///
+    /// # Safety
+    /// The endpoint of `earlier` is closed.
+    pub unsafe fn inherit(&mut self, card: &Card, earlier: Windows) {
+        for (id, mut grant) in earlier.open {
+            if !grant.0.belongs_to(&card.domain) {
+                // SAFETY: the window is kept with the registration.
+                match unsafe { register(card, &grant.1, grant.0.key()) } {
+                    Ok(registration) if registration.key() == grant.0.key() => {
+                        grant.0 = registration
+                    }
+                    _ => continue,
+                }
+            }
+            self.open.insert(id, grant);
+        }
     }
 
     /// `one_endpoint` says that all channels close together, so that one window can stand for all

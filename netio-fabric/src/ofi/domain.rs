@@ -121,7 +121,7 @@ impl AddressVector {
 
 pub(crate) struct Registration {
     handle: Handle<fid_mr>,
-    _domain: Rc<Domain>,
+    domain: Rc<Domain>,
 }
 
 impl Registration {
@@ -146,7 +146,7 @@ impl Registration {
                 )
             })
         }?;
-        Ok(Registration { handle, _domain: domain.clone() })
+        Ok(Registration { handle, domain: domain.clone() })
     }
 
     /// For `FI_MR_ENDPOINT`. Such a provider wants the endpoint closed first, so the registration
@@ -154,6 +154,10 @@ impl Registration {
     pub fn attach(&self, endpoint: &Endpoint) -> Result<()> {
         self.handle.bind(&endpoint.handle, 0)?;
         self.handle.enable()
+    }
+
+    pub fn belongs_to(&self, domain: &Rc<Domain>) -> bool {
+        Rc::ptr_eq(&self.domain, domain)
     }
 
     /// What a peer must present.

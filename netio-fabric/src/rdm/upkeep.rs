@@ -9,6 +9,7 @@ use netio_core::backend::{Channel, Completion};
 use netio_core::{Error, ErrorKind};
 
 use super::{Connectionless, Role};
+use crate::windows::Windows;
 
 impl Connectionless {
     pub(super) fn tick(&mut self, now: Instant) {
@@ -53,14 +54,16 @@ impl Connectionless {
         }
     }
 
-    fn close_station(&mut self, post: u64) {
-        let Some(station) = self.posts.get_mut(post).and_then(|post| post.station.take()) else {
-            return;
+    fn close_station(&mut self, post: u64) -> Windows {
+        let Some(mut station) = self.posts.get_mut(post).and_then(|post| post.station.take())
+        else {
+            return Windows::default();
         };
         self.news.extend(station.traffic().sending().map(Completion::Ready));
         for (_, route) in self.routes.iter_mut().filter(|(_, route)| route.post == post) {
             route.entry = None;
         }
+        std::mem::take(&mut station.traffic_mut().windows)
     }
 
     pub(super) fn close_post(&mut self, post: u64) {
@@ -87,7 +90,7 @@ impl Connectionless {
             Role::Helper | Role::Deputy if !routes.is_empty() => None,
             _ => return self.close_post(key),
         };
-        self.close_station(key);
+        let windows = self.close_station(key);
         let opened = self.open(&site, socket);
         let Some(post) = self.posts.get_mut(key) else { return };
         let station = match opened {
@@ -95,6 +98,9 @@ impl Connectionless {
             Err(error) if was_open => return log::warn!("cannot reopen an endpoint yet: {error}"),
             Err(_) => return,
         };
+        let traffic = station.traffic_mut();
+        // SAFETY: `close_station` has closed their endpoint.
+        unsafe { traffic.windows.inherit(&traffic.card, windows) };
         log::debug!("reopened an endpoint to free a stuck frame");
         for key in routes {
             let Some(route) = self.routes.get_mut(key) else { continue };
