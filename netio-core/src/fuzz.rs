@@ -2,4 +2,5 @@
 //! only over a fault of ours.
 
 pub use crate::pubsub::wire::fuzz as pubsub;
+pub use crate::remote::fuzz::fuzz as remote;
 pub use crate::rpc::fuzz as rpc;

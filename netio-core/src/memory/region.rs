@@ -128,8 +128,8 @@ impl Region {
     }
 
     pub(crate) fn require_writable(&mut self) -> Result<()> {
-        self.require_unlent()?;
-        self.refuse_read_only()
+        self.refuse_read_only()?;
+        self.require_unlent()
     }
 
     pub(super) fn refuse_read_only(&self) -> Result<()> {

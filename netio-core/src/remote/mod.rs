@@ -24,6 +24,8 @@ mod direct;
 mod exchange;
 mod exposed;
 mod exposure;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod grants;
 mod handle;
 mod holder;
