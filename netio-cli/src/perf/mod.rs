@@ -10,6 +10,7 @@ mod meter;
 mod pingpong;
 mod plan;
 mod plot;
+mod remote;
 mod rpc;
 mod source;
 mod stream;
@@ -43,6 +44,10 @@ pub enum Perf {
     Pingpong(Measure),
     /// Measure calls that return their payload: the time for one, or with --depth their rate
     Rpc(Measure),
+    /// Measure one-sided reads of the server's memory
+    Read(Measure),
+    /// Measure one-sided writes to the server's memory
+    Write(Measure),
     /// Measure streams and round trips over a range of sizes
     Sweep(sweep::Sweep),
 }
@@ -67,6 +72,8 @@ impl Job {
             Job::Stream => stream::serve(bench, address, ready),
             Job::Pingpong => pingpong::serve(bench, address, ready),
             Job::Rpc => rpc::serve(bench, address, ready),
+            Job::Read => remote::serve_reads(bench, address, ready),
+            Job::Write => remote::serve_writes(bench, address, ready),
         }
     }
 
@@ -76,6 +83,8 @@ impl Job {
             Job::Stream => stream::drive(bench, address),
             Job::Pingpong => pingpong::drive(bench, address),
             Job::Rpc => rpc::drive(bench, address),
+            Job::Read => remote::read(bench, address),
+            Job::Write => remote::write(bench, address),
         }
     }
 }
@@ -87,6 +96,8 @@ impl Perf {
             Perf::Stream(measure) => measure.run(Job::Stream, session),
             Perf::Pingpong(measure) => measure.run(Job::Pingpong, session),
             Perf::Rpc(measure) => measure.run(Job::Rpc, session),
+            Perf::Read(measure) => measure.run(Job::Read, session),
+            Perf::Write(measure) => measure.run(Job::Write, session),
             Perf::Sweep(sweep) => sweep.run(session),
         }
     }

@@ -20,6 +20,8 @@ pub enum Job {
     Stream,
     Pingpong,
     Rpc,
+    Read,
+    Write,
 }
 
 #[derive(Args, Clone)]
@@ -115,6 +117,9 @@ impl Plan {
             if self.job == Job::Stream { config.max_peers } else { 1 },
         )?;
         within("--depth", self.depth.unwrap_or(1), 1, 1 << 16)?;
+        if matches!(self.job, Job::Read | Job::Write) {
+            super::remote::depth(self)?;
+        }
         if self.duration.is_zero() || self.duration > Duration::from_secs(24 * 3600) {
             return Err(Failure::usage("--duration must be more than 0, and at most a day"));
         }
