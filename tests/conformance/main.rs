@@ -14,6 +14,7 @@ mod process;
 mod providers;
 mod reactor;
 mod recovery;
+mod remote;
 mod rpc;
 mod settings;
 mod zero_copy;
