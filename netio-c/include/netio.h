@@ -79,6 +79,12 @@ enum netio_status
     NETIO_IO = 21,
     // A fault in netio itself. Free the handle, and use it no further.
     NETIO_INTERNAL = 22,
+    // Nobody is subscribed to the tag.
+    NETIO_NO_SUBSCRIBERS = 23,
+    // The server of a call reported a failure, with a code of its own.
+    NETIO_REMOTE = 24,
+    // The server of a call has no such method.
+    NETIO_UNKNOWN_METHOD = 25,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -122,10 +128,10 @@ enum netio_event_kind
     NETIO_EVENT_CONNECTED = 1,
     // `messages` arrived. The peer gets its credit back when the event is freed.
     NETIO_EVENT_PAGE = 2,
-    // A link that was full has room.
+    // A link that was full has room. At a publisher it has no `peer`.
     NETIO_EVENT_WRITABLE = 3,
-    // The zero-copy send with `key` is over, and its memory may change. Keys return once each,
-    // in order. It has `delivered` and `peer_id`, but no `peer`.
+    // The zero-copy send with `key` is over, and its memory may change. It has `delivered`, but
+    // no `peer`. Keys return once each. A sender's come in order, and with `peer_id`.
     NETIO_EVENT_RETURNED = 4,
     // The link recovered from a broken connection. No message was lost.
     NETIO_EVENT_RESUMED = 5,
@@ -135,12 +141,50 @@ enum netio_event_kind
     NETIO_EVENT_LOST = 7,
     // A callback has had a run of events: the moment to flush its replies. It has no `peer`.
     NETIO_EVENT_BATCH_END = 8,
+    // At a publisher: a subscriber has added `tags`. It has `mode`. This is its first event, and
+    // CLOSED or LOST its last.
+    NETIO_EVENT_SUBSCRIBED = 9,
+    // At a publisher: a subscriber has given up `tags`. It has `mode`.
+    NETIO_EVENT_UNSUBSCRIBED = 10,
+    // At a subscriber: every publish from now on heeds the requests up to `request`.
+    NETIO_EVENT_CONFIRMED = 11,
+    // At a lossy subscriber: `dropped` messages are missing at this point.
+    NETIO_EVENT_DROPPED = 12,
+    // At a subscriber: all messages of `run` have come, or have been reported as dropped.
+    NETIO_EVENT_END_OF_RUN = 13,
+    // At a subscriber: the publisher at `address` did not answer in time, or refused. It has
+    // `error` but no `peer`. The subscriber goes on trying, as it does after CLOSED and LOST.
+    NETIO_EVENT_UNREACHABLE = 14,
+    // At a subscriber: it is back with all its tags, and has missed about `gap_ns` of messages.
+    NETIO_EVENT_GAP = 15,
+    // At an RPC client: a call is over. It has `error` and `remote_code`, or one message, which
+    // is the reply. It has no `peer`.
+    NETIO_EVENT_OUTCOME = 16,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
 typedef enum netio_event_kind netio_event_kind;
 #else
 typedef int32_t netio_event_kind;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// What happens when a subscriber falls behind.
+enum netio_mode
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : int32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+    // The publisher is told NETIO_FULL.
+    NETIO_LOSSLESS = 0,
+    // The publisher drops this subscriber's messages, and tells it how many.
+    NETIO_LOSSY = 1,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum netio_mode netio_mode;
+#else
+typedef int32_t netio_mode;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
@@ -156,6 +200,10 @@ typedef struct netio_listener netio_listener;
 // The other end of a link. It does not keep the link open, and can be read after the link's end.
 typedef struct netio_peer netio_peer;
 
+// Listens for subscribers, and sends each message to those that want its tag. One thread at a
+// time may use it.
+typedef struct netio_publisher netio_publisher;
+
 // Owns the links, moves their data and runs the callbacks.
 typedef struct netio_reactor netio_reactor;
 
@@ -165,9 +213,24 @@ typedef struct netio_receiver netio_receiver;
 // Memory to send from without copying.
 typedef struct netio_region netio_region;
 
+// The right to answer one call, once. Without an answer the caller gets NETIO_REMOTE. An answer
+// is never refused: if the link is full, it is copied and waits.
+typedef struct netio_responder netio_responder;
+
+// A region that is written, sent and released in a circle, by one thread at a time. Its positions
+// count bytes from the start and never wrap: released <= taken <= filled.
+typedef struct netio_ring netio_ring;
+
+// Calls one server, over one link. Each call has a deadline and exactly one outcome: a reply,
+// NETIO_REMOTE, NETIO_UNKNOWN_METHOD, NETIO_TIMED_OUT or NETIO_PEER_LOST.
+typedef struct netio_rpc_client netio_rpc_client;
+
 // Sends messages on one link, in order, buffered or zero-copy. One thread at a time may use it,
 // and netio_peer_sender gives another thread its own.
 typedef struct netio_sender netio_sender;
+
+// Takes the messages of some tags from any number of publishers, which need not be there yet.
+typedef struct netio_subscriber netio_subscriber;
 
 // Keeps a timer or a descriptor's callback going.
 typedef struct netio_watch netio_watch;
@@ -196,6 +259,12 @@ typedef struct netio_totals {
     uint64_t received;
 } netio_totals;
 
+// The tags from `first` to `last`, both included. {0, UINT64_MAX} is all of them.
+typedef struct netio_tag_range {
+    uint64_t first;
+    uint64_t last;
+} netio_tag_range;
+
 // Something that happened. Fields that its kind does not have are 0 or NULL. Only the library
 // makes one, and later versions add fields: pass the pointer on, never a copy.
 typedef struct netio_event {
@@ -213,6 +282,17 @@ typedef struct netio_event {
     uint64_t key;
     // False if the link ended before the peer confirmed the message.
     bool delivered;
+    netio_mode mode;
+    const struct netio_tag_range *tags;
+    size_t tag_range_count;
+    uint64_t request;
+    uint64_t dropped;
+    uint64_t run;
+    uint64_t gap_ns;
+    const char *address;
+    // What starting the call gave, if the event is from netio_rpc_recv or netio_rpc_try_recv.
+    uint64_t ticket;
+    uint16_t remote_code;
 } netio_event;
 
 // Takes an event, which is borrowed until this returns.
@@ -232,12 +312,44 @@ typedef struct netio_handler {
     const struct netio_inbox *inbox;
 } netio_handler;
 
-// Some bytes of a region.
+// Bytes to send without copying: set either `region` or `ring`.
 typedef struct netio_span {
     const struct netio_region *region;
+    // Where they start in the region. 0 for a ring.
     size_t offset;
     size_t size;
+    // They are this ring's next bytes, across its wrap if need be.
+    const struct netio_ring *ring;
 } netio_span;
+
+// Consecutive bytes of a ring: `first` before its wrap, and `second`, often empty, after it.
+typedef struct netio_ring_bytes {
+    void *first;
+    size_t first_size;
+    void *second;
+    size_t second_size;
+} netio_ring_bytes;
+
+// Takes one peer of a list, which is borrowed until this returns.
+typedef void (*netio_peer_fn)(void *user, const struct netio_peer *peer);
+
+// Runs on the reactor's thread.
+typedef void (*netio_watch_fn)(void *user);
+
+// What a client asks. Later versions add fields.
+typedef struct netio_request {
+    const void *data;
+    size_t size;
+    const struct netio_peer *peer;
+    uint16_t method;
+    // The caller expects no answer, and any is ignored.
+    bool one_way;
+} netio_request;
+
+// Takes a call. Both pointers, and the request's data, are borrowed until this returns.
+typedef void (*netio_call_fn)(void *user,
+                              const struct netio_request *request,
+                              struct netio_responder *responder);
 
 // A reactor's running counts. It may grow.
 typedef struct netio_counters {
@@ -299,9 +411,6 @@ typedef struct netio_tag_counters {
     uint64_t received_bytes;
 } netio_tag_counters;
 
-// Runs on the reactor's thread.
-typedef void (*netio_watch_fn)(void *user);
-
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -309,6 +418,9 @@ extern "C" {
 // The message of this thread's last failed call: the operation, the address, the cause and, if
 // known, the remedy. It is never NULL, and lasts until the thread's next failure.
 const char *netio_last_error(void);
+
+// The server's own code, if this thread's last failed call gave NETIO_REMOTE. Otherwise 0.
+uint16_t netio_last_remote_code(void);
 
 // A few words for a netio_status, such as "timed out". They are never NULL, and last for ever.
 const char *netio_status_text(int32_t status);
@@ -583,6 +695,307 @@ netio_status netio_send_spans(struct netio_sender *sender,
                               uint64_t key,
                               uint64_t timeout_ns);
 
+// Makes an empty ring of a region that is not lent. It takes the region over, even if it fails:
+// do not use or free that handle again.
+netio_status netio_ring_new(struct netio_region *region, struct netio_ring **out);
+
+// The bytes that may be written now, for a producer that is not a card.
+netio_status netio_ring_space(struct netio_ring *ring, struct netio_ring_bytes *out);
+
+// Says that `size` more bytes have been written. Fails if they were not free.
+netio_status netio_ring_fill(struct netio_ring *ring, size_t size);
+
+// The next `size` bytes, only to read. To send them, name the ring in a netio_span. They stay
+// next until netio_ring_advance. Fails if they are not filled.
+netio_status netio_ring_peek(const struct netio_ring *ring,
+                             size_t size,
+                             struct netio_ring_bytes *out);
+
+// Moves past `size` bytes, which are released once their sends, and all before, are over. Fails
+// if they are not filled.
+netio_status netio_ring_advance(struct netio_ring *ring, size_t size);
+
+// Where the written bytes end.
+netio_status netio_ring_filled(const struct netio_ring *ring, uint64_t *out);
+
+// Where the next bytes start.
+netio_status netio_ring_taken(const struct netio_ring *ring, uint64_t *out);
+
+// Where the bytes end that every receiver has finished with: the number to write to the card.
+netio_status netio_ring_released(struct netio_ring *ring, uint64_t *out);
+
+// Calls `visit`, on this thread, with each peer of the reactor that holds the ring's oldest bytes
+// and so keeps the release position where it is. This waits for the reactor's next turn.
+netio_status netio_ring_each_holder(struct netio_ring *ring,
+                                    const struct netio_reactor *reactor,
+                                    netio_peer_fn visit,
+                                    void *user);
+
+// Frees a ring. Its memory stays until its sends are over.
+netio_status netio_ring_free(struct netio_ring *ring);
+
+// Listens for subscribers at `url`. `handler` has `on_event`, not `inbox`, or is NULL for no events.
+netio_status netio_publisher_open(const struct netio_reactor *reactor,
+                                  const char *url,
+                                  const struct netio_handler *handler,
+                                  struct netio_publisher **out);
+
+// Where it really listens: with port 0, the port that it was given. Free with netio_string_free.
+netio_status netio_publisher_address(struct netio_publisher *publisher, char **out);
+
+// Calls `visit`, now and on this thread, with each subscriber that holds a tag, oldest first.
+netio_status netio_publisher_each_subscriber(struct netio_publisher *publisher,
+                                             netio_peer_fn visit,
+                                             void *user);
+
+// Waits until at least `count` subscribers hold a tag.
+netio_status netio_publisher_wait_subscribers(struct netio_publisher *publisher,
+                                              size_t count,
+                                              uint64_t timeout_ns);
+
+// Copies a message to every subscriber of its tag, or says at once why not. After NETIO_FULL
+// nobody has it, and NETIO_NO_SUBSCRIBERS means that nobody wants it. A message that a lossy
+// subscriber has no room for is accepted, and counted as dropped.
+netio_status netio_try_publish(struct netio_publisher *publisher,
+                               uint64_t tag,
+                               uint8_t status,
+                               const void *data,
+                               size_t size);
+
+// As netio_try_publish, but waits up to the timeout for room. It does not wait for subscribers.
+netio_status netio_publish(struct netio_publisher *publisher,
+                           uint64_t tag,
+                           uint8_t status,
+                           const void *data,
+                           size_t size,
+                           uint64_t timeout_ns);
+
+// Publishes as netio_try_send_spans sends. Lossy subscribers get a copy, and never hold the spans.
+netio_status netio_try_publish_spans(struct netio_publisher *publisher,
+                                     uint64_t tag,
+                                     uint8_t status,
+                                     const void *header,
+                                     size_t header_size,
+                                     const struct netio_span *spans,
+                                     size_t span_count,
+                                     uint64_t key);
+
+// As netio_try_publish_spans, but waits up to the timeout for room.
+netio_status netio_publish_spans(struct netio_publisher *publisher,
+                                 uint64_t tag,
+                                 uint8_t status,
+                                 const void *header,
+                                 size_t header_size,
+                                 const struct netio_span *spans,
+                                 size_t span_count,
+                                 uint64_t key,
+                                 uint64_t timeout_ns);
+
+// After NETIO_FULL, waits until another try is worthwhile.
+netio_status netio_publisher_wait_writable(struct netio_publisher *publisher, uint64_t timeout_ns);
+
+// Sends what has been accepted without waiting for pages to fill. Returns at once.
+netio_status netio_publisher_flush(struct netio_publisher *publisher);
+
+// Flushes, and sends every subscriber the marker that ends `run`, which is never dropped.
+netio_status netio_publisher_try_end_run(struct netio_publisher *publisher, uint64_t run);
+
+// As netio_publisher_try_end_run, but waits up to the timeout for room.
+netio_status netio_publisher_end_run(struct netio_publisher *publisher,
+                                     uint64_t run,
+                                     uint64_t timeout_ns);
+
+// Takes no more messages or subscribers, and returns at once. What was accepted drains, and each
+// subscriber has its last event within the timeout.
+netio_status netio_publisher_start_close(struct netio_publisher *publisher, uint64_t timeout_ns);
+
+// Closes, and waits until every subscriber has left and the port is free. Fails if a lossless
+// one that was still there did not confirm everything.
+netio_status netio_publisher_close(struct netio_publisher *publisher, uint64_t timeout_ns);
+
+// Frees a publisher. Links that are still open drain for up to close_timeout.
+netio_status netio_publisher_free(struct netio_publisher *publisher);
+
+// Makes a subscriber with a netio_mode, and no subscriptions yet.
+netio_status netio_subscriber_new(const struct netio_reactor *reactor,
+                                  int32_t mode,
+                                  struct netio_subscriber **out);
+
+// Asks the publisher at `url` for more tags, without waiting for it. `request`, which may be
+// NULL, gets the number that NETIO_EVENT_CONFIRMED will have or exceed.
+netio_status netio_subscribe(const struct netio_subscriber *subscriber,
+                             const char *url,
+                             const struct netio_tag_range *tags,
+                             size_t range_count,
+                             uint64_t *request);
+
+// Gives up tags, as netio_subscribe asks for them. Their messages may come until the confirmation.
+netio_status netio_unsubscribe(const struct netio_subscriber *subscriber,
+                               const char *url,
+                               const struct netio_tag_range *tags,
+                               size_t range_count,
+                               uint64_t *request);
+
+// Waits until every publisher has confirmed every request so far, or one has refused us. A
+// confirmation travels behind the messages before it, so pages that are not taken delay it.
+netio_status netio_subscriber_wait_confirmed(const struct netio_subscriber *subscriber,
+                                             uint64_t timeout_ns);
+
+// Takes the next event, or fails with NETIO_EMPTY. A page counts as delivered when it is taken.
+netio_status netio_subscriber_try_recv(const struct netio_subscriber *subscriber,
+                                       struct netio_event **out);
+
+// Waits for the next event. Fails with NETIO_TIMED_OUT, or with NETIO_CLOSED once there can be
+// no more.
+netio_status netio_subscriber_recv(const struct netio_subscriber *subscriber,
+                                   uint64_t timeout_ns,
+                                   struct netio_event **out);
+
+// Forgets the publisher at `url` and its tags, and starts to close the link with it. What it has
+// accepted still comes, for up to the timeout.
+netio_status netio_subscriber_disconnect(const struct netio_subscriber *subscriber,
+                                         const char *url,
+                                         uint64_t timeout_ns);
+
+// Disconnects from every publisher for good. After the last event, netio_subscriber_recv fails
+// with NETIO_CLOSED.
+netio_status netio_subscriber_start_close(const struct netio_subscriber *subscriber,
+                                          uint64_t timeout_ns);
+
+// Frees a subscriber. Links with pages that were not taken end as lost.
+netio_status netio_subscriber_free(struct netio_subscriber *subscriber);
+
+// Starts a link to the server at `url`, which need not be there yet. `depth`, from 1 to 65,536,
+// is the most calls in flight. A call counts until its outcome is taken.
+netio_status netio_rpc_client_open(const struct netio_reactor *reactor,
+                                   const char *url,
+                                   size_t depth,
+                                   struct netio_rpc_client **out);
+
+// The server's end of the link. It lasts as long as the client.
+netio_status netio_rpc_client_peer(const struct netio_rpc_client *client,
+                                   const struct netio_peer **out);
+
+// Calls `method`, and waits for the outcome, which it returns. The reply is the event's one
+// message. The timeout includes any wait for the connection and for room.
+netio_status netio_rpc_call(const struct netio_rpc_client *client,
+                            uint16_t method,
+                            const void *data,
+                            size_t size,
+                            uint64_t timeout_ns,
+                            struct netio_event **out);
+
+// Starts a call and gives its ticket, or is refused as netio_try_send is. It has one outcome
+// within the timeout. Its payload is `data` and then any `spans`, which are lent until it is
+// answered; after another outcome, netio_region_is_lent says for how long.
+netio_status netio_rpc_try_call(const struct netio_rpc_client *client,
+                                uint16_t method,
+                                const void *data,
+                                size_t size,
+                                const struct netio_span *spans,
+                                size_t span_count,
+                                uint64_t timeout_ns,
+                                uint64_t *out);
+
+// As netio_rpc_try_call, but waits for the connection and for room, within the timeout.
+netio_status netio_rpc_start_call(const struct netio_rpc_client *client,
+                                  uint16_t method,
+                                  const void *data,
+                                  size_t size,
+                                  const struct netio_span *spans,
+                                  size_t span_count,
+                                  uint64_t timeout_ns,
+                                  uint64_t *out);
+
+// Makes a call that has no outcome, or is refused as netio_try_send is. It keeps its order among
+// the others, and netio_rpc_client_close confirms it.
+netio_status netio_rpc_try_call_one_way(const struct netio_rpc_client *client,
+                                        uint16_t method,
+                                        const void *data,
+                                        size_t size);
+
+// As netio_rpc_try_call_one_way, but waits up to the timeout for the connection and for room.
+netio_status netio_rpc_call_one_way(const struct netio_rpc_client *client,
+                                    uint16_t method,
+                                    const void *data,
+                                    size_t size,
+                                    uint64_t timeout_ns);
+
+// Sends the calls that have been started. So does looking for an outcome and finding none.
+netio_status netio_rpc_flush(const struct netio_rpc_client *client);
+
+// Returns the outcome of one call as netio_rpc_call does, or NETIO_EMPTY if it has none yet.
+netio_status netio_rpc_poll(const struct netio_rpc_client *client,
+                            uint64_t ticket,
+                            struct netio_event **out);
+
+// Waits for the outcome of one call, which comes by its deadline, and returns it as
+// netio_rpc_call does.
+netio_status netio_rpc_wait(const struct netio_rpc_client *client,
+                            uint64_t ticket,
+                            struct netio_event **out);
+
+// Takes the next outcome of any call, or fails with NETIO_EMPTY. The event has the `ticket`, and
+// the `error` of a call that failed.
+netio_status netio_rpc_try_recv(const struct netio_rpc_client *client, struct netio_event **out);
+
+// As netio_rpc_try_recv, but waits. Fails with NETIO_TIMED_OUT, or with NETIO_CLOSED once there
+// can be no more.
+netio_status netio_rpc_recv(const struct netio_rpc_client *client,
+                            uint64_t timeout_ns,
+                            struct netio_event **out);
+
+// Runs `callback` on the reactor's thread soon, and whenever a call may have ended or the link
+// may have room. It replaces any earlier one, and may still run after the client is freed, until
+// `release`.
+netio_status netio_rpc_client_on_ready(const struct netio_rpc_client *client,
+                                       netio_watch_fn callback,
+                                       void *user,
+                                       netio_release_fn release);
+
+// Waits for the calls in flight to end, and closes the link, all within the timeout. NETIO_OK
+// means that the server has had every call. Outcomes can still be taken afterwards.
+netio_status netio_rpc_client_close(const struct netio_rpc_client *client, uint64_t timeout_ns);
+
+// Frees a client, which closes its link.
+netio_status netio_rpc_client_free(struct netio_rpc_client *client);
+
+// Serves calls at `url`. `on_call` takes each client's calls in order, on the reactor's thread.
+// It goes on after the listener is freed, until its links have ended and `release` runs.
+netio_status netio_rpc_serve(const struct netio_reactor *reactor,
+                             const char *url,
+                             netio_call_fn on_call,
+                             void *user,
+                             netio_release_fn release,
+                             struct netio_listener **out);
+
+// Replies with a copy of `data`.
+netio_status netio_responder_reply(struct netio_responder *responder,
+                                   const void *data,
+                                   size_t size);
+
+// Replies with `header` and then `spans`, which are lent until the client has the reply or is lost.
+netio_status netio_responder_reply_spans(struct netio_responder *responder,
+                                         const void *header,
+                                         size_t header_size,
+                                         const struct netio_span *spans,
+                                         size_t span_count);
+
+// Gives the caller NETIO_REMOTE, with `code` and the first 1,024 bytes of `cause`.
+netio_status netio_responder_fail(struct netio_responder *responder,
+                                  uint16_t code,
+                                  const char *cause);
+
+// Gives the caller NETIO_UNKNOWN_METHOD.
+netio_status netio_responder_unknown_method(struct netio_responder *responder);
+
+// Moves the right to answer into a handle of your own, for later and for any thread. Copy what
+// you need of the request first.
+netio_status netio_responder_defer(struct netio_responder *responder, struct netio_responder **out);
+
+// Frees a handle from netio_responder_defer, answered or not.
+netio_status netio_responder_free(struct netio_responder *responder);
+
 // Reads the reactor's counts. `size` is `sizeof *out`.
 netio_status netio_reactor_get_counters(const struct netio_reactor *reactor,
                                         struct netio_counters *out,
@@ -593,7 +1006,7 @@ netio_status netio_reactor_metrics(const struct netio_reactor *reactor, char **o
 
 // Calls `visit`, now and on this thread, with each open link, oldest first.
 netio_status netio_reactor_each_peer(const struct netio_reactor *reactor,
-                                     void (*visit)(void *user, const struct netio_peer *peer),
+                                     netio_peer_fn visit,
                                      void *user);
 
 // Reads a link's counts, as of the reactor's last look at it. `size` is `sizeof *out`.

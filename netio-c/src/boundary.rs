@@ -1,7 +1,7 @@
 //! What every call does on its way in and out: pointers, panics and the last error.
 
 use std::borrow::Cow;
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
@@ -12,15 +12,19 @@ use crate::status::netio_status::{self, *};
 pub(crate) type Result<T = ()> = std::result::Result<T, Failure>;
 
 /// A code and its message. The refusals that come with steady traffic allocate nothing.
-pub(crate) struct Failure(pub netio_status, pub Cow<'static, CStr>);
+pub(crate) struct Failure {
+    pub status: netio_status,
+    pub message: Cow<'static, CStr>,
+    pub remote_code: u16,
+}
 
 impl Failure {
     pub fn new(status: netio_status, message: impl fmt::Display) -> Failure {
-        Failure(status, c_string(message).into())
+        Failure { status, message: c_string(message).into(), remote_code: 0 }
     }
 
-    pub fn fixed(status: netio_status, message: &'static CStr) -> Failure {
-        Failure(status, message.into())
+    pub const fn fixed(status: netio_status, message: &'static CStr) -> Failure {
+        Failure { status, message: Cow::Borrowed(message), remote_code: 0 }
     }
 
     #[cold]
@@ -37,18 +41,12 @@ macro_rules! need {
 }
 
 thread_local! {
-    static LAST_ERROR: Cell<Cow<'static, CStr>> = const { Cell::new(Cow::Borrowed(c"")) };
+    static LAST_FAILURE: RefCell<Failure> = const { RefCell::new(Failure::fixed(NETIO_OK, c"")) };
 }
 
-pub(crate) fn last_error() -> *const c_char {
-    let peek = |last: &Cell<Cow<'static, CStr>>| {
-        let message = last.replace(c"".into());
-        let text = message.as_ptr();
-        last.set(message);
-        text
-    };
-    // The destructors of C++ statics run after those of the thread's own variables.
-    LAST_ERROR.try_with(peek).unwrap_or(c"the thread is ending".as_ptr())
+/// `None` in the destructors of C++ statics, which run after those of the thread's own variables.
+pub(crate) fn last_failure<T>(read: impl FnOnce(&Failure) -> T) -> Option<T> {
+    LAST_FAILURE.try_with(|last| read(&last.borrow())).ok()
 }
 
 /// Runs the body of a call.
@@ -66,8 +64,9 @@ pub(crate) fn guard(body: impl FnOnce() -> Result) -> netio_status {
 }
 
 #[cold]
-fn record(Failure(status, message): Failure) -> netio_status {
-    let _ = LAST_ERROR.try_with(|last| last.set(message));
+fn record(failure: Failure) -> netio_status {
+    let status = failure.status;
+    let _ = LAST_FAILURE.try_with(|last| last.replace(failure));
     status
 }
 
@@ -194,8 +193,7 @@ mod tests {
     use super::*;
 
     fn message() -> String {
-        // SAFETY: it is a C string until this thread's next failure.
-        unsafe { string(last_error(), "") }.ok().unwrap().into()
+        last_failure(|failure| failure.message.to_string_lossy().into_owned()).unwrap()
     }
 
     #[test]

@@ -6,7 +6,8 @@ use std::ffi::c_void;
 use netio::{Event, Feed, Handler};
 
 use crate::boundary::{Failure, Result};
-use crate::event::{Describe, Parcel, netio_event};
+use crate::event::netio_event;
+use crate::parcel::{BatchEnd, Describe, Parcel};
 use crate::receive::netio_inbox;
 use crate::status::netio_status::*;
 
@@ -95,7 +96,7 @@ impl Handler for Callback {
     }
 
     fn after_batch(&mut self) {
-        self.deliver(crate::event::BatchEnd);
+        self.deliver(BatchEnd);
     }
 }
 

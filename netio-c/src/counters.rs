@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_void};
 use netio::{Counters, PeerCounters, TagCounters, Totals};
 
 use crate::boundary::{Failure, create_string, fill, guard};
-use crate::peer::netio_peer;
+use crate::peer::{netio_peer, netio_peer_fn, visit_each};
 use crate::reactor::netio_reactor;
 use crate::status::netio_status::{self, NETIO_EMPTY};
 
@@ -155,14 +155,10 @@ pub extern "C" fn netio_reactor_metrics(
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_reactor_each_peer(
     reactor: Option<&netio_reactor>,
-    visit: Option<extern "C" fn(user: *mut c_void, peer: *const netio_peer)>,
+    visit: netio_peer_fn,
     user: *mut c_void,
 ) -> netio_status {
-    guard(|| {
-        let visit = need!(visit);
-        need!(reactor).handle.peers().into_iter().for_each(|peer| visit(user, &netio_peer(peer)));
-        Ok(())
-    })
+    guard(|| visit_each(need!(reactor).handle.peers(), visit, user))
 }
 
 /// Reads a link's counts, as of the reactor's last look at it. `size` is `sizeof *out`.

@@ -15,11 +15,20 @@ mod reactor;
 
 mod callback;
 mod event;
+mod parcel;
 mod receive;
 
 mod peer;
 mod sender;
 mod zero_copy;
+
+mod ring;
+
+mod publisher;
+mod subscriber;
+
+mod rpc_client;
+mod rpc_server;
 
 mod counters;
 mod watch;

@@ -1,14 +1,23 @@
 //! The other end of a link.
 
-use std::ffi::c_char;
+use std::ffi::{c_char, c_void};
 
 use netio::{Peer, SendError};
 
-use crate::boundary::{create, create_string, free, give, guard, time};
+use crate::boundary::{Result, create, create_string, free, give, guard, time};
 use crate::status::netio_status;
 
 /// The other end of a link. It does not keep the link open, and can be read after the link's end.
 pub struct netio_peer(pub(crate) Peer);
+
+/// Takes one peer of a list, which is borrowed until this returns.
+pub type netio_peer_fn = Option<extern "C" fn(user: *mut c_void, peer: *const netio_peer)>;
+
+pub(crate) fn visit_each(peers: Vec<Peer>, visit: netio_peer_fn, user: *mut c_void) -> Result {
+    let visit = need!(visit);
+    peers.into_iter().for_each(|peer| visit(user, &netio_peer(peer)));
+    Ok(())
+}
 
 /// Makes a handle of your own from a borrowed one.
 #[unsafe(no_mangle)]

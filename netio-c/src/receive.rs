@@ -9,7 +9,8 @@ use crate::boundary::{
     Failure, Result, create, create_string, free, give, guard, lend, string, time,
 };
 use crate::callback::{Target, netio_handler};
-use crate::event::{Describe, Parcel, netio_event};
+use crate::event::netio_event;
+use crate::parcel::{Describe, Parcel};
 use crate::reactor::netio_reactor;
 use crate::status::netio_status::{self, NETIO_EMPTY};
 

@@ -5,7 +5,7 @@ use std::ffi::{CString, c_char};
 use netio::{Error, ErrorKind, SendError};
 
 use self::netio_status::*;
-use crate::boundary::{Failure, free, last_error};
+use crate::boundary::{Failure, free, last_failure};
 
 /// How a call ended.
 #[repr(i32)]
@@ -57,6 +57,12 @@ pub enum netio_status {
     NETIO_IO = 21,
     /// A fault in netio itself. Free the handle, and use it no further.
     NETIO_INTERNAL = 22,
+    /// Nobody is subscribed to the tag.
+    NETIO_NO_SUBSCRIBERS = 23,
+    /// The server of a call reported a failure, with a code of its own.
+    NETIO_REMOTE = 24,
+    /// The server of a call has no such method.
+    NETIO_UNKNOWN_METHOD = 25,
 }
 
 impl From<ErrorKind> for netio_status {
@@ -77,6 +83,9 @@ impl From<ErrorKind> for netio_status {
             ErrorKind::Protocol => NETIO_PROTOCOL,
             ErrorKind::Closed => NETIO_CLOSED,
             ErrorKind::WouldDeadlock => NETIO_WOULD_DEADLOCK,
+            ErrorKind::NoSubscribers => NETIO_NO_SUBSCRIBERS,
+            ErrorKind::Remote => NETIO_REMOTE,
+            ErrorKind::UnknownMethod => NETIO_UNKNOWN_METHOD,
             _ => NETIO_IO,
         }
     }
@@ -85,7 +94,14 @@ impl From<ErrorKind> for netio_status {
 impl From<Error> for Failure {
     #[cold]
     fn from(error: Error) -> Failure {
-        Failure::new(error.kind().into(), error)
+        match error.kind() {
+            // A readout may meet this with every fragment.
+            ErrorKind::NoSubscribers => SendError::NoSubscribers.into(),
+            kind => Failure {
+                remote_code: error.remote_code().unwrap_or(0),
+                ..Failure::new(kind.into(), error)
+            },
+        }
     }
 }
 
@@ -97,6 +113,9 @@ impl From<SendError> for Failure {
             SendError::NotConnected => {
                 Failure::fixed(NETIO_NOT_CONNECTED, c"the peer has not answered yet")
             }
+            SendError::NoSubscribers => {
+                Failure::fixed(NETIO_NO_SUBSCRIBERS, c"nobody is subscribed to the tag")
+            }
             other => Error::from(other).into(),
         }
     }
@@ -106,7 +125,13 @@ impl From<SendError> for Failure {
 /// known, the remedy. It is never NULL, and lasts until the thread's next failure.
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_last_error() -> *const c_char {
-    last_error()
+    last_failure(|failure| failure.message.as_ptr()).unwrap_or(c"the thread is ending".as_ptr())
+}
+
+/// The server's own code, if this thread's last failed call gave NETIO_REMOTE. Otherwise 0.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_last_remote_code() -> u16 {
+    last_failure(|failure| failure.remote_code).unwrap_or(0)
 }
 
 /// A few words for a netio_status, such as "timed out". They are never NULL, and last for ever.
@@ -136,6 +161,9 @@ pub extern "C" fn netio_status_text(status: i32) -> *const c_char {
         (NETIO_WRONG_THREAD, c"wrong thread"),
         (NETIO_IO, c"input or output error"),
         (NETIO_INTERNAL, c"internal fault"),
+        (NETIO_NO_SUBSCRIBERS, c"no subscribers"),
+        (NETIO_REMOTE, c"remote failure"),
+        (NETIO_UNKNOWN_METHOD, c"unknown method"),
     ];
     let found = texts.iter().find(|(code, _)| *code as i32 == status);
     found.map_or(c"unknown status", |(_, text)| text).as_ptr()

@@ -11,36 +11,57 @@ use crate::boundary::{
 };
 use crate::callback::{User, netio_release_fn};
 use crate::reactor::netio_reactor;
+use crate::ring::netio_ring;
 use crate::sender::netio_sender;
-use crate::status::netio_status;
+use crate::status::netio_status::{self, NETIO_INVALID_INPUT};
 
 /// Memory to send from without copying.
 pub struct netio_region {
     pub(crate) region: Region,
-    pub(crate) start: *mut c_void,
+    start: *mut c_void,
 }
 
-/// Some bytes of a region.
+/// Bytes to send without copying: set either `region` or `ring`.
 #[repr(C)]
 pub struct netio_span {
     region: *const netio_region,
+    /// Where they start in the region. 0 for a ring.
     offset: usize,
     size: usize,
+    /// They are this ring's next bytes, across its wrap if need be.
+    ring: *const netio_ring,
 }
 
+/// The header and the spans of one message.
+///
 /// # Safety
-/// `spans` is null or points to `count` spans, whose regions are null or live.
+/// Each pointer is null or points to that many items. The spans' regions and rings are null or live.
 #[inline]
-unsafe fn resolve<'a>(spans: *const netio_span, count: usize) -> Result<SmallVec<[Span<'a>; 16]>> {
+pub(crate) unsafe fn parts<'a>(
+    header: *const c_void,
+    header_size: usize,
+    spans: *const netio_span,
+    span_count: usize,
+) -> Result<(&'a [u8], SmallVec<[Span<'a>; 16]>)> {
     let mut resolved = SmallVec::new();
     // SAFETY: the caller's promise.
-    for span in unsafe { array(spans, count, "spans") }? {
+    let (header, spans) =
+        unsafe { (bytes(header, header_size, "header")?, array(spans, span_count, "spans")?) };
+    for &netio_span { region, offset, size, ring } in spans {
         // SAFETY: the caller's promise.
-        let region = unsafe { span.region.as_ref() };
-        resolved
-            .push(need!(region).region.span(span.offset..span.offset.saturating_add(span.size))?);
+        match unsafe { (region.as_ref(), ring.as_ref()) } {
+            (Some(own), None) => {
+                resolved.push(own.region.span(offset..offset.saturating_add(size))?)
+            }
+            (None, Some(ring)) if offset == 0 => resolved.extend_from_slice(&ring.0.peek(size)?),
+            (None, None) => return Err(Failure::null("a span's region")),
+            _ => {
+                let message = c"a span of a ring has no region and no offset";
+                return Err(Failure::fixed(NETIO_INVALID_INPUT, message));
+            }
+        }
     }
-    Ok(resolved)
+    Ok((header, resolved))
 }
 
 /// Maps `size` bytes of zeroes.
@@ -129,8 +150,7 @@ pub unsafe extern "C" fn netio_try_send_spans(
 ) -> netio_status {
     guard(|| {
         // SAFETY: C passes that many bytes and spans.
-        let (header, spans) =
-            unsafe { (bytes(header, header_size, "header")?, resolve(spans, span_count)?) };
+        let (header, spans) = unsafe { parts(header, header_size, spans, span_count) }?;
         Ok(need!(sender).idle()?.try_send_spans((tag, status), header, &spans, key)?)
     })
 }
@@ -150,8 +170,7 @@ pub unsafe extern "C" fn netio_send_spans(
 ) -> netio_status {
     guard(|| {
         // SAFETY: C passes that many bytes and spans.
-        let (header, spans) =
-            unsafe { (bytes(header, header_size, "header")?, resolve(spans, span_count)?) };
+        let (header, spans) = unsafe { parts(header, header_size, spans, span_count) }?;
         Ok(need!(sender).idle()?.send_spans(
             (tag, status),
             header,

@@ -1,0 +1,241 @@
+//! Publishing by tag.
+
+use std::ffi::{c_char, c_void};
+
+use netio::pubsub::{Publisher, PublisherEvent};
+
+use crate::boundary::{Failure, bytes, create, create_string, free, guard, string, time};
+use crate::callback::{Target, netio_handler};
+use crate::event::netio_event_kind::*;
+use crate::parcel::{Contents, Describe};
+use crate::peer::{netio_peer_fn, visit_each};
+use crate::reactor::netio_reactor;
+use crate::status::netio_status::{self, NETIO_INVALID_INPUT};
+use crate::zero_copy::{netio_span, parts};
+
+/// Listens for subscribers, and sends each message to those that want its tag. One thread at a
+/// time may use it.
+pub struct netio_publisher(Publisher);
+
+impl Describe for PublisherEvent {
+    fn describe(self, contents: &mut Contents) {
+        match self {
+            PublisherEvent::Subscribed { subscriber, mode, tags, .. } => {
+                contents.about(NETIO_EVENT_SUBSCRIBED, subscriber);
+                contents.tags(&tags);
+                contents.event.mode = mode.into();
+            }
+            PublisherEvent::Unsubscribed { subscriber, mode, tags, .. } => {
+                contents.about(NETIO_EVENT_UNSUBSCRIBED, subscriber);
+                contents.tags(&tags);
+                contents.event.mode = mode.into();
+            }
+            PublisherEvent::Left { subscriber, mode, totals, error, .. } => {
+                contents.end(subscriber, totals, error);
+                contents.event.mode = mode.into();
+            }
+            PublisherEvent::Writable => contents.event.kind = NETIO_EVENT_WRITABLE,
+            PublisherEvent::Returned { key, delivered, .. } => {
+                let event = &mut contents.event;
+                (event.kind, event.key, event.delivered) = (NETIO_EVENT_RETURNED, key, delivered);
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Listens for subscribers at `url`. `handler` has `on_event`, not `inbox`, or is NULL for no events.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_publisher_open(
+    reactor: Option<&netio_reactor>,
+    url: *const c_char,
+    handler: Option<&netio_handler>,
+    out: Option<&mut *mut netio_publisher>,
+) -> netio_status {
+    // SAFETY: C passes an inbox or null.
+    let target = handler.map(|handler| unsafe { Target::adopt(Some(handler)) });
+    create(out, || {
+        // SAFETY: it is a C string or null.
+        let (handle, url) = (&need!(reactor).handle, unsafe { string(url, "url") }?);
+        Ok(netio_publisher(match target.transpose()? {
+            None => handle.publisher(url, drop)?,
+            Some(Target::Callback(mut callback)) => {
+                handle.publisher(url, move |event| callback.deliver(event))?
+            }
+            Some(Target::Inbox(_)) => {
+                let message = c"a publisher's events cannot go to an inbox; set on_event";
+                return Err(Failure::fixed(NETIO_INVALID_INPUT, message));
+            }
+        }))
+    })
+}
+
+/// Where it really listens: with port 0, the port that it was given. Free with netio_string_free.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_publisher_address(
+    publisher: Option<&mut netio_publisher>,
+    out: Option<&mut *mut c_char>,
+) -> netio_status {
+    create_string(out, || Ok(need!(publisher).0.address()))
+}
+
+/// Calls `visit`, now and on this thread, with each subscriber that holds a tag, oldest first.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_publisher_each_subscriber(
+    publisher: Option<&mut netio_publisher>,
+    visit: netio_peer_fn,
+    user: *mut c_void,
+) -> netio_status {
+    guard(|| visit_each(need!(publisher).0.subscribers(), visit, user))
+}
+
+/// Waits until at least `count` subscribers hold a tag.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_publisher_wait_subscribers(
+    publisher: Option<&mut netio_publisher>,
+    count: usize,
+    timeout_ns: u64,
+) -> netio_status {
+    guard(|| Ok(need!(publisher).0.wait_subscribers(count, time(timeout_ns))?))
+}
+
+/// Copies a message to every subscriber of its tag, or says at once why not. After NETIO_FULL
+/// nobody has it, and NETIO_NO_SUBSCRIBERS means that nobody wants it. A message that a lossy
+/// subscriber has no room for is accepted, and counted as dropped.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_try_publish(
+    publisher: Option<&mut netio_publisher>,
+    tag: u64,
+    status: u8,
+    data: *const c_void,
+    size: usize,
+) -> netio_status {
+    guard(|| {
+        // SAFETY: C passes `size` bytes.
+        let data = unsafe { bytes(data, size, "data") }?;
+        Ok(need!(publisher).0.try_publish((tag, status), data)?)
+    })
+}
+
+/// As netio_try_publish, but waits up to the timeout for room. It does not wait for subscribers.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_publish(
+    publisher: Option<&mut netio_publisher>,
+    tag: u64,
+    status: u8,
+    data: *const c_void,
+    size: usize,
+    timeout_ns: u64,
+) -> netio_status {
+    guard(|| {
+        // SAFETY: C passes `size` bytes.
+        let data = unsafe { bytes(data, size, "data") }?;
+        Ok(need!(publisher).0.publish((tag, status), data, time(timeout_ns))?)
+    })
+}
+
+/// Publishes as netio_try_send_spans sends. Lossy subscribers get a copy, and never hold the spans.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_try_publish_spans(
+    publisher: Option<&mut netio_publisher>,
+    tag: u64,
+    status: u8,
+    header: *const c_void,
+    header_size: usize,
+    spans: *const netio_span,
+    span_count: usize,
+    key: u64,
+) -> netio_status {
+    guard(|| {
+        // SAFETY: C passes that many bytes and spans.
+        let (header, spans) = unsafe { parts(header, header_size, spans, span_count) }?;
+        Ok(need!(publisher).0.try_publish_spans((tag, status), header, &spans, key)?)
+    })
+}
+
+/// As netio_try_publish_spans, but waits up to the timeout for room.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_publish_spans(
+    publisher: Option<&mut netio_publisher>,
+    tag: u64,
+    status: u8,
+    header: *const c_void,
+    header_size: usize,
+    spans: *const netio_span,
+    span_count: usize,
+    key: u64,
+    timeout_ns: u64,
+) -> netio_status {
+    guard(|| {
+        // SAFETY: C passes that many bytes and spans.
+        let (header, spans) = unsafe { parts(header, header_size, spans, span_count) }?;
+        let publisher = &mut need!(publisher).0;
+        Ok(publisher.publish_spans((tag, status), header, &spans, key, time(timeout_ns))?)
+    })
+}
+
+/// After NETIO_FULL, waits until another try is worthwhile.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_publisher_wait_writable(
+    publisher: Option<&mut netio_publisher>,
+    timeout_ns: u64,
+) -> netio_status {
+    guard(|| Ok(need!(publisher).0.wait_writable(time(timeout_ns))?))
+}
+
+/// Sends what has been accepted without waiting for pages to fill. Returns at once.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_publisher_flush(publisher: Option<&mut netio_publisher>) -> netio_status {
+    guard(|| {
+        need!(publisher).0.flush();
+        Ok(())
+    })
+}
+
+/// Flushes, and sends every subscriber the marker that ends `run`, which is never dropped.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_publisher_try_end_run(
+    publisher: Option<&mut netio_publisher>,
+    run: u64,
+) -> netio_status {
+    guard(|| Ok(need!(publisher).0.try_end_run(run)?))
+}
+
+/// As netio_publisher_try_end_run, but waits up to the timeout for room.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_publisher_end_run(
+    publisher: Option<&mut netio_publisher>,
+    run: u64,
+    timeout_ns: u64,
+) -> netio_status {
+    guard(|| Ok(need!(publisher).0.end_run(run, time(timeout_ns))?))
+}
+
+/// Takes no more messages or subscribers, and returns at once. What was accepted drains, and each
+/// subscriber has its last event within the timeout.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_publisher_start_close(
+    publisher: Option<&mut netio_publisher>,
+    timeout_ns: u64,
+) -> netio_status {
+    guard(|| {
+        need!(publisher).0.start_close(time(timeout_ns));
+        Ok(())
+    })
+}
+
+/// Closes, and waits until every subscriber has left and the port is free. Fails if a lossless
+/// one that was still there did not confirm everything.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_publisher_close(
+    publisher: Option<&mut netio_publisher>,
+    timeout_ns: u64,
+) -> netio_status {
+    guard(|| Ok(need!(publisher).0.close(time(timeout_ns))?))
+}
+
+/// Frees a publisher. Links that are still open drain for up to close_timeout.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_publisher_free(publisher: Option<Box<netio_publisher>>) -> netio_status {
+    free(publisher)
+}

@@ -1,0 +1,134 @@
+//! A region used as a circular buffer.
+
+use std::ffi::c_void;
+
+use netio::Ring;
+
+use crate::boundary::{create, free, give, guard};
+use crate::peer::{netio_peer_fn, visit_each};
+use crate::reactor::netio_reactor;
+use crate::status::netio_status;
+use crate::zero_copy::netio_region;
+
+/// A region that is written, sent and released in a circle, by one thread at a time. Its positions
+/// count bytes from the start and never wrap: released <= taken <= filled.
+pub struct netio_ring(pub(crate) Ring);
+
+/// Consecutive bytes of a ring: `first` before its wrap, and `second`, often empty, after it.
+#[repr(C)]
+pub struct netio_ring_bytes {
+    first: *mut c_void,
+    first_size: usize,
+    second: *mut c_void,
+    second_size: usize,
+}
+
+impl netio_ring_bytes {
+    fn new(first: *const [u8], second: *const [u8]) -> netio_ring_bytes {
+        netio_ring_bytes {
+            first: first.cast_mut().cast(),
+            first_size: first.len(),
+            second: second.cast_mut().cast(),
+            second_size: second.len(),
+        }
+    }
+
+    fn none() -> netio_ring_bytes {
+        netio_ring_bytes::new(&[], &[])
+    }
+}
+
+/// Makes an empty ring of a region that is not lent. It takes the region over, even if it fails:
+/// do not use or free that handle again.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_ring_new(
+    region: Option<Box<netio_region>>,
+    out: Option<&mut *mut netio_ring>,
+) -> netio_status {
+    create(out, || Ok(netio_ring(Ring::new(need!(region).region)?)))
+}
+
+/// The bytes that may be written now, for a producer that is not a card.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_ring_space(
+    ring: Option<&mut netio_ring>,
+    out: Option<&mut netio_ring_bytes>,
+) -> netio_status {
+    give(out, netio_ring_bytes::none(), || {
+        let (first, second) = need!(ring).0.space()?;
+        Ok(netio_ring_bytes::new(&raw mut *first, &raw mut *second))
+    })
+}
+
+/// Says that `size` more bytes have been written. Fails if they were not free.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_ring_fill(ring: Option<&mut netio_ring>, size: usize) -> netio_status {
+    guard(|| Ok(need!(ring).0.fill(size)?))
+}
+
+/// The next `size` bytes, only to read. To send them, name the ring in a netio_span. They stay
+/// next until netio_ring_advance. Fails if they are not filled.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_ring_peek(
+    ring: Option<&netio_ring>,
+    size: usize,
+    out: Option<&mut netio_ring_bytes>,
+) -> netio_status {
+    give(out, netio_ring_bytes::none(), || {
+        let spans = need!(ring).0.peek(size)?;
+        let part = |index: usize| spans.get(index).map_or(&[][..], |span| span);
+        Ok(netio_ring_bytes::new(part(0), part(1)))
+    })
+}
+
+/// Moves past `size` bytes, which are released once their sends, and all before, are over. Fails
+/// if they are not filled.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_ring_advance(ring: Option<&mut netio_ring>, size: usize) -> netio_status {
+    guard(|| Ok(need!(ring).0.advance(size)?))
+}
+
+/// Where the written bytes end.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_ring_filled(
+    ring: Option<&netio_ring>,
+    out: Option<&mut u64>,
+) -> netio_status {
+    give(out, 0, || Ok(need!(ring).0.filled()))
+}
+
+/// Where the next bytes start.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_ring_taken(
+    ring: Option<&netio_ring>,
+    out: Option<&mut u64>,
+) -> netio_status {
+    give(out, 0, || Ok(need!(ring).0.taken()))
+}
+
+/// Where the bytes end that every receiver has finished with: the number to write to the card.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_ring_released(
+    ring: Option<&mut netio_ring>,
+    out: Option<&mut u64>,
+) -> netio_status {
+    give(out, 0, || Ok(need!(ring).0.released()))
+}
+
+/// Calls `visit`, on this thread, with each peer of the reactor that holds the ring's oldest bytes
+/// and so keeps the release position where it is. This waits for the reactor's next turn.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_ring_each_holder(
+    ring: Option<&mut netio_ring>,
+    reactor: Option<&netio_reactor>,
+    visit: netio_peer_fn,
+    user: *mut c_void,
+) -> netio_status {
+    guard(|| visit_each(need!(reactor).handle.holders(&mut need!(ring).0)?, visit, user))
+}
+
+/// Frees a ring. Its memory stays until its sends are over.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_ring_free(ring: Option<Box<netio_ring>>) -> netio_status {
+    free(ring)
+}

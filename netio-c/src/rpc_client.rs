@@ -1,0 +1,244 @@
+//! Calling numbered methods.
+
+use std::ffi::{c_char, c_void};
+
+use netio::Handle;
+use netio::rpc::{Client, Completion, Reply};
+
+use crate::boundary::{bytes, create, free, give, guard, lend, string, time};
+use crate::callback::{User, netio_release_fn};
+use crate::event::netio_event;
+use crate::event::netio_event_kind::NETIO_EVENT_OUTCOME;
+use crate::parcel::{Contents, Describe};
+use crate::peer::netio_peer;
+use crate::reactor::netio_reactor;
+use crate::receive::take;
+use crate::status::netio_status;
+use crate::watch::netio_watch_fn;
+use crate::zero_copy::{netio_span, parts};
+
+/// Calls one server, over one link. Each call has a deadline and exactly one outcome: a reply,
+/// NETIO_REMOTE, NETIO_UNKNOWN_METHOD, NETIO_TIMED_OUT or NETIO_PEER_LOST.
+pub struct netio_rpc_client {
+    client: Client,
+    peer: netio_peer,
+    handle: Handle,
+}
+
+impl Describe for Reply {
+    fn describe(self, contents: &mut Contents) {
+        contents.event.kind = NETIO_EVENT_OUTCOME;
+        contents.reply(self);
+    }
+}
+
+impl Describe for Completion {
+    fn describe(self, contents: &mut Contents) {
+        (contents.event.kind, contents.event.ticket) = (NETIO_EVENT_OUTCOME, self.ticket.into());
+        match self.outcome {
+            Ok(reply) => contents.reply(reply),
+            Err(error) => contents.fail(&error),
+        }
+    }
+}
+
+/// Starts a link to the server at `url`, which need not be there yet. `depth`, from 1 to 65,536,
+/// is the most calls in flight. A call counts until its outcome is taken.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_rpc_client_open(
+    reactor: Option<&netio_reactor>,
+    url: *const c_char,
+    depth: usize,
+    out: Option<&mut *mut netio_rpc_client>,
+) -> netio_status {
+    create(out, || {
+        // SAFETY: it is a C string or null.
+        let (handle, url) = (need!(reactor).handle.clone(), unsafe { string(url, "url") }?);
+        let client = handle.rpc_client(url, depth)?;
+        Ok(netio_rpc_client { peer: netio_peer(client.peer().clone()), client, handle })
+    })
+}
+
+/// The server's end of the link. It lasts as long as the client.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_rpc_client_peer(
+    client: Option<&netio_rpc_client>,
+    out: Option<&mut *const netio_peer>,
+) -> netio_status {
+    lend(out, || Ok(&need!(client).peer))
+}
+
+/// Calls `method`, and waits for the outcome, which it returns. The reply is the event's one
+/// message. The timeout includes any wait for the connection and for room.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_rpc_call(
+    client: Option<&netio_rpc_client>,
+    method: u16,
+    data: *const c_void,
+    size: usize,
+    timeout_ns: u64,
+    out: Option<&mut *mut netio_event>,
+) -> netio_status {
+    take(out, || {
+        // SAFETY: C passes `size` bytes.
+        let data = unsafe { bytes(data, size, "data") }?;
+        Ok(Some(need!(client).client.call(method, data, time(timeout_ns))?))
+    })
+}
+
+/// Starts a call and gives its ticket, or is refused as netio_try_send is. It has one outcome
+/// within the timeout. Its payload is `data` and then any `spans`, which are lent until it is
+/// answered; after another outcome, netio_region_is_lent says for how long.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_rpc_try_call(
+    client: Option<&netio_rpc_client>,
+    method: u16,
+    data: *const c_void,
+    size: usize,
+    spans: *const netio_span,
+    span_count: usize,
+    timeout_ns: u64,
+    out: Option<&mut u64>,
+) -> netio_status {
+    give(out, 0, || {
+        // SAFETY: C passes that many bytes and spans.
+        let (data, spans) = unsafe { parts(data, size, spans, span_count) }?;
+        Ok(need!(client).client.try_call_spans(method, data, &spans, time(timeout_ns))?.into())
+    })
+}
+
+/// As netio_rpc_try_call, but waits for the connection and for room, within the timeout.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_rpc_start_call(
+    client: Option<&netio_rpc_client>,
+    method: u16,
+    data: *const c_void,
+    size: usize,
+    spans: *const netio_span,
+    span_count: usize,
+    timeout_ns: u64,
+    out: Option<&mut u64>,
+) -> netio_status {
+    give(out, 0, || {
+        // SAFETY: C passes that many bytes and spans.
+        let (data, spans) = unsafe { parts(data, size, spans, span_count) }?;
+        Ok(need!(client).client.start_call_spans(method, data, &spans, time(timeout_ns))?.into())
+    })
+}
+
+/// Makes a call that has no outcome, or is refused as netio_try_send is. It keeps its order among
+/// the others, and netio_rpc_client_close confirms it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_rpc_try_call_one_way(
+    client: Option<&netio_rpc_client>,
+    method: u16,
+    data: *const c_void,
+    size: usize,
+) -> netio_status {
+    guard(|| {
+        // SAFETY: C passes `size` bytes.
+        let data = unsafe { bytes(data, size, "data") }?;
+        Ok(need!(client).client.try_call_one_way(method, data)?)
+    })
+}
+
+/// As netio_rpc_try_call_one_way, but waits up to the timeout for the connection and for room.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_rpc_call_one_way(
+    client: Option<&netio_rpc_client>,
+    method: u16,
+    data: *const c_void,
+    size: usize,
+    timeout_ns: u64,
+) -> netio_status {
+    guard(|| {
+        // SAFETY: C passes `size` bytes.
+        let data = unsafe { bytes(data, size, "data") }?;
+        Ok(need!(client).client.call_one_way(method, data, time(timeout_ns))?)
+    })
+}
+
+/// Sends the calls that have been started. So does looking for an outcome and finding none.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_rpc_flush(client: Option<&netio_rpc_client>) -> netio_status {
+    guard(|| {
+        need!(client).client.flush();
+        Ok(())
+    })
+}
+
+/// Returns the outcome of one call as netio_rpc_call does, or NETIO_EMPTY if it has none yet.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_rpc_poll(
+    client: Option<&netio_rpc_client>,
+    ticket: u64,
+    out: Option<&mut *mut netio_event>,
+) -> netio_status {
+    take(out, || Ok(need!(client).client.poll(ticket.into()).transpose()?))
+}
+
+/// Waits for the outcome of one call, which comes by its deadline, and returns it as
+/// netio_rpc_call does.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_rpc_wait(
+    client: Option<&netio_rpc_client>,
+    ticket: u64,
+    out: Option<&mut *mut netio_event>,
+) -> netio_status {
+    take(out, || Ok(Some(need!(client).client.wait(ticket.into())?)))
+}
+
+/// Takes the next outcome of any call, or fails with NETIO_EMPTY. The event has the `ticket`, and
+/// the `error` of a call that failed.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_rpc_try_recv(
+    client: Option<&netio_rpc_client>,
+    out: Option<&mut *mut netio_event>,
+) -> netio_status {
+    take(out, || Ok(need!(client).client.try_recv()))
+}
+
+/// As netio_rpc_try_recv, but waits. Fails with NETIO_TIMED_OUT, or with NETIO_CLOSED once there
+/// can be no more.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_rpc_recv(
+    client: Option<&netio_rpc_client>,
+    timeout_ns: u64,
+    out: Option<&mut *mut netio_event>,
+) -> netio_status {
+    take(out, || Ok(Some(need!(client).client.recv(time(timeout_ns))?)))
+}
+
+/// Runs `callback` on the reactor's thread soon, and whenever a call may have ended or the link
+/// may have room. It replaces any earlier one, and may still run after the client is freed, until
+/// `release`.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_rpc_client_on_ready(
+    client: Option<&netio_rpc_client>,
+    callback: netio_watch_fn,
+    user: *mut c_void,
+    release: netio_release_fn,
+) -> netio_status {
+    let user = User::new(user, release);
+    guard(|| {
+        let (netio_rpc_client { client, handle, .. }, callback) = (need!(client), need!(callback));
+        client.set_signal(handle.signal(move || user.call(|user| callback(user))));
+        Ok(())
+    })
+}
+
+/// Waits for the calls in flight to end, and closes the link, all within the timeout. NETIO_OK
+/// means that the server has had every call. Outcomes can still be taken afterwards.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_rpc_client_close(
+    client: Option<&netio_rpc_client>,
+    timeout_ns: u64,
+) -> netio_status {
+    guard(|| Ok(need!(client).client.close(time(timeout_ns)).map(drop)?))
+}
+
+/// Frees a client, which closes its link.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_rpc_client_free(client: Option<Box<netio_rpc_client>>) -> netio_status {
+    free(client)
+}

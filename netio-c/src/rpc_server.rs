@@ -1,0 +1,171 @@
+//! Serving calls.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::{mem, ptr};
+
+use netio::rpc::{Call, Responder};
+
+use crate::boundary::{Failure, Result, bytes, create, free, guard, string};
+use crate::callback::{User, netio_release_fn};
+use crate::peer::netio_peer;
+use crate::reactor::netio_reactor;
+use crate::receive::netio_listener;
+use crate::status::netio_status::{self, NETIO_INVALID_INPUT};
+use crate::zero_copy::{netio_span, parts};
+
+/// The right to answer one call, once. Without an answer the caller gets NETIO_REMOTE. An answer
+/// is never refused: if the link is full, it is copied and waits.
+pub struct netio_responder<'a>(Right<'a>);
+
+enum Right<'a> {
+    Now(Call<'a>),
+    Deferred(Responder),
+    Used,
+}
+
+fn used() -> Failure {
+    Failure::fixed(NETIO_INVALID_INPUT, c"the call has already been answered or deferred")
+}
+
+impl<'a> netio_responder<'a> {
+    fn answer(&mut self, now: impl FnOnce(Call<'a>), deferred: impl FnOnce(Responder)) -> Result {
+        match mem::replace(&mut self.0, Right::Used) {
+            Right::Now(call) => now(call),
+            Right::Deferred(responder) => deferred(responder),
+            Right::Used => return Err(used()),
+        }
+        Ok(())
+    }
+}
+
+/// What a client asks. Later versions add fields.
+#[repr(C)]
+pub struct netio_request {
+    data: *const c_void,
+    size: usize,
+    peer: *const netio_peer,
+    method: u16,
+    /// The caller expects no answer, and any is ignored.
+    one_way: bool,
+}
+
+/// Takes a call. Both pointers, and the request's data, are borrowed until this returns.
+pub type netio_call_fn = Option<
+    extern "C" fn(
+        user: *mut c_void,
+        request: *const netio_request,
+        responder: *mut netio_responder<'_>,
+    ),
+>;
+
+/// Serves calls at `url`. `on_call` takes each client's calls in order, on the reactor's thread.
+/// It goes on after the listener is freed, until its links have ended and `release` runs.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_rpc_serve(
+    reactor: Option<&netio_reactor>,
+    url: *const c_char,
+    on_call: netio_call_fn,
+    user: *mut c_void,
+    release: netio_release_fn,
+    out: Option<&mut *mut netio_listener>,
+) -> netio_status {
+    let user = User::new(user, release);
+    create(out, || {
+        // SAFETY: it is a C string or null.
+        let (on_call, url) = (need!(on_call), unsafe { string(url, "url") }?);
+        // Calls come in runs from one client, which spares a count of references for each.
+        let mut caller: Option<netio_peer> = None;
+        let serve = move |call: Call<'_>| {
+            caller.take_if(|last| last.0 != *call.peer());
+            let request = netio_request {
+                data: call.payload().as_ptr().cast(),
+                size: call.payload().len(),
+                peer: ptr::from_ref(caller.get_or_insert_with(|| netio_peer(call.peer().clone()))),
+                method: call.method(),
+                one_way: call.is_one_way(),
+            };
+            user.call(|user| on_call(user, &request, &mut netio_responder(Right::Now(call))));
+        };
+        Ok(netio_listener(need!(reactor).handle.rpc_server(url, serve)?))
+    })
+}
+
+/// Replies with a copy of `data`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_responder_reply(
+    responder: Option<&mut netio_responder<'_>>,
+    data: *const c_void,
+    size: usize,
+) -> netio_status {
+    guard(|| {
+        // SAFETY: C passes `size` bytes.
+        let data = unsafe { bytes(data, size, "data") }?;
+        need!(responder).answer(|call| call.reply(data), |later| later.reply(data))
+    })
+}
+
+/// Replies with `header` and then `spans`, which are lent until the client has the reply or is lost.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_responder_reply_spans(
+    responder: Option<&mut netio_responder<'_>>,
+    header: *const c_void,
+    header_size: usize,
+    spans: *const netio_span,
+    span_count: usize,
+) -> netio_status {
+    guard(|| {
+        // SAFETY: C passes that many bytes and spans.
+        let (header, spans) = unsafe { parts(header, header_size, spans, span_count) }?;
+        need!(responder).answer(
+            |call| call.reply_spans(header, &spans),
+            |later| later.reply_spans(header, &spans),
+        )
+    })
+}
+
+/// Gives the caller NETIO_REMOTE, with `code` and the first 1,024 bytes of `cause`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_responder_fail(
+    responder: Option<&mut netio_responder<'_>>,
+    code: u16,
+    cause: *const c_char,
+) -> netio_status {
+    guard(|| {
+        if cause.is_null() {
+            return Err(Failure::null("cause"));
+        }
+        // SAFETY: it is a C string.
+        let cause = unsafe { CStr::from_ptr(cause) }.to_string_lossy();
+        need!(responder).answer(|call| call.fail(code, &cause), |later| later.fail(code, &cause))
+    })
+}
+
+/// Gives the caller NETIO_UNKNOWN_METHOD.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_responder_unknown_method(
+    responder: Option<&mut netio_responder<'_>>,
+) -> netio_status {
+    guard(|| need!(responder).answer(Call::unknown_method, Responder::unknown_method))
+}
+
+/// Moves the right to answer into a handle of your own, for later and for any thread. Copy what
+/// you need of the request first.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_responder_defer(
+    responder: Option<&mut netio_responder<'_>>,
+    out: Option<&mut *mut netio_responder<'static>>,
+) -> netio_status {
+    create(out, || match mem::replace(&mut need!(responder).0, Right::Used) {
+        Right::Now(call) => Ok(netio_responder(Right::Deferred(call.defer()))),
+        Right::Deferred(later) => Ok(netio_responder(Right::Deferred(later))),
+        Right::Used => Err(used()),
+    })
+}
+
+/// Frees a handle from netio_responder_defer, answered or not.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_responder_free(
+    responder: Option<Box<netio_responder<'static>>>,
+) -> netio_status {
+    free(responder)
+}
