@@ -12,10 +12,12 @@ mod monitor;
 mod options;
 mod output;
 mod perf;
+mod publish;
 mod recv;
 mod send;
 mod session;
 mod signals;
+mod subscribe;
 mod summary;
 
 use std::io::{self, Write};
@@ -55,6 +57,12 @@ enum Command {
     /// Listen for senders, and write their messages to a file or stdout
     #[command(after_help = recv::EXAMPLES)]
     Recv(recv::Recv),
+    /// Cut a file or stdin into messages, and publish them by tag
+    #[command(after_help = publish::EXAMPLES)]
+    Pub(publish::Publish),
+    /// Subscribe to a publisher's tags, and write one run's messages to a file or stdout
+    #[command(after_help = subscribe::EXAMPLES)]
+    Sub(subscribe::Subscribe),
     /// Measure rates and round trips
     #[command(subcommand, after_help = perf::EXAMPLES)]
     Perf(perf::Perf),
@@ -67,6 +75,8 @@ impl Command {
         match self {
             Command::Send(command) => command.run(session),
             Command::Recv(command) => command.run(session),
+            Command::Pub(command) => command.run(session),
+            Command::Sub(command) => command.run(session),
             Command::Perf(command) => command.run(session),
             Command::Info => info::run(session),
         }

@@ -142,6 +142,7 @@ impl Outcome {
                 "wait": plan.wait,
                 "zero_copy": plan.zero_copy,
                 "links": plan.links,
+                "tags": plan.tags,
                 "worker": plan.worker,
             },
         });

@@ -10,6 +10,7 @@ mod meter;
 mod pingpong;
 mod plan;
 mod plot;
+mod pubsub;
 mod remote;
 mod rpc;
 mod source;
@@ -48,6 +49,8 @@ pub enum Perf {
     Read(Measure),
     /// Measure one-sided writes to the server's memory
     Write(Measure),
+    /// Measure the rate from a publisher, on the serving side, to one lossless subscriber
+    Pubsub(Measure),
     /// Measure streams and round trips over a range of sizes
     Sweep(sweep::Sweep),
 }
@@ -74,6 +77,7 @@ impl Job {
             Job::Rpc => rpc::serve(bench, address, ready),
             Job::Read => remote::serve_reads(bench, address, ready),
             Job::Write => remote::serve_writes(bench, address, ready),
+            Job::Pubsub => pubsub::serve(bench, address, ready),
         }
     }
 
@@ -85,6 +89,7 @@ impl Job {
             Job::Rpc => rpc::drive(bench, address),
             Job::Read => remote::read(bench, address),
             Job::Write => remote::write(bench, address),
+            Job::Pubsub => pubsub::drive(bench, address),
         }
     }
 }
@@ -98,6 +103,7 @@ impl Perf {
             Perf::Rpc(measure) => measure.run(Job::Rpc, session),
             Perf::Read(measure) => measure.run(Job::Read, session),
             Perf::Write(measure) => measure.run(Job::Write, session),
+            Perf::Pubsub(measure) => measure.run(Job::Pubsub, session),
             Perf::Sweep(sweep) => sweep.run(session),
         }
     }

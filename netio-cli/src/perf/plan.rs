@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use clap::Args;
+use netio::pubsub::MAX_RANGES;
 use netio::{Config, Wait};
 use netio_cli::{parse_size, parse_time};
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,7 @@ pub enum Job {
     Rpc,
     Read,
     Write,
+    Pubsub,
 }
 
 #[derive(Args, Clone)]
@@ -38,6 +40,9 @@ pub struct Load {
     /// For a stream: the links to send on in turn, a message at a time
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub links: usize,
+    /// For pubsub: the separate tags to subscribe to, and to publish on in turn
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    pub tags: usize,
     /// The calls, reads or writes in flight
     #[arg(long, value_name = "N")]
     pub depth: Option<usize>,
@@ -56,6 +61,7 @@ pub struct Plan {
     pub duration: Duration,
     pub zero_copy: bool,
     pub links: usize,
+    pub tags: usize,
     pub depth: Option<usize>,
     pub worker: bool,
     pub page_size: usize,
@@ -78,7 +84,7 @@ impl Plan {
             config.flush_interval = options.flush_interval.unwrap_or(tuned.flush_interval);
             config.wait = options.wait.map_or(tuned.wait, |_| config.wait);
         }
-        let Load { size, duration, zero_copy, links, depth, worker, .. } = *load;
+        let Load { size, duration, zero_copy, links, tags, depth, worker, .. } = *load;
         let Config { page_size, window, flush_interval, .. } = config;
         let wait = WAITS
             .iter()
@@ -91,6 +97,7 @@ impl Plan {
             duration,
             zero_copy,
             links,
+            tags,
             depth,
             worker,
             page_size,
@@ -116,6 +123,7 @@ impl Plan {
             1,
             if self.job == Job::Stream { config.max_peers } else { 1 },
         )?;
+        within("--tags", self.tags, 1, if self.job == Job::Pubsub { MAX_RANGES } else { 1 })?;
         within("--depth", self.depth.unwrap_or(1), 1, 1 << 16)?;
         if matches!(self.job, Job::Read | Job::Write) {
             super::remote::depth(self)?;

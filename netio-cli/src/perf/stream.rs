@@ -42,7 +42,7 @@ pub fn serve(bench: &mut Bench, address: &Address, ready: Ready<'_>) -> Result<O
     bench.serve_until(|| verdict.take())
 }
 
-fn check_page(page: &Page, size: usize, expected: &mut u64, step: u64) -> Result {
+pub fn check_page(page: &Page, size: usize, expected: &mut u64, step: u64) -> Result {
     let mut sequence = *expected;
     for message in page {
         check(message.data, size, sequence)?;

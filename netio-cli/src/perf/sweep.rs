@@ -104,6 +104,7 @@ impl Sweep {
                 duration: self.duration,
                 zero_copy,
                 links: 1,
+                tags: 1,
                 depth: None,
                 defaults: false,
                 worker: false,
