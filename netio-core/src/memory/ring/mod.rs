@@ -3,6 +3,9 @@
 //! Each advance closes a lease, which stands for all bytes from the previous advance on. Leases are
 //! retired strictly in order, so no byte is released while an earlier or its own lease is shared.
 
+#[cfg(test)]
+mod model;
+
 use std::collections::VecDeque;
 use std::ops::{Deref, Range};
 use std::sync::Arc;
