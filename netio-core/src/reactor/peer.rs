@@ -105,7 +105,8 @@ impl Peer {
 
     /// The largest message that the two ends agreed, or `None` before they have.
     pub fn max_message(&self) -> Option<usize> {
-        Some(self.0.outbox.lock().terms.max_message).filter(|_| self.0.introduction.get().is_some())
+        let terms = self.0.outbox.lock().terms;
+        (terms.page_size > 0).then_some(terms.max_message)
     }
 
     /// The link's counts, as of the reactor's last look at it.
