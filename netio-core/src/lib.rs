@@ -12,6 +12,7 @@ mod error;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzz;
+pub mod group;
 mod guest;
 mod link;
 mod memory;

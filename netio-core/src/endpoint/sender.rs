@@ -207,7 +207,7 @@ impl Sender {
 
     /// True if a message of `size` goes in a page, and false if in pieces.
     #[inline]
-    pub(super) fn is_small(&mut self, size: usize) -> Result<bool, SendError> {
+    pub(crate) fn is_small(&mut self, size: usize) -> Result<bool, SendError> {
         if size >= self.small {
             self.check_size(size)?;
         }

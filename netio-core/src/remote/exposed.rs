@@ -71,6 +71,10 @@ impl Exposed {
         self.0.handle
     }
 
+    pub(crate) fn is_on(&self, reactor: &Handle) -> bool {
+        Arc::ptr_eq(&self.0.reactor, &reactor.0)
+    }
+
     /// The length in bytes.
     pub fn len(&self) -> usize {
         self.0.handle.len as usize

@@ -27,7 +27,7 @@ pub(crate) struct Exposure {
     pub(super) handle: RegionHandle,
     /// The block that the region lies in, and where.
     pub(super) place: (Memory, usize),
-    reactor: Arc<Shared>,
+    pub(super) reactor: Arc<Shared>,
     revoked: AtomicBool,
     /// Frames may be sent straight from the region, since nobody changes it.
     lends: AtomicBool,
