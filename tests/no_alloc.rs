@@ -83,6 +83,42 @@ fn ping_pong(on: &Scheme) {
     check_settles(format_args!("round trips"), || pass_one(&mut sender, &events, 0));
 }
 
+fn calls(on: &Scheme) {
+    let (near, far) = (on.start(config()), on.start(config()));
+    let server = far.rpc_server(on.url(), |call| match (call.method(), call.payload()) {
+        (0, bytes) => call.reply(bytes),
+        (_, bytes) => call.defer().reply(bytes),
+    });
+    let client = near.rpc_client(server.as_ref().unwrap().address(), 100).unwrap();
+    check_settles(format_args!("calls"), || {
+        for method in 0..100 {
+            client.start_call(method % 2, payload(0, 64), patience()).unwrap();
+        }
+        (0..100).for_each(|_| drop(client.recv(patience()).unwrap().outcome.unwrap()));
+        assert_eq!(client.call(0, payload(0, 5000), patience()).unwrap().len(), 5000);
+    });
+}
+
+fn group_pushes(on: &Scheme) {
+    let (nets, places) =
+        ([(); 2].map(|()| on.start(config())), [(); 2].map(|()| on.vacant_address()));
+    let [(group, _events), (_other, events)] = [0, 1].map(|rank| {
+        let membership = netio::group::Membership::new(0, rank, &places).unwrap();
+        nets[rank as usize].join_group(membership).unwrap()
+    });
+    check_settles(format_args!("pushes in a group"), || {
+        group.push(1, 0, payload(0, 64), patience()).unwrap();
+        group.broadcast(0, payload(0, 5000), patience()).unwrap();
+        group.flush();
+        let mut missing = 2;
+        while missing > 0 {
+            if let netio::group::Event::Page { page, .. } = events.recv(patience()).unwrap() {
+                missing -= page.len();
+            }
+        }
+    });
+}
+
 // One test, since the count is the whole process's.
 #[test]
 fn steady_traffic_allocates_nothing() {
@@ -96,5 +132,7 @@ fn steady_traffic_allocates_nothing() {
             [64, 5000, 32 * KIB].into_iter().for_each(|len| stream(on, way, len));
         }
         ping_pong(on);
+        calls(on);
+        group_pushes(on);
     });
 }

@@ -17,6 +17,5 @@ mod reactor;
 mod recovery;
 mod remote;
 mod rpc;
-mod rpc;
 mod settings;
 mod zero_copy;

@@ -11,6 +11,7 @@ use std::time::Duration;
 use super::roster::{Link, Roster};
 use super::wire::Note;
 use super::{Event, MOST_BUFFERS};
+use crate::error::printable;
 use crate::reactor::event::Internal;
 use crate::sync::{Mutex, lock};
 use crate::{Error, ErrorKind, Feed, Handler, Label, Page, Peer, PeerId, Totals};
@@ -124,9 +125,13 @@ impl Links {
             dialed
                 .map_or_else(|| self.admit(Known { peer, rank, place, joined: false }), |_| Ok(()))
         });
-        if let Err(why) = verdict {
-            peer.abort(refusal(&why));
-            if dialed.is_none() {
+        match (verdict, dialed) {
+            (Ok(()), _) => {}
+            (Err(why), Some(_)) => peer.abort(refusal(why)),
+            // The last word of a link that is aborted may be lost, but a note is not.
+            (Err(why), None) => {
+                let _ = Note::Refuse(why.as_bytes()).send(&peer);
+                peer.start_close(self.roster.handle.config().peer_timeout);
                 self.report(None, refusal(why).during("admit", peer.address()));
             }
         }
@@ -170,11 +175,15 @@ impl Links {
         let Some(&Known { rank, joined, .. }) = self.known.get(&peer.id()) else { return Ok(()) };
         let broken = |cause: &str| Err(Error::new(ErrorKind::Protocol, cause));
         let Some(note) = Note::parse(label, payload)? else { return Ok(()) };
-        if note == Note::Ready && !joined {
-            return self.join(rank, peer);
+        match note {
+            Note::Ready if !joined => return self.join(rank, peer),
+            Note::Refuse(why) => return Err(refusal(printable(why))),
+            _ => {}
         }
         let mut state = self.roster.lock();
-        let Some(link) = state.link(rank) else { return broken("a note came before the first") };
+        let Some(link) = state.link(rank) else {
+            return broken("it sent a note before it had joined");
+        };
         let event = match note {
             Note::Register(id, handle)
                 if link.buffers.len() < MOST_BUFFERS && !link.buffers.contains_key(&id) =>
@@ -187,7 +196,7 @@ impl Links {
                 None => return broken("it withdrew a buffer that it never registered"),
             },
             Note::Register(..) => return broken("it registered an id twice, or too many buffers"),
-            Note::Ready => return broken("it joined twice on one link"),
+            _ => return broken("it joined twice on one link"),
         };
         drop(state);
         self.emit(event);

@@ -114,7 +114,7 @@ impl Link {
 
     /// Sends the notes that wait. False if the link is full; a writable event follows.
     pub fn tell(&mut self) -> bool {
-        let is_full = |note: Note| note.send(self.sender.peer()) == Err(SendError::Full);
+        let is_full = |note: Note<'_>| note.send(self.sender.peer()) == Err(SendError::Full);
         // Withdrawals go first, since an id may have been used again.
         while let Some(&id) = self.withdrawn.first() {
             if is_full(Note::Unregister(id)) {

@@ -45,19 +45,22 @@ impl Introduction {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Note {
+pub(super) enum Note<'a> {
     /// The listener admits the dialer, or the dialer answers that. Nothing comes before it.
     Ready,
     Register(u64, RegionHandle),
     Unregister(u64),
+    /// Instead of `Ready`: why the listener does not admit the dialer.
+    Refuse(&'a [u8]),
 }
 
-impl Note {
+impl Note<'_> {
     fn write<T>(&self, with: impl FnOnce(Label, &[u8]) -> T) -> T {
         match *self {
             Note::Ready => with((0, 1).into(), &[]),
             Note::Register(id, handle) => with((id, 2).into(), &handle.to_bytes()),
             Note::Unregister(id) => with((id, 3).into(), &[]),
+            Note::Refuse(why) => with((0, 4).into(), why),
         }
     }
 
@@ -65,13 +68,14 @@ impl Note {
         self.write(|label, payload| peer.send_note(label, payload))
     }
 
-    pub fn parse(label: Label, payload: &[u8]) -> Result<Option<Note>> {
+    pub fn parse(label: Label, payload: &[u8]) -> Result<Option<Note<'_>>> {
         Ok(Some(match label.status {
             1 => Note::Ready,
             2 => RegionHandle::from_bytes(payload.get(..RegionHandle::SIZE).unwrap_or(payload))
                 .map(|handle| Note::Register(label.tag, handle))
                 .map_err(|error| Error::new(ErrorKind::Protocol, error.cause()))?,
             3 => Note::Unregister(label.tag),
+            4 => Note::Refuse(payload),
             _ => return Ok(None),
         }))
     }
@@ -98,7 +102,7 @@ pub fn fuzz(bytes: &[u8]) {
     if let [status, tag, payload @ ..] = bytes
         && let Ok(Some(note)) = Note::parse((u64::from(*tag), *status).into(), payload)
     {
-        assert_eq!(note.write(Note::parse).unwrap(), Some(note));
+        note.write(|label, payload| assert_eq!(Note::parse(label, payload).unwrap(), Some(note)));
     }
 }
 

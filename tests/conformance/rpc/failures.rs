@@ -135,9 +135,12 @@ fn a_message_that_is_not_rpc_ends_only_its_own_link() {
         let (near, far) = (on.start(config()), on.start(config()));
         let (server, held) = serve(&far, on.url());
         let [good, noisy, misled] = [(); 3].map(|()| connected(&near, server.address(), 4));
+        let ticket = noisy.start_call(HOLD, b"", patience()).unwrap();
+        let (_, call) = held.recv().unwrap();
         noisy.peer().sender().unwrap().send((0, 200), b"noise", patience()).unwrap();
-        eventually("the server ends the link", || noisy.peer().error().is_some());
-        assert!(noisy.peer().error().unwrap().cause().contains("no call"));
+        assert_eq!(noisy.wait(ticket).unwrap_err().kind(), ErrorKind::PeerLost);
+        eventually("the server's end has its error", || call.peer().error().is_some());
+        assert!(call.peer().error().unwrap().cause().contains("no call"));
 
         let ticket = misled.start_call(HOLD, b"", patience()).unwrap();
         let (_, call) = held.recv().unwrap();
