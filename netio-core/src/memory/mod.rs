@@ -5,6 +5,10 @@
 mod body;
 mod budget;
 mod mapping;
+#[cfg(doctest)]
+mod misuse;
+#[cfg(all(test, loom))]
+mod models;
 mod page;
 mod pool;
 mod region;

@@ -222,3 +222,6 @@ impl Drop for Quota {
         self.adjust(0, 0);
     }
 }
+
+#[cfg(test)]
+mod tests;

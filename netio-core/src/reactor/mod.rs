@@ -5,6 +5,8 @@ pub(crate) mod core;
 pub(crate) mod counters;
 pub(crate) mod event;
 mod handle;
+#[cfg(all(test, loom))]
+mod models;
 pub(crate) mod outbox;
 pub(crate) mod page;
 pub(crate) mod peer;

@@ -101,6 +101,12 @@ impl Shared {
         });
     }
 
+    /// Loom's threads share one real thread, so each of them would pass for the owner.
+    #[cfg(all(test, loom))]
+    pub fn forget_owners() {
+        OWNED.with_borrow_mut(Vec::clear);
+    }
+
     fn owned_core(&self) -> Option<Rc<RefCell<Core>>> {
         let find = |owned: &Owned| {
             owned.borrow().iter().find(|(shared, _)| ptr::eq(*shared, self))?.1.upgrade()
