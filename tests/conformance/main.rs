@@ -13,6 +13,7 @@ mod misuse;
 mod overload;
 mod process;
 mod providers;
+mod pubsub;
 mod reactor;
 mod recovery;
 mod remote;
