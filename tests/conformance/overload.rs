@@ -1,6 +1,6 @@
 //! Memory stays bounded, and a peer that is held up holds up no other.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread;
@@ -174,6 +174,37 @@ fn large_messages_wait_for_room_in_their_budget() {
         // One message is always allowed, whatever the budget.
         Way::Copied.send(&mut other, 1, MIB);
         check_messages(&link.receiver, 1, 1, |_| MIB);
+    });
+}
+
+#[test]
+fn a_flood_of_large_messages_does_not_keep_the_budget_to_itself() {
+    each_scheme(|on| {
+        // With room for one, the flooder holds nothing when it asks again. With three, it does.
+        for (room, len) in [(1, 100 * KIB), (3, 100 * KIB), (3, 300 * KIB)] {
+            let mut config = config_with(|config| config.page_size = 64 * KIB);
+            config.large_budget = room * 100 * KIB;
+            let mut link = on.pair(config);
+            let (mut other, _events) = connect(&link.near, link.receiver.address());
+            (0..10).for_each(|number| Way::ZeroCopy.send(&mut link.sender, number, 100 * KIB));
+            let mut kept: VecDeque<_> = (0..room).map(|_| next_page(&link.receiver)).collect();
+            Way::Copied.send(&mut other, 0, len);
+            eventually("both wait", || other.peer().counters().submitted == 1);
+            assert!(link.receiver.recv(millis(100)).is_err());
+
+            let mut flooded = 0;
+            loop {
+                match link.receiver.recv(millis(5)) {
+                    Ok(Event::Page(page)) if *page.peer() != link.peer => break,
+                    Ok(Event::Page(page)) => {
+                        kept.push_back(page);
+                        flooded += 1;
+                    }
+                    _ => drop(kept.pop_front()),
+                }
+            }
+            assert!(flooded <= room, "{flooded} messages overtook it");
+        }
     });
 }
 

@@ -1,5 +1,11 @@
 //! Room for received messages that are larger than a page.
+//!
+//! The link whose message was just dropped is always the first to ask again, so without a queue it
+//! would keep the room for good. Links that hold no message therefore wait in line, and while any
+//! does, those that hold some get no more. A link may pass those ahead of it that do not fit yet,
+//! so that one huge message does not stop all others.
 
+use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 
@@ -17,6 +23,21 @@ pub(crate) struct Budget {
 struct State {
     used: usize,
     kept: Vec<Vec<u8>>,
+    /// The sizes that are waited for, by ticket.
+    line: BTreeMap<u64, usize>,
+    tickets: u64,
+}
+
+/// A place in the line, which is given up when this is dropped.
+pub(crate) struct Ticket {
+    number: u64,
+    budget: Arc<Budget>,
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        lock(&self.budget.state).line.remove(&self.number);
+    }
 }
 
 /// One message's room, which returns to the budget when it is dropped.
@@ -31,10 +52,24 @@ impl Budget {
         Arc::new(Budget { limit, state: Mutex::default() })
     }
 
-    /// Room for `size` bytes, unless the budget or the host has none now.
-    pub fn take(self: &Arc<Budget>, size: usize) -> Option<Large> {
+    /// Room for `size` bytes, unless the budget or the host has none now. A link that is refused
+    /// and `holds_none` gets a ticket, to show when it asks again.
+    pub fn take(
+        self: &Arc<Budget>,
+        size: usize,
+        holds_none: bool,
+        ticket: &mut Option<Ticket>,
+    ) -> Option<Large> {
         let mut state = lock(&self.state);
-        if state.used > 0 && state.used + size > self.limit {
+        let fits = |size: usize| state.used == 0 || state.used + size <= self.limit;
+        let mut ahead = state.line.range(..ticket.as_ref().map_or(u64::MAX, |held| held.number));
+        if !fits(size) || ahead.any(|(_, waited)| !holds_none || fits(*waited)) {
+            if holds_none && ticket.is_none() {
+                state.tickets += 1;
+                let number = state.tickets;
+                state.line.insert(number, size);
+                *ticket = Some(Ticket { number, budget: self.clone() });
+            }
             return None;
         }
         let fitting =
@@ -42,6 +77,8 @@ impl Budget {
         let mut bytes = fitting.map(|index| state.kept.remove(index)).unwrap_or_default();
         bytes.try_reserve_exact(size).ok()?;
         state.used += size;
+        drop(state);
+        *ticket = None;
         Some(Large { bytes, size, budget: self.clone() })
     }
 }

@@ -15,7 +15,7 @@ mod region;
 mod ring;
 
 pub use body::{Body, Piece};
-pub(crate) use budget::{Budget, Large};
+pub(crate) use budget::{Budget, Large, Ticket};
 pub use mapping::Memory;
 pub use page::Buffer;
 pub(crate) use page::{PageRef, Writer};

@@ -6,7 +6,7 @@ use super::{Conversation, Io};
 use crate::link::index::Entries;
 use crate::link::wire::{HEADER, Header, Kind, MAX_NOTE};
 use crate::link::{Heard, MIN_WINDOW, Phase};
-use crate::memory::{Buffer, Large};
+use crate::memory::{Buffer, Large, Ticket};
 use crate::reactor::event::Delivery;
 use crate::reactor::page::{Receipts, Storage};
 use crate::sync::Ordering;
@@ -35,6 +35,8 @@ pub(super) struct Inbound {
     assembling: Option<Large>,
     /// The next frame starts a large message that there is no room for yet.
     starved: bool,
+    /// Its place among the links that wait for such room.
+    place: Option<Ticket>,
 }
 
 impl Inbound {
@@ -48,6 +50,7 @@ impl Inbound {
             paged: 0,
             assembling: None,
             starved: false,
+            place: None,
         }
     }
 }
@@ -137,11 +140,12 @@ impl Conversation {
         }
     }
 
-    fn reserve_large(&self, size: usize) -> Option<Large> {
+    fn reserve_large(&mut self, size: usize) -> Option<Large> {
         let (terms, held) = (self.link.terms, &self.inbound.receipts.large);
         let share = terms.max_message.max(self.inbound.most_window * terms.page_size);
-        let large = (held.load(Ordering::Acquire) + size <= share)
-            .then(|| self.peer.0.reactor.budget.take(size))??;
+        let (budget, holds) = (&self.peer.0.reactor.budget, held.load(Ordering::Acquire));
+        let large = (holds + size <= share)
+            .then(|| budget.take(size, holds == 0, &mut self.inbound.place))??;
         held.fetch_add(large.cost(), Ordering::Relaxed);
         Some(large)
     }
@@ -224,7 +228,7 @@ impl Conversation {
 
     pub(super) fn stop_receiving(&mut self) {
         self.link.incoming.clear();
-        self.inbound.assembling = None;
+        (self.inbound.assembling, self.inbound.place) = (None, None);
         let freed = self.inbound.absorbed + self.inbound.receipts.dropped.load(Ordering::Acquire);
         let mut quota = self.inbound.receipts.quota();
         quota.waive(MIN_WINDOW);
