@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use netio::{Address, Config, Error, ErrorKind, Handle, Key};
@@ -35,6 +36,38 @@ fn past_max_peers_a_sender_is_refused_until_one_leaves() {
         assert_eq!(link.far.counters().peers, 1);
         pass_one(&mut link.near.sender(address).unwrap(), &link.receiver, 0);
         eventually("the refusal is counted", || link.far.counters().peers_refused == 1);
+    });
+}
+
+#[test]
+fn a_storm_of_refusals_is_counted_in_full_and_logged_once_a_second() {
+    struct Warnings(AtomicU64);
+
+    impl log::Log for Warnings {
+        fn enabled(&self, _: &log::Metadata<'_>) -> bool {
+            true
+        }
+
+        fn log(&self, record: &log::Record<'_>) {
+            let counts = record.args().to_string().contains("max_peers");
+            self.0.fetch_add(counts.into(), Ordering::Relaxed);
+        }
+
+        fn flush(&self) {}
+    }
+
+    static WARNINGS: Warnings = Warnings(AtomicU64::new(0));
+    once(|| {
+        Scheme::named("tcp").alone(|on, _| {
+            log::set_logger(&WARNINGS).unwrap();
+            log::set_max_level(log::LevelFilter::Warn);
+            let link = on.pair(config_with(|config| config.max_peers = 1));
+            let start = Instant::now();
+            (0..50).for_each(|_| drop(refusal(&link.near, link.receiver.address())));
+            eventually("all are counted", || link.far.counters().peers_refused == 50);
+            let logged = WARNINGS.0.load(Ordering::Relaxed);
+            assert!((1..=1 + start.elapsed().as_secs()).contains(&logged), "{logged} warnings");
+        });
     });
 }
 

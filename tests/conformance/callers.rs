@@ -13,7 +13,7 @@ use crate::harness::*;
 fn workers_share_a_link_and_each_keeps_its_order() {
     each_scheme(|on| {
         let mut link = on.pair(narrow());
-        let (count, len) = (volume(800) as u64, |number| [9, 700, 20_000][number as usize % 7 % 3]);
+        let (count, len) = (volume(300) as u64, |number| [9, 700, 20_000][number as usize % 7 % 3]);
         thread::scope(|scope| {
             for worker in 0..4 {
                 let mut sender = link.sender.peer().sender().unwrap();

@@ -233,7 +233,8 @@ fn resident_memory_and_descriptors_return_after_thousands_of_clients() {
         });
         doomed.hear();
         doomed.kill();
-        let (rounds, crowd) = (volume(200), volume(256));
+        // The test backend's connections are those of tcp.
+        let (rounds, crowd) = (volume(if on.name() == "shuffle" { 10 } else { 200 }), volume(256));
         (0..rounds).for_each(|_| visit(on, &address, 10, || {}));
         visit(on, &address, crowd, || {});
 

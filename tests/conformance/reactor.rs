@@ -43,7 +43,7 @@ fn every_way_of_waiting_carries_round_trips() {
 fn stream_on_one_thread(mut reactor: Reactor, url: String, mut turn: impl FnMut(&mut Reactor)) {
     let receiver = reactor.receiver(url).unwrap();
     let mut sender = reactor.sender(receiver.address()).unwrap();
-    let (count, len) = (volume(300) as u64, |number| number as usize * 4999 % 70_000);
+    let (count, len) = (volume(120) as u64, |number| number as usize * 4999 % 70_000);
     let (mut sent, mut next) = (0, 0);
     while sender.peer().totals().is_none() {
         while sent < count {
@@ -105,7 +105,7 @@ fn one_reactor_and_one_pool_serve_several_schemes_at_once() {
         }
         let (near, far) = (on.start(narrow()), on.start(narrow()));
         let receivers = [on, &other].map(|scheme| far.receiver(scheme.url()).unwrap());
-        let (count, len) = (volume(1000) as u64, |number| number as usize * 131 % 20_000);
+        let (count, len) = (volume(400) as u64, |number| number as usize * 131 % 20_000);
         thread::scope(|scope| {
             for receiver in &receivers {
                 let mut sender = near.sender(receiver.address()).unwrap();

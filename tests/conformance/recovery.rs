@@ -73,11 +73,10 @@ fn a_restarted_receiver_is_a_loss_and_gets_none_of_the_old_data() {
 #[test]
 fn a_dead_peer_does_not_disturb_the_links_that_share_its_endpoint() {
     each_scheme(|on| {
-        let net = on.start(impatient());
+        let (net, region) = (on.start(impatient()), region_of(payload(0, 4 * MIB)));
         let [(doomed, first), (sink, second)] = [(); 2].map(|()| on.spawn_sink(on.url()));
         let [(mut stuck, _a), (mut sender, _b)] = [first, second].map(|to| connect(&net, &to));
         doomed.freeze();
-        let region = region_of(payload(0, 4 * MIB));
         stuck.try_send_spans(0, &[], &[region.span(..).unwrap()], 0).unwrap();
         let (start, mut count) = (Instant::now(), 0);
         while region.is_lent() {

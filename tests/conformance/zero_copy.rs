@@ -10,20 +10,22 @@ use crate::harness::*;
 
 const SIZE: usize = 200 * KIB;
 
-/// Sends each message from a region of its own, from number 0 on, until the link is full.
-fn lend_until_full(sender: &mut Sender) -> Vec<Region> {
+/// Sends each message from a region of its own, from number 0 on, until the link is full. `first`
+/// runs once the regions have been made, which takes a while.
+fn lend_until_full(sender: &mut Sender, first: impl FnOnce()) -> Vec<Region> {
+    let stock: Vec<_> = (0..20).map(|key| region_of(payload(key, SIZE))).collect();
     let mut regions = Vec::new();
-    for key in 0.. {
-        let region = region_of(payload(key, SIZE));
+    first();
+    for (key, region) in (0..).zip(stock) {
         match sender.try_send_spans(key, &[], &[region.span(..).unwrap()], key) {
             Ok(()) => regions.push(region),
             Err(refusal) => {
                 assert_eq!((refusal, region.is_lent()), (SendError::Full, false));
-                break;
+                return regions;
             }
         }
     }
-    regions
+    panic!("the link took more than its window");
 }
 
 /// The next key to return, and whether its message was delivered.
@@ -135,8 +137,7 @@ fn keys_return_once_when_the_peer_is_killed() {
     each_scheme(|on| {
         let (net, (sink, address)) = (on.start(impatient()), on.spawn_sink(on.url()));
         let (mut sender, events) = connect(&net, &address);
-        sink.freeze();
-        let mut regions = lend_until_full(&mut sender);
+        let mut regions = lend_until_full(&mut sender, || sink.freeze());
         sink.kill();
         assert_eq!(overwrite_on_return(&events, &mut regions), 0);
         check_no_more_keys(net, &events);
@@ -149,7 +150,7 @@ fn keys_return_once_when_the_sender_or_its_reactor_is_dropped() {
     each_scheme(|on| {
         for drops_reactor in [false, true] {
             let Pair { near, far: _far, receiver, mut sender, events, .. } = on.pair(config());
-            let mut regions = lend_until_full(&mut sender);
+            let mut regions = lend_until_full(&mut sender, || {});
             let count = regions.len() as u64;
             if drops_reactor {
                 let _ = near.shutdown(Duration::ZERO);
@@ -173,8 +174,7 @@ fn memory_overwritten_after_a_failed_close_never_reaches_the_receiver() {
     each_scheme(|on| {
         let (net, (sink, address)) = (on.start(config()), on.spawn_sink(on.url()));
         let (mut sender, events) = connect(&net, &address);
-        sink.freeze();
-        let mut regions = lend_until_full(&mut sender);
+        let mut regions = lend_until_full(&mut sender, || sink.freeze());
         assert_eq!(sender.close(millis(200)).unwrap_err().kind(), ErrorKind::TimedOut);
         assert_eq!(overwrite_on_return(&events, &mut regions), 0);
         // It checks every byte, and would die without a word.
