@@ -1,7 +1,8 @@
 //! Three processes form a group. A buffer migrates from rank 0 to 1 to 2, and each owner adds 1 to
 //! every byte. Rank 0 then reads it back and checks it.
 //!
-//! `cargo run --release --example group -- [URL URL URL]`
+//! `cargo run --release --example group -- [URL]`, where URL has port 0 or is a name on `ofi+shm`.
+//! Or start each member yourself, in any order, with `--rank N URL URL URL`.
 
 use std::error::Error;
 use std::io::{BufRead, BufReader};
@@ -10,7 +11,7 @@ use std::time::Duration;
 
 use netio::group::{Buffer, Event, Membership, Registered};
 use netio::remote::Access;
-use netio::{Config, Region};
+use netio::{Address, Config, Region};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
@@ -22,18 +23,20 @@ const PATIENCE: Duration = Duration::from_secs(60);
 fn main() -> Result {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match arguments.as_slice() {
-        [] => launch(vec!["tcp://127.0.0.1:0".into(); 3]),
-        [_, _, _] => launch(arguments),
+        [] => launch("tcp://127.0.0.1:0"),
+        [url] => launch(url),
         [flag, rank, urls @ ..] if flag == "--rank" && urls.len() == 3 => {
             member(rank.parse()?, urls)
         }
-        _ => Err("usage: group [[--rank N] URL URL URL]".into()),
+        _ => Err("usage: group [URL | --rank N URL URL URL]".into()),
     }
 }
 
 /// Members can start in any order. Here they start by rank, only so that each can take any free
 /// port and the next can be told which.
-fn launch(mut urls: Vec<String>) -> Result {
+fn launch(url: &str) -> Result {
+    let named = url.parse::<Address>()?.name().is_ok();
+    let mut urls = [0, 1, 2].map(|rank| if named { format!("{url}-{rank}") } else { url.into() });
     let mut members = Vec::new();
     for rank in 0..3 {
         let mut command = Command::new(std::env::current_exe()?);
@@ -48,6 +51,7 @@ fn launch(mut urls: Vec<String>) -> Result {
             return Err("a member failed".into());
         }
     }
+    println!("a buffer of {SIZE} bytes migrated through 3 members");
     Ok(())
 }
 

@@ -74,3 +74,11 @@ pub fn libfabric_version() -> Result<String> {
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rpc.md")]
+struct RpcPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/groups.md")]
+struct GroupsPage;
