@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use harness::*;
+use netio::pubsub::{Mode, Received};
 
 static ALLOCATIONS: AtomicU64 = AtomicU64::new(0);
 
@@ -119,6 +120,34 @@ fn group_pushes(on: &Scheme) {
     });
 }
 
+/// From a ring and buffered, on scattered tags, to two lossless subscribers and a stalled monitor.
+fn publish(on: &Scheme) {
+    let (near, far) = (on.start(narrow()), on.start(narrow()));
+    let mut publisher = near.publisher(on.url(), |_| {}).unwrap();
+    let mut subscribers = [Mode::Lossless, Mode::Lossless, Mode::Lossy].map(|mode| {
+        let subscriber = far.subscriber(mode);
+        subscriber.subscribe(publisher.address(), [0, 2, 4]).unwrap();
+        subscriber.wait_confirmed(patience()).unwrap();
+        subscriber
+    });
+    let mut ring = netio::Ring::new(netio::Region::new(64 * KIB).unwrap()).unwrap();
+    check_settles(format_args!("publishing"), || {
+        eventually("the ring has room", || ring.free() >= 5000);
+        ring.fill(5000).unwrap();
+        publisher.publish_spans(0, &[], &ring.peek(5000).unwrap(), 0, patience()).unwrap();
+        ring.advance(5000).unwrap();
+        publisher.publish(3, &[], patience()).unwrap_err();
+        publisher.publish(4, &[0; 64], patience()).unwrap();
+        publisher.flush();
+        for subscriber in &mut subscribers[..2] {
+            while !matches!(
+                subscriber.recv_message(patience()).unwrap(),
+                Received::Message(_, message) if message.tag == 4
+            ) {}
+        }
+    });
+}
+
 // One test, since the count is the whole process's.
 #[test]
 fn steady_traffic_allocates_nothing() {
@@ -132,6 +161,7 @@ fn steady_traffic_allocates_nothing() {
             [64, 5000, 32 * KIB].into_iter().for_each(|len| stream(on, way, len));
         }
         ping_pong(on);
+        publish(on);
         calls(on);
         group_pushes(on);
     });

@@ -181,6 +181,7 @@ fn a_subscriber_outlasts_its_connect_timeout_and_says_so() {
         let (mut publisher, _news) = publisher(&net, &address);
         subscriber.wait_confirmed(patience()).unwrap();
         assert_eq!(publish_run(&mut publisher, 0..5), [1, 3]);
+        find(&subscriber, |event| matches!(event, SubscriberEvent::EndOfRun { .. }).then_some(()));
     });
 }
 
