@@ -76,7 +76,8 @@ fn a_bad_handle_or_range_is_refused_and_the_link_goes_on() {
         );
         assert!(revoked.as_slice() == payload(2, LEN));
         assert!(notices.try_recv().is_err());
-        assert_eq!((peer.counters().written_bytes, peer.counters().resumes), (0, 0));
+        assert_eq!(peer.counters().written_bytes, 0);
+        check_unbroken(on, &peer);
     });
 }
 
@@ -91,7 +92,7 @@ fn the_owner_enforces_the_rights() {
         }
         pass_one(&mut pair.sender, &pair.receiver, 0);
         assert!(contents(&readable) == payload(1, LEN));
-        assert_eq!(pair.owner().counters().resumes, 0);
+        check_unbroken(on, pair.owner());
     });
 }
 

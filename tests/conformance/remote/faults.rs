@@ -90,12 +90,22 @@ fn every_operation_ends_and_returns_its_memory_when_the_owner_is_killed() {
             let write = peer.write(&handle, 0, source.span(..).unwrap());
             (write, peer.read(&handle, 0, Region::new(MIB).unwrap(), ..))
         };
-        let mut pending = [(); 12].map(|()| start());
-        assert_eq!(pending[0].0.wait(millis(100)).unwrap_err().kind(), ErrorKind::TimedOut);
-        child.kill();
+        let is_rdma = on.name().contains("verbs");
+        let pending = if is_rdma {
+            // The device serves a region by itself, for as long as its process exists.
+            assert!(read(peer, &handle, 0, 64).as_slice() == &payload(0, SPAWNED_LEN)[..64]);
+            child.kill();
+            [(); 12].map(|()| start())
+        } else {
+            let mut pending = [(); 12].map(|()| start());
+            assert_eq!(pending[0].0.wait(millis(100)).unwrap_err().kind(), ErrorKind::TimedOut);
+            child.kill();
+            pending
+        };
         let outcomes = pending.map(|(write, read)| [finish(write), finish(read).0]);
-        assert!(matches!(outcomes[0][0], Outcome::Unknown(_)), "{:?}", outcomes[0][0]);
-        assert!(matches!(outcomes[11][0], Outcome::Refused(_)), "{:?}", outcomes[11][0]);
+        let (first, last) = (&outcomes[0][0], &outcomes[11][0]);
+        assert!(is_rdma || matches!(first, Outcome::Unknown(_)), "{first:?}");
+        assert!(matches!(last, Outcome::Refused(_)), "{last:?}");
         assert!(outcomes.as_flattened().iter().all(|outcome| !matches!(outcome, Outcome::Done)));
         assert!(!source.is_lent());
     });

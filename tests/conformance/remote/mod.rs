@@ -28,6 +28,12 @@ fn is_direct(on: &Scheme) -> bool {
     on.name().starts_with("ofi+") && !on.is_shm()
 }
 
+/// Checks that no connection was dropped. Frames that `shuffle` holds back can count as a resume.
+#[track_caller]
+fn check_unbroken(on: &Scheme, peer: &Peer) {
+    assert!(peer.counters().resumes == 0 || on.name() == "shuffle");
+}
+
 #[track_caller]
 fn finish<T: Send + 'static>(mut pending: Pending<T>) -> T {
     pending.wait(patience()).unwrap()

@@ -42,7 +42,7 @@ fn revoking_under_writes_gives_each_a_true_outcome() {
             assert!(is_blank(&region));
         }
         // The holder confirmed, so no endpoint had to close.
-        assert_eq!(pair.owner().counters().resumes, 0);
+        check_unbroken(on, pair.owner());
     });
 }
 
