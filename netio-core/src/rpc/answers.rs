@@ -1,12 +1,17 @@
 //! A server's way back to one client, which never refuses an answer.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use super::MOST_CALLS;
 use super::wire::{Answer, MOST_TEXT};
 use crate::sync::{AtomicBool, Mutex, Ordering, lock};
-use crate::{Error, Label, Peer, SendError, Sender, Signal, Span};
+use crate::{Error, Handle, Label, Peer, SendError, Sender, Signal, Span, Watch};
+
+/// How often a congested link is checked for having started to close. That has no event, and the
+/// close cannot finish until the calls that wait here have been taken.
+const CLOSE_CHECK: Duration = Duration::from_millis(100);
 
 /// The way back to one client.
 pub(super) struct Answers {
@@ -17,6 +22,7 @@ pub(super) struct Answers {
     congested: AtomicBool,
     /// Tells the server that `congested` has been cleared.
     relief: Signal,
+    me: Weak<Answers>,
 }
 
 struct State {
@@ -25,13 +31,20 @@ struct State {
     /// Answers that found the link full.
     backlog: VecDeque<(Label, Vec<u8>)>,
     deferred: usize,
+    close_check: Option<Watch>,
 }
 
 impl Answers {
     pub fn new(sender: Sender, relief: Signal) -> Arc<Answers> {
         let peer = sender.peer().clone();
-        let state = State { sender: Some(sender), backlog: VecDeque::new(), deferred: 0 };
-        Arc::new(Answers { peer, state: Mutex::new(state), congested: false.into(), relief })
+        let state = State {
+            sender: Some(sender),
+            backlog: VecDeque::new(),
+            deferred: 0,
+            close_check: None,
+        };
+        let (state, congested) = (Mutex::new(state), false.into());
+        Arc::new_cyclic(|me| Answers { peer, state, congested, relief, me: me.clone() })
     }
 
     #[inline]
@@ -39,15 +52,23 @@ impl Answers {
         self.congested.load(Ordering::Acquire)
     }
 
-    fn update(&self, state: &State) {
+    fn update(&self, state: &mut State) {
         let congested =
             state.sender.is_some() && (!state.backlog.is_empty() || state.deferred >= MOST_CALLS);
         if congested != self.is_congested() {
             self.congested.store(congested, Ordering::Release);
+            state.close_check = congested.then(|| self.watch_for_close());
             if !congested {
                 self.relief.raise();
             }
         }
+    }
+
+    fn watch_for_close(&self) -> Watch {
+        let me = self.me.clone();
+        Handle(self.peer.0.reactor.clone()).every(CLOSE_CHECK, move || {
+            me.upgrade().filter(|me| !me.peer.is_open()).inspect(|me| me.end());
+        })
     }
 
     #[inline]

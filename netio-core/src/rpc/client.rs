@@ -207,10 +207,14 @@ impl Client {
     }
 
     /// Raises `signal` now, and whenever a call may have ended or the link may have room. Its
-    /// callback can then use the methods that do not block. It replaces any earlier signal.
+    /// callback can then use the methods that do not block. It is kept until the link has
+    /// ended, or another is set.
     pub fn set_signal(&self, signal: Signal) {
+        let mut state = self.0.lock();
         signal.raise();
-        let _earlier = self.0.lock().signal.replace(signal);
+        // The table settles after the link has its totals, and under this lock.
+        let over = self.peer().totals().is_some() && state.table.is_settled();
+        state.signal = Some(signal).filter(|_| !over);
     }
 
     /// The calls whose outcome has not been taken.

@@ -86,6 +86,8 @@ fn end(pipeline: &Pipeline) {
         Error::new(ErrorKind::PeerLost, format_args!("method {method} has no answer: {why}"))
             .during("call", peer.address())
     });
+    // Its callback may hold a clone of the client, and would then keep both alive.
+    state.signal.take().inspect(|signal| signal.raise());
     pipeline.announce(state);
 }
 

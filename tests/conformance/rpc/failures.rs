@@ -269,3 +269,19 @@ fn a_server_holds_a_bounded_number_of_deferred_calls_for_one_client() {
         assert_eq!(held.try_iter().count(), 1);
     });
 }
+
+#[test]
+fn a_server_that_has_paused_a_client_still_closes_cleanly() {
+    each_scheme(|on| {
+        let (near, far) = (on.start(config()), on.start(config()));
+        let (server, held) = serve(&far, on.url());
+        let client = connected(&near, server.address(), 1);
+        (0..65_536).for_each(|_| client.call_one_way(HOLD, b"", patience()).unwrap());
+        let _calls: Vec<_> = held.iter().take(65_536).collect();
+        let ticket = client.start_call(ECHO, b"behind", patience()).unwrap();
+        eventually("the call has arrived", || far.peers()[0].counters().received == 65_537);
+        server.close(patience()).unwrap();
+        assert_eq!(client.wait(ticket).unwrap_err().kind(), ErrorKind::PeerLost);
+        assert_eq!(client.close(patience()).unwrap().delivered, 65_537);
+    });
+}

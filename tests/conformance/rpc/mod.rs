@@ -260,6 +260,11 @@ fn one_thread_can_run_the_reactor_and_make_calls_from_a_signal() {
             got.extend(replies.try_iter());
         }
         assert!(got.into_iter().eq(0..100));
+        // The callback holds the client, and is let go with the link.
+        client.peer().start_close(patience());
+        while replies.try_recv() != Err(mpsc::TryRecvError::Disconnected) {
+            reactor.poll(Duration::from_millis(100));
+        }
     });
 }
 
