@@ -16,7 +16,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 use netio_core::backend::{
-    Backend, Body, Channel, Completion, Context, Limits, Origin, Port, Refusal,
+    Backend, Body, Channel, Completion, Context, Limits, Origin, Port, Quota, Refusal,
 };
 use netio_core::{Address, Error, ErrorKind, Result};
 
@@ -43,6 +43,8 @@ pub(crate) struct SharedMemory {
     look: bool,
     next_look: Instant,
     complaints: Complaints,
+    /// For control frames, which spend no credit.
+    _allowance: Quota,
     info: Info,
     supplies: Supplies,
     scheme: Scheme,
@@ -87,6 +89,7 @@ impl SharedMemory {
             look: false,
             next_look: Instant::now(),
             complaints: Complaints::default(),
+            _allowance: context.pool.reserve(2)?,
             info: scheme.find(None, None)?,
             supplies,
             scheme,

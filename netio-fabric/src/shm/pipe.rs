@@ -65,6 +65,7 @@ impl Pipe {
                     _ => error.into(),
                 }
             })?;
+        let _ = id.trim(end);
         Ok(Pipe {
             board,
             traffic,

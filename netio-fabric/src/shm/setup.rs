@@ -14,6 +14,7 @@ use super::files::{self, Id};
 use super::greeting::Greeting;
 use super::pipe::Pipe;
 use super::{Connection, LISTENER, SharedMemory, closed};
+use crate::wait::EVENT_INTERVAL;
 
 impl SharedMemory {
     fn add(&mut self, socket: OwnedFd, port: Option<Port>, pipe: Option<Pipe>) -> Result<Channel> {
@@ -36,8 +37,13 @@ impl SharedMemory {
         let mut keys = [0; 64];
         let count = self.supplies.waiter.ready(&mut keys);
         self.look = count == keys.len();
-        let mut any = false;
+        let (mut any, started) = (false, Instant::now());
         for &key in &keys[..count] {
+            // Opening an endpoint is slow, and a crowd of new peers must not hold up the others.
+            if any && started.elapsed() > EVENT_INTERVAL {
+                self.look = true;
+                break;
+            }
             any |= match key & LISTENER {
                 0 => self.read_socket(Channel(key)),
                 _ => self.admit(Port(key & !LISTENER)),

@@ -37,6 +37,11 @@ pub(super) struct Receives {
 
 impl Receives {
     pub fn new(pool: &Pool, depth: usize) -> Result<Receives> {
+        // One more for a control frame on its way up.
+        Receives::reserving(pool, depth, depth + 1)
+    }
+
+    fn reserving(pool: &Pool, depth: usize, pages: usize) -> Result<Receives> {
         Ok(Receives {
             slots: Slots::new(),
             free: VecDeque::with_capacity(depth),
@@ -46,14 +51,14 @@ impl Receives {
             most_taken: 2 * depth,
             probing: false,
             refused: false,
-            // One more for a control frame on its way up.
-            _quota: pool.reserve(depth + 1)?,
+            _quota: pool.reserve(pages)?,
         })
     }
 
+    /// Reserves nothing: frames stand behind their credits, or behind the caller's allowance.
     pub fn on_demand(pool: &Pool) -> Result<Receives> {
         let free = VecDeque::with_capacity(128);
-        Ok(Receives { on_demand: true, free, ..Receives::new(pool, 0)? })
+        Ok(Receives { on_demand: true, free, ..Receives::reserving(pool, 0, 0)? })
     }
 
     #[inline]
