@@ -52,7 +52,13 @@ impl Send {
         summary.add_tags(&peer);
         monitor.link_ended(&peer);
         let recorded = monitor.finish();
-        let ended = match (fed, peer.error()) {
+        let advise = |error: netio::Error| match error.kind() {
+            ErrorKind::TimedOut if totals.unconfirmed > 0 && !signals.is_stopping() => {
+                error.with_remedy("raise --close-timeout if the receiver is slow")
+            }
+            _ => error,
+        };
+        let ended = match (fed, peer.error().map(advise)) {
             (Err(failure), Some(error)) if totals.accepted > 0 => {
                 Err(Failure::joined(failure, error.into()))
             }

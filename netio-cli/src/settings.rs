@@ -17,7 +17,11 @@ pub struct Settings {
 pub fn parse(bytes: &[u8]) -> Result<Settings, String> {
     let text = decode(bytes).unwrap_or_else(|| String::from_utf8_lossy(bytes).into());
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-    let written: Table = text.parse().map_err(|error| explain(&text, &error))?;
+    // Text that was pasted from a web page may have no-break spaces.
+    let written = text.parse::<Table>().or_else(|_| {
+        let text = text.replace('\u{a0}', " ");
+        text.parse().map_err(|error| explain(&text, &error))
+    })?;
     let mut table = Table::new();
     for (key, value) in written {
         let name = key.to_ascii_lowercase().replace('-', "_");
@@ -33,6 +37,15 @@ pub fn parse(bytes: &[u8]) -> Result<Settings, String> {
         Some(Value::String(path)) => Some(path.into()),
         Some(_) => return Err("key_file must be a path in quotes".into()),
     };
+    // Templates tend to put every value in quotes.
+    for (_, value) in table.iter_mut() {
+        let Some(text) = value.as_str().map(|text| text.trim().to_ascii_lowercase()) else {
+            continue;
+        };
+        if let Ok(plain) = text.parse().map(Value::Integer).or(text.parse().map(Value::Boolean)) {
+            *value = plain;
+        }
+    }
     let config = table.try_into().map_err(|error: toml::de::Error| {
         error.to_string().trim_end().replace('\n', " ").replace("unknown field", "unknown key")
     })?;
@@ -92,6 +105,8 @@ mod tests {
             windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
             windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
             CLEAN.replace('\n', "\r").into_bytes(),
+            CLEAN.replace(' ', "\u{a0}").into_bytes(),
+            format!("{CLEAN}window = '16'\ncount_tags = 'False'").into_bytes(),
             [b"# r\xe9glages\n", CLEAN.as_bytes()].concat(),
             b"page-size='64 KiB'\n\n  PEER_TIMEOUT = '1.5 s' # x\nwait = 'Sleep'".into(),
         ] {

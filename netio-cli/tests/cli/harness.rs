@@ -137,30 +137,36 @@ pub struct Process {
     pub stdin: Option<ChildStdin>,
     pub stdout: Option<ChildStdout>,
     lines: Mutex<mpsc::Receiver<String>>,
-    _watchdog: mpsc::Sender<()>,
+    pardon: mpsc::Sender<()>,
 }
 
 impl Process {
     pub fn start(command: &mut Command) -> Process {
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        Process::start_with_stderr(command, Stdio::piped())
+    }
+
+    pub fn start_with_stderr(command: &mut Command, stderr: impl Into<Stdio>) -> Process {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr);
         let mut child = command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
         let (id, stdin, stdout) = (child.id(), child.stdin.take(), child.stdout.take());
         println!("[{id}] {:?} {:?}", command.get_program(), Vec::from_iter(command.get_args()));
-        let (stderr, (say, lines)) = (child.stderr.take().unwrap(), mpsc::channel());
+        let (stderr, (say, lines)) = (child.stderr.take(), mpsc::channel());
         thread::spawn(move || {
+            let Some(stderr) = stderr else { return };
             for line in BufReader::new(stderr).split(b'\n').map_while(Result::ok) {
                 let line = String::from_utf8_lossy(&line).into_owned();
                 println!("[{id}] {line}");
                 let _ = say.send(line);
             }
         });
-        let (child, (_watchdog, dropped)) = (Arc::new(Mutex::new(child)), mpsc::channel());
+        let (child, (pardon, dropped)) = (Arc::new(Mutex::new(child)), mpsc::channel());
         let watched = child.clone();
         thread::spawn(move || {
-            let _ = dropped.recv_timeout(watchdog());
-            let _ = watched.lock().unwrap().kill();
+            if dropped.recv_timeout(watchdog()).is_err() {
+                let _ = watched.lock().unwrap().kill();
+            }
         });
-        Process { child, id, stdin, stdout, lines: lines.into(), _watchdog }
+        Process { child, id, stdin, stdout, lines: lines.into(), pardon }
     }
 
     /// The rest of the next line on stderr, which must start with `prefix`.
@@ -175,6 +181,11 @@ impl Process {
     pub fn listening(self) -> (Process, String) {
         let url = self.line("listening on ");
         (self, url)
+    }
+
+    /// Calls off the watchdog, for a process that only has to be there.
+    pub fn spare(&self) {
+        self.pardon.send(()).unwrap();
     }
 
     pub fn feed(&mut self, bytes: &[u8]) {

@@ -13,6 +13,7 @@ mod namespace;
 mod network;
 mod pubsub;
 mod soak;
+mod starting;
 mod stopping;
 mod transfer;
 mod usage;

@@ -87,3 +87,14 @@ fn a_terminal_gets_a_progress_bar_and_a_pipe_does_not() {
     assert!(String::from_utf8_lossy(&terminal.exit(0).stdout).contains("sent 320 messages"));
     assert_eq!(receiver.success().stderr.lines().count(), 1);
 }
+
+#[test]
+fn a_peers_text_cannot_forge_a_line_or_drive_the_terminal() {
+    let scratch = Scratch::new();
+    // The receiver names this file when it tells its sender why it gives up.
+    let out = scratch.path("\x1b[2J\nforged");
+    std::os::unix::fs::symlink("/dev/full", &out).unwrap();
+    let (_receiver, url) = recv("tcp", &["--out", &out]);
+    let sent = send(&url, &[&scratch.file("input", "data")]).exit(1);
+    assert!(!sent.says(&[r"\u{1b}[2J\nforged", "No space"]).stderr.contains('\x1b'));
+}

@@ -38,6 +38,7 @@ impl Namespace {
             skip(format_args!("no private network with ip, ss and nft: {}", holder.line("")));
             return None;
         }
+        holder.spare();
         Some(Namespace { holder, host })
     }
 
@@ -60,8 +61,11 @@ impl Namespace {
     }
 
     pub fn recv(&self, scheme: &str, flags: &[&str]) -> (Process, String) {
-        let url = format!("{scheme}://{}:0", self.host);
-        Process::start(self.enter(NETIO).args(["recv", &url]).args(flags)).listening()
+        self.listen(&format!("{scheme}://{}:0", self.host), flags)
+    }
+
+    pub fn listen(&self, url: &str, flags: &[&str]) -> (Process, String) {
+        Process::start(self.enter(NETIO).args(["recv", url]).args(flags)).listening()
     }
 
     pub fn send(&self, url: &str, flags: &[&str]) -> Process {

@@ -40,6 +40,7 @@ fn a_gibibyte_with_its_connections_cut_100_times_arrives_identical() {
 #[test]
 #[ignore = "run by scripts/soak"]
 fn both_commands_stay_under_128_mib_over_10_gib_and_with_the_output_blocked() {
+    outlive(Duration::from_secs(600));
     let scratch = Scratch::new();
     let (path, pattern) = scratch.pattern();
     for scheme in schemes() {

@@ -1,5 +1,7 @@
 //! Signals, and input and output that block or fail.
 
+use std::io::{BufRead, BufReader, Write};
+use std::process::Command;
 use std::time::Duration;
 use std::{fs, thread};
 
@@ -105,6 +107,46 @@ fn blocked_input_and_output_outlast_the_peer_timeout() {
         }
         assert_eq!(waiting.success().stdout, b"late");
     }
+}
+
+#[test]
+fn an_output_that_stays_blocked_leaves_its_messages_unconfirmed() {
+    let scratch = Scratch::new();
+    let (path, _) = scratch.pattern();
+    for scheme in schemes() {
+        let (_blocked, url) = recv(&scheme, &[]);
+        let sender = send(&url, &[&path, "--close-timeout", "300ms"]);
+        assert!(sender.exit(1).says(&["deadline", "--close-timeout"]).balance() > 0);
+    }
+}
+
+#[test]
+fn a_blocked_stderr_stalls_no_link() {
+    let scratch = Scratch::new();
+    let key = scratch.file("key", "a well-kept secret");
+    let (log, mut filler) = std::io::pipe().unwrap();
+    let mut command = Command::new(NETIO);
+    command.args(["recv", "127.0.0.1:0", "--key-file", &key]);
+    let mut receiver = Process::start_with_stderr(&mut command, filler.try_clone().unwrap());
+    let (mut log, mut first) = (BufReader::new(log), String::new());
+    log.read_line(&mut first).unwrap();
+    let url = first.trim().strip_prefix("listening on ").unwrap();
+    rustix::io::ioctl_fionbio(&filler, true).unwrap();
+    while filler.write(b" ").is_ok() {}
+    rustix::io::ioctl_fionbio(&filler, false).unwrap();
+    drop((command, filler));
+
+    // The refusal is logged on the reactor's thread.
+    send(url, &[]).exit(1).says(&["key"]);
+    let mut sender = send(url, &["--key-file", &key, "--size", "1"]);
+    for _ in 0..15 {
+        sender.feed(b"x");
+        receiver.expect_output(b"x");
+        thread::sleep(Duration::from_millis(100));
+    }
+    sender.success();
+    assert!(std::io::read_to_string(log).unwrap().contains("warn: cannot admit"));
+    receiver.success();
 }
 
 #[test]
