@@ -158,6 +158,10 @@ impl<F> Link<F> {
             (Kind::Refuse, phase)
                 if phase == Phase::Dialing || (phase != Phase::Ended && from_our_peer) =>
             {
+                // Its last counts may confirm messages that would otherwise stay in doubt.
+                if phase == Phase::Open && self.handle_counts(now, header) == Heard::Bad {
+                    return Heard::Bad;
+                }
                 self.handle_refusal(now, header.status, &payload[..payload.len().min(MAX_NOTE)]);
                 Heard::Accepted
             }

@@ -192,7 +192,10 @@ impl Backend for Simulated {
                     let intact = body.is_none_or(|(body, sent)| bytes_of(&body) == sent);
                     assert!(intact, "memory changed while the provider had it");
                 }
-                Item::Broken(path) if net.paths[path].closed => {}
+                Item::Broken(path) | Item::Reconnected(path) if net.paths[path].closed => {}
+                Item::Reconnected(path) => {
+                    completions.push(Completion::Reconnected(Channel(path as u64)));
+                }
                 Item::Broken(path) => {
                     let error = Error::new(ErrorKind::Io, "connection reset");
                     completions.push(Completion::Broken(Channel(path as u64), error));

@@ -17,6 +17,7 @@ pub enum Item {
     /// A send has completed: its body, and what that held when it was sent.
     Sent(usize, Option<(Body, Vec<u8>)>),
     Broken(usize),
+    Reconnected(usize),
 }
 
 /// One channel.
@@ -183,6 +184,12 @@ impl Network {
         let Path { host, far_host, .. } = self.paths[path];
         let Weather { reset, outage, disaster, timeout, connected, .. } = self.weather;
         let far = self.paths[path].far.filter(|_| connected);
+        if !connected && self.strikes(host, reset, "reconnection") {
+            // The provider mends its own connection, and loses what was on the old one.
+            let (due, queue) = (self.soon(), &mut self.stations[far_host].queue);
+            queue.retain(|_, item| !matches!(item, Item::Frame(from, _) if *from == path));
+            self.schedule(host, due, Item::Reconnected(path));
+        }
         if self.strikes(host, reset, "reset") {
             for end in [path].into_iter().chain(far) {
                 let due = self.soon();

@@ -86,6 +86,20 @@ fn a_request_to_resend_may_come_with_the_links_end() {
 }
 
 #[test]
+fn a_peer_that_gives_up_still_confirms_what_it_has_delivered() {
+    let (mut rig, mut sender) = dialed();
+    for _ in 0..3 {
+        sender.try_send(0, b"").unwrap();
+        sender.flush();
+    }
+    let last = Head { sequence: OUR_ID, received: 3, delivered: 2, ..rig.head(REFUSE) };
+    rig.put(Head { status: 3, ..last }.with(b""));
+    rig.run(NOW);
+    let totals = sender.peer().totals().unwrap();
+    assert_eq!((totals.delivered, totals.unconfirmed), (2, 1));
+}
+
+#[test]
 fn a_dialer_that_is_not_heard_tries_another_connection() {
     let redials = |flags| {
         let (mut rig, _sender): (Rig, _) = dialed();

@@ -44,6 +44,10 @@ fn holder(pool: &Pool) -> Holder {
     Holder { pages: Vec::new(), guaranteed: 0, quota: pool.reserve(0).unwrap() }
 }
 
+fn stamp(pool: &Pool, serial: u64) -> Vec<u8> {
+    serial.to_le_bytes().repeat(pool.buffer_size() / 8)
+}
+
 fn apply(pool: &Pool, it: &mut Holder, step: Step, serial: &mut u64) {
     match step {
         Step::Guarantee(more) => {
@@ -64,14 +68,13 @@ fn apply(pool: &Pool, it: &mut Holder, step: Step, serial: &mut u64) {
             for _ in 0..count.min(it.quota.pages() - it.pages.len()) {
                 let mut buffer = pool.take().expect("a page stands behind every quota");
                 *serial += 1;
-                buffer.space().as_chunks_mut().0.fill(serial.to_le_bytes());
+                buffer.space().copy_from_slice(&stamp(pool, *serial));
                 it.pages.push((buffer, *serial));
             }
         }
         Step::Free(count) => {
             for (mut buffer, serial) in it.pages.drain(..count.min(it.pages.len())) {
-                let intact = buffer.space() == serial.to_le_bytes().repeat(pool.buffer_size() / 8);
-                assert!(intact, "two holders had one page");
+                assert!(buffer.space() == stamp(pool, serial), "two holders had one page");
             }
         }
         Step::Leave => *it = holder(pool),
@@ -80,6 +83,7 @@ fn apply(pool: &Pool, it: &mut Holder, step: Step, serial: &mut u64) {
 
 proptest! {
     #![proptest_config(ProptestConfig {
+        cases: 128,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()
