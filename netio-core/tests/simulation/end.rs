@@ -6,6 +6,7 @@ use std::time::Duration;
 use netio_core::{Config, Event, Page, Peer, Region, SendError, Sender, Totals};
 
 use crate::ledger::{Ledger, Record, scatter};
+use crate::remote::Operations;
 use crate::weather::{one_in, pick};
 use crate::world::Stage;
 use crate::{MILLISECOND, NEVER, Nanos};
@@ -31,6 +32,7 @@ pub struct End {
     pub hasty: bool,
     pub outcome: Option<(Totals, Option<netio_core::Error>)>,
     pub received: u64,
+    pub remote: Operations,
 
     config: Config,
     lanes: Vec<Lane>,
@@ -146,6 +148,7 @@ impl End {
             self.waiting = !self.connected;
             peer.totals().into_iter().for_each(|totals| self.end(ledger, totals, peer.error()));
         }
+        self.remote.collect(stage, self.host);
         let counters = peer.counters();
         assert!(counters.delivered <= self.handed(ledger), "more is confirmed than handed over");
         if self.outcome.is_some() {
@@ -176,7 +179,7 @@ impl End {
         for mut sender in self.lanes.iter_mut().filter_map(|lane| lane.sender.take()) {
             assert_eq!(sender.try_send(0, b""), Err(SendError::Closed));
         }
-        if self.lanes.iter().any(|lane| !lane.lent.is_empty()) {
+        if self.lanes.iter().any(|lane| !lane.lent.is_empty()) || !self.remote.are_over() {
             return;
         }
         let totals = peer.totals().unwrap();
@@ -209,9 +212,16 @@ impl End {
     }
 
     fn burst(&mut self, stage: &mut Stage, ledger: &mut Ledger, peer: &Peer) {
-        let is_stormy = stage.now < stage.weather.calm_from && one_in(&mut stage.rng, 4);
-        let longest = if is_stormy { stage.weather.timeout / 2 } else { 2 * MILLISECOND };
+        let longest = match (one_in(&mut stage.rng, 4), stage.now < stage.weather.calm_from) {
+            (true, true) => stage.weather.timeout / 2,
+            // Long enough that only the flush timer can send the last message in time.
+            (true, false) => 100 * MILLISECOND,
+            _ => 2 * MILLISECOND,
+        };
         self.next_send = stage.now + stage.rng.u64(1..longest);
+        if one_in(&mut stage.rng, 4) {
+            self.remote.start(&mut stage.rng, peer);
+        }
         let (page, limit) = (peer.counters().page_size as usize, peer.max_message().unwrap());
         for _ in 0..pick(&mut stage.rng, &[1, 3, 30]).min(self.to_send) {
             let lane = stage.rng.usize(..self.lanes.len());

@@ -9,7 +9,7 @@ use crate::Nanos;
 use crate::weather::{one_in, pick};
 
 /// Every message is a slice of this.
-static NOISE: LazyLock<Vec<u8>> = LazyLock::new(|| {
+pub static NOISE: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let mut noise = vec![0; 1 << 20];
     Rng::with_seed(0).fill(&mut noise);
     noise

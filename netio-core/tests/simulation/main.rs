@@ -9,6 +9,7 @@ mod ledger;
 mod messages;
 mod network;
 mod pubsub;
+mod remote;
 mod weather;
 mod world;
 
@@ -67,7 +68,10 @@ fn explore<W: Workload>(usual: Range<u64>, expected: &[&str]) {
 fn messages_keep_their_order_and_are_accounted_for() {
     let faults = ["loss", "duplicate", "delay", "reset", "wedge", "partition", "pause", "crash"];
     let outcomes = ["closed", "lost", "resumed", "full", "stall", "large", "unconfirmed key"];
-    explore::<Messages>(0..2000, &[&faults[..], &outcomes].concat());
+    explore::<Messages>(
+        0..2000,
+        &[&faults[..], &outcomes, &["remote done", "remote failed"]].concat(),
+    );
 }
 
 #[test]

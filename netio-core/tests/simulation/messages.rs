@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::mpsc;
 
+use netio_core::remote::Exposed;
 use netio_core::{Event, Feed, Inbox, Listener, PeerId, Reactor};
 
 use crate::backend::{label_of, url};
 use crate::end::End;
 use crate::ledger::Ledger;
+use crate::remote::expose;
 use crate::weather::one_in;
 use crate::world::{Stage, Workload};
 use crate::{MILLISECOND, NEVER, Nanos};
@@ -27,6 +29,7 @@ struct Dial {
 #[derive(Debug)]
 struct Process {
     listener: Option<Listener>,
+    exposed: Option<Exposed>,
     /// Its events come through an inbox, which it may neglect, or else straight to a handler.
     uses_inbox: bool,
     inbox: (Feed, Inbox),
@@ -50,6 +53,7 @@ impl Process {
     fn new(stage: &mut Stage, host: usize, reactor: &Reactor) -> Process {
         let mut process = Process {
             listener: None,
+            exposed: stage.rng.bool().then(|| expose(reactor)),
             uses_inbox: one_in(&mut stage.rng, 3),
             inbox: reactor.inbox(),
             handled: mpsc::channel(),
@@ -121,6 +125,13 @@ impl Messages {
                 self.ends[number].0.add_sender(stage, &mut self.ledger, peer.sender().unwrap());
             }
         }
+        if let (Event::Connected(_), Some(&number)) = (&event, self.by_peer.get(&peer)) {
+            let (dials, dial) = (self.ends[number].0.dials, &self.dials[self.ends[number].1]);
+            let far = self.processes[dial.hosts[usize::from(dials)]].as_ref();
+            let exposed = far.filter(|_| !self.ends[dial.ends[0]].0.mute);
+            let target = exposed.and_then(|far| far.exposed.as_ref()).map(Exposed::handle);
+            self.ends[number].0.remote.target = target;
+        }
         match (self.by_peer.get(&peer), event) {
             (Some(&number), event) => self.ends[number].0.handle(stage, &mut self.ledger, event),
             // The process died before it had heard of the link.
@@ -149,6 +160,7 @@ impl Messages {
                 let mut far = others().filter(|other| other.dials != end.dials);
                 let whole = (unknown && end.received == 0)
                     || far.any(|far| far.accepted(&self.ledger) == end.received);
+                assert!(!end.remote.failed || unknown, "end {number} had an operation fail");
                 assert!(whole, "end {number} closed cleanly with messages missing");
             }
             None => assert!(stage.is_harmed(dial.hosts, dial.at), "end {number} never connected"),
