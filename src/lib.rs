@@ -76,6 +76,10 @@ pub fn libfabric_version() -> Result<String> {
 struct Readme;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/pubsub.md")]
+struct PubsubPage;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/rpc.md")]
 struct RpcPage;
 
