@@ -56,18 +56,14 @@ impl Endpoint {
         completions: &Rc<CompletionQueue>,
         peers: &Rc<AddressVector>,
     ) -> Result<Endpoint> {
-        // shm installs signal handlers here.
-        keeping_signal_actions(|| {
-            let handle = Endpoint::open(domain, info)?;
-            handle.bind(&peers.handle, 0)?;
-            handle.bind(&completions.handle, FI_SEND | FI_RECV)?;
-            handle.enable()?;
-            Ok(Endpoint {
-                handle,
-                _bound: vec![completions.clone(), peers.clone()],
-                _domain: domain.clone(),
-            })
-        })
+        // shm installs signal handlers here. Enabling it is slow, and must not hold up the other
+        // threads that wait for their turn at this.
+        let handle = keeping_signal_actions(|| Endpoint::open(domain, info))?;
+        handle.bind(&peers.handle, 0)?;
+        handle.bind(&completions.handle, FI_SEND | FI_RECV)?;
+        handle.enable()?;
+        let bound: Vec<Rc<dyn Any>> = vec![completions.clone(), peers.clone()];
+        Ok(Endpoint { handle, _bound: bound, _domain: domain.clone() })
     }
 
     /// Opens and enables a MSG endpoint, ready for `connect`, or for `accept` if `info` is a request's.

@@ -132,6 +132,8 @@ impl SharedMemory {
                             }
                         })?;
                 connection.pipe.insert(pipe).join()?;
+                // The time that we took does not count against the peer.
+                connection.unproven = Some(Instant::now());
                 Ok(ours.send(&connection.socket, &[])?)
             }
             None => {
