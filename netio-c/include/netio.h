@@ -298,8 +298,8 @@ typedef struct netio_event {
 // Takes an event, which is borrowed until this returns.
 typedef void (*netio_event_fn)(void *user, const struct netio_event *event);
 
-// Says that the library has finished with `user`. It runs exactly once, on any thread, also if
-// the call that took it fails. It may always be NULL.
+// Says that the library has finished with `user`. It runs exactly once, on any thread. If the
+// call that took it fails it runs too, perhaps after that has returned. It may always be NULL.
 typedef void (*netio_release_fn)(void *user);
 
 // Where an endpoint's events go: set either `on_event` or `inbox`. The library takes a copy.
@@ -886,12 +886,12 @@ netio_status netio_rpc_call(const struct netio_rpc_client *client,
                             struct netio_event **out);
 
 // Starts a call and gives its ticket, or is refused as netio_try_send is. It has one outcome
-// within the timeout. Its payload is `data` and then any `spans`, which are lent until it is
+// within the timeout. Its payload is `header` and then any `spans`, which are lent until it is
 // answered; after another outcome, netio_region_is_lent says for how long.
 netio_status netio_rpc_try_call(const struct netio_rpc_client *client,
                                 uint16_t method,
-                                const void *data,
-                                size_t size,
+                                const void *header,
+                                size_t header_size,
                                 const struct netio_span *spans,
                                 size_t span_count,
                                 uint64_t timeout_ns,
@@ -900,8 +900,8 @@ netio_status netio_rpc_try_call(const struct netio_rpc_client *client,
 // As netio_rpc_try_call, but waits for the connection and for room, within the timeout.
 netio_status netio_rpc_start_call(const struct netio_rpc_client *client,
                                   uint16_t method,
-                                  const void *data,
-                                  size_t size,
+                                  const void *header,
+                                  size_t header_size,
                                   const struct netio_span *spans,
                                   size_t span_count,
                                   uint64_t timeout_ns,

@@ -11,8 +11,8 @@ use crate::parcel::{BatchEnd, Describe, Parcel};
 use crate::receive::netio_inbox;
 use crate::status::netio_status::*;
 
-/// Says that the library has finished with `user`. It runs exactly once, on any thread, also if
-/// the call that took it fails. It may always be NULL.
+/// Says that the library has finished with `user`. It runs exactly once, on any thread. If the
+/// call that took it fails it runs too, perhaps after that has returned. It may always be NULL.
 pub type netio_release_fn = Option<extern "C" fn(user: *mut c_void)>;
 
 /// Takes an event, which is borrowed until this returns.

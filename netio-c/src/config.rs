@@ -55,8 +55,9 @@ pub unsafe extern "C" fn netio_config_set_key(
     size: usize,
 ) -> netio_status {
     guard(|| {
+        let settings = need!(config);
         // SAFETY: C passes `size` bytes.
-        need!(config).config.key = Some(Key::new(unsafe { bytes(key, size, "key") }?)?);
+        settings.config.key = Some(Key::new(unsafe { bytes(key, size, "key") }?)?);
         Ok(())
     })
 }

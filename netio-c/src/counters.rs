@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_void};
 
 use netio::{Counters, PeerCounters, TagCounters, Totals};
 
-use crate::boundary::{Failure, create_string, fill, guard};
+use crate::boundary::{Failure, check_extent, create_string, fill, guard};
 use crate::peer::{netio_peer, netio_peer_fn, visit_each};
 use crate::reactor::netio_reactor;
 use crate::status::netio_status::{self, NETIO_EMPTY};
@@ -180,6 +180,7 @@ pub unsafe extern "C" fn netio_peer_get_totals(
     size: usize,
 ) -> netio_status {
     guard(|| {
+        check_extent(out.cast::<u8>(), size, "out")?;
         let totals = need!(peer).0.totals();
         let totals = totals.ok_or(Failure::fixed(NETIO_EMPTY, c"the link has not ended"))?;
         // SAFETY: C passes `size` bytes.

@@ -87,14 +87,14 @@ pub unsafe extern "C" fn netio_rpc_call(
 }
 
 /// Starts a call and gives its ticket, or is refused as netio_try_send is. It has one outcome
-/// within the timeout. Its payload is `data` and then any `spans`, which are lent until it is
+/// within the timeout. Its payload is `header` and then any `spans`, which are lent until it is
 /// answered; after another outcome, netio_region_is_lent says for how long.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn netio_rpc_try_call(
     client: Option<&netio_rpc_client>,
     method: u16,
-    data: *const c_void,
-    size: usize,
+    header: *const c_void,
+    header_size: usize,
     spans: *const netio_span,
     span_count: usize,
     timeout_ns: u64,
@@ -102,8 +102,8 @@ pub unsafe extern "C" fn netio_rpc_try_call(
 ) -> netio_status {
     give(out, 0, || {
         // SAFETY: C passes that many bytes and spans.
-        let (data, spans) = unsafe { parts(data, size, spans, span_count) }?;
-        Ok(need!(client).client.try_call_spans(method, data, &spans, time(timeout_ns))?.into())
+        let (header, spans) = unsafe { parts(header, header_size, spans, span_count) }?;
+        Ok(need!(client).client.try_call_spans(method, header, &spans, time(timeout_ns))?.into())
     })
 }
 
@@ -112,8 +112,8 @@ pub unsafe extern "C" fn netio_rpc_try_call(
 pub unsafe extern "C" fn netio_rpc_start_call(
     client: Option<&netio_rpc_client>,
     method: u16,
-    data: *const c_void,
-    size: usize,
+    header: *const c_void,
+    header_size: usize,
     spans: *const netio_span,
     span_count: usize,
     timeout_ns: u64,
@@ -121,8 +121,8 @@ pub unsafe extern "C" fn netio_rpc_start_call(
 ) -> netio_status {
     give(out, 0, || {
         // SAFETY: C passes that many bytes and spans.
-        let (data, spans) = unsafe { parts(data, size, spans, span_count) }?;
-        Ok(need!(client).client.start_call_spans(method, data, &spans, time(timeout_ns))?.into())
+        let (header, spans) = unsafe { parts(header, header_size, spans, span_count) }?;
+        Ok(need!(client).client.start_call_spans(method, header, &spans, time(timeout_ns))?.into())
     })
 }
 

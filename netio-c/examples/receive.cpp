@@ -1,0 +1,19 @@
+// Writes one sender's messages to standard output. Usage: receive URL
+#include <iostream>
+#include <netio.hpp>
+
+int main(int argc, char **argv) try {
+    if (argc != 2) return std::cerr << "usage: receive URL\n", 2;
+    auto reactor = netio::Reactor::start();
+    netio::Receiver receiver(reactor, argv[1]);
+    std::cerr << "listening on " + receiver.address() + "\n";
+    for (;;) {
+        netio::Event event = receiver.recv(netio::forever);
+        event.check();  // Throws if the link was lost.
+        for (const netio::Message &message : event) std::cout << netio::Bytes(message).text();
+        if (event->kind == NETIO_EVENT_CLOSED) return std::cout.flush() ? 0 : 1;
+    }
+} catch (const netio::Error &error) {
+    std::cerr << "receive: " << error.what() << "\n";
+    return 1;
+}

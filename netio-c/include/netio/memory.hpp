@@ -1,0 +1,71 @@
+// Regions, rings and spans, for zero-copy sends.
+#pragma once
+
+#include <initializer_list>
+
+#include "reactor.hpp"
+
+namespace netio {
+
+using Span = netio_span;
+
+// Borrowed items, only for use as a parameter: {a, b}, {pointer, count}, or a vector.
+template <class T>
+class List {
+public:
+    List() = default;
+    List(const T *start, size_t count) noexcept : data_(start), size_(count) {}
+    List(std::initializer_list<T> items) noexcept : List(items.begin(), items.size()) {}
+    List(const std::vector<T> &items) noexcept : List(items.data(), items.size()) {}
+
+    const T *data() const noexcept { return data_; }
+    size_t size() const noexcept { return size_; }
+
+private:
+    const T *data_ = nullptr;
+    size_t size_ = 0;
+};
+
+class Region : public detail::Handle<netio_region, netio_region_free> {
+public:
+    explicit Region(size_t size) : Handle(detail::result<netio_region *>(netio_region_new, size)) {}
+
+    // Wraps memory of your own. `owner`, such as a unique_ptr, is destroyed on any thread when
+    // the library has finished with the memory.
+    template <class Owner>
+    Region(void *start, size_t size, Owner owner)
+        : Handle(detail::result<netio_region *>(netio_region_wrap, start, size,
+                                                detail::share(std::move(owner)),
+                                                detail::release<Owner>)) {}
+
+    void *data() const { return detail::result<void *>(netio_region_data, get()); }
+    bool is_lent() const { return detail::result<bool>(netio_region_is_lent, get()); }
+    Span span(size_t offset, size_t size) const noexcept { return {get(), offset, size, nullptr}; }
+    void register_with(const Reactor &reactor) const {
+        check(netio_region_register(get(), reactor.get()));
+    }
+};
+
+class Ring : public detail::Handle<netio_ring, netio_ring_free> {
+public:
+    explicit Ring(Region region)
+        : Handle(detail::result<netio_ring *>(netio_ring_new, region.release())) {}
+
+    netio_ring_bytes space() { return detail::result<netio_ring_bytes>(netio_ring_space, get()); }
+    void fill(size_t size) { check(netio_ring_fill(get(), size)); }
+    netio_ring_bytes peek(size_t size) const {
+        return detail::result<netio_ring_bytes>(netio_ring_peek, get(), size);
+    }
+    // The next `size` bytes, to send.
+    Span span(size_t size) const noexcept { return {nullptr, 0, size, get()}; }
+    void advance(size_t size) { check(netio_ring_advance(get(), size)); }
+
+    uint64_t filled() const { return detail::result<uint64_t>(netio_ring_filled, get()); }
+    uint64_t taken() const { return detail::result<uint64_t>(netio_ring_taken, get()); }
+    uint64_t released() { return detail::result<uint64_t>(netio_ring_released, get()); }
+    std::vector<Peer> holders(const Reactor &reactor) {
+        return detail::list<Peer, netio_peer>(netio_ring_each_holder, get(), reactor.get());
+    }
+};
+
+}  // namespace netio

@@ -1,0 +1,18 @@
+cmake_minimum_required(VERSION 3.16)
+project(netio_tests C CXX)
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_EXTENSIONS OFF)
+# The installed headers are checked for warnings too.
+set(CMAKE_NO_SYSTEM_FROM_IMPORTED ON)
+add_compile_options(-g -Wall -Wextra -Wpedantic -Wshadow -Werror)
+
+find_package(Threads REQUIRED)
+find_package(netio REQUIRED)
+add_subdirectory(../examples examples)
+link_libraries(netio::netio Threads::Threads)
+
+foreach(name host nulls rules steady)
+  add_executable(${name} ${name}.c)
+endforeach()
+add_executable(wrapper wrapper.cpp wrapper_endpoints.cpp wrapper_pubsub.cpp wrapper_rpc.cpp)

@@ -1,0 +1,92 @@
+// Every pointer of every function gives an error code when it is NULL and the others are good.
+#include "expect.h"
+
+static int calls;
+
+#define REFUSES_NULL(name, call) (calls++, FAILS(NETIO_NULL_POINTER, name " is NULL", call))
+#define FREES_NULL(call) (calls++, GIVES(NETIO_NULL_POINTER, call))
+
+static void on_event(void *user, const netio_event *event) { (void)user, (void)event; }
+static void visit_peer(void *user, const netio_peer *peer) { (void)user, (void)peer; }
+static void visit_tag(void *user, const netio_tag_counters *tag) { (void)user, (void)tag; }
+static void callback(void *user) { (void)user; }
+
+static void on_call(void *user, const netio_request *request, netio_responder *responder) {
+    (void)request;
+    OK(netio_responder_defer(responder, user));
+}
+
+static netio_region *new_region(void) {
+    netio_region *region;
+    OK(netio_region_new(4096, &region));
+    return region;
+}
+
+int main(void) {
+    const char *url = "tcp://127.0.0.1:0", *name = "window", *value = "4", *cause = "none";
+    char data[16] = "", *header = data, *key = data, *address;
+    uint64_t space[32];
+    void *scratch = space;
+    const netio_handler *handler = &(netio_handler){.on_event = on_event};
+    const netio_tag_range *tags = &(netio_tag_range){1, 1};
+    netio_config *config = test_config();
+    netio_region *region = new_region();
+    const netio_span *spans = &(netio_span){.region = region, .size = 1};
+    netio_reactor *reactor;
+    netio_ring *ring;
+    netio_inbox *inbox;
+    netio_receiver *receiver;
+    netio_publisher *publisher;
+    netio_subscriber *subscriber;
+    OK(netio_reactor_new(config, &reactor));
+    OK(netio_ring_new(new_region(), &ring));
+    OK(netio_inbox_new(reactor, &inbox));
+    OK(netio_receiver_open(reactor, url, &receiver));
+    OK(netio_publisher_open(reactor, url, NULL, &publisher));
+    OK(netio_subscriber_new(reactor, NETIO_LOSSY, &subscriber));
+
+    const netio_listener *plain;
+    const netio_peer *peer;
+    netio_sender *sender;
+    netio_event *event;
+    OK(netio_receiver_listener(receiver, &plain));
+    OK(netio_listener_address(plain, &address));
+    OK(netio_sender_open(reactor, address, &sender));
+    OK(netio_string_free(address));
+    OK(netio_sender_peer(sender, &peer));
+    while (netio_receiver_try_recv(receiver, &event)) OK(netio_reactor_poll(reactor, PATIENCE, NULL));
+
+    netio_listener *listener;
+    netio_rpc_client *client;
+    netio_responder *responder = NULL;
+    OK(netio_rpc_serve(reactor, url, on_call, &responder, NULL, &listener));
+    OK(netio_listener_address(listener, &address));
+    OK(netio_rpc_client_open(reactor, address, 1, &client));
+    OK(netio_string_free(address));
+    while (netio_rpc_try_call(client, 1, NULL, 0, NULL, 0, PATIENCE, space))
+        OK(netio_reactor_poll(reactor, PATIENCE, NULL));
+    while (!responder) OK(netio_reactor_poll(reactor, PATIENCE, NULL));
+
+#include "null_calls.h"
+    FAILS(NETIO_NULL_POINTER, "on_event", netio_listen(reactor, url, &(netio_handler){0}, scratch));
+    FAILS(NETIO_NULL_POINTER, "region",
+          netio_try_send_spans(sender, 0, 0, NULL, 0, &(netio_span){.size = 1}, 1, 0));
+    EXPECT(calls > 200);
+
+    // None of that has harmed the handles, and they outlive their reactor.
+    OK(netio_responder_reply(responder, NULL, 0));
+    OK(netio_reactor_free(reactor));
+    GIVES(NETIO_CLOSED, netio_try_send(sender, 0, 0, data, 1));
+    OK(netio_responder_free(responder));
+    OK(netio_listener_free(listener));
+    OK(netio_rpc_client_free(client));
+    OK(netio_sender_free(sender));
+    OK(netio_receiver_free(receiver));
+    OK(netio_event_free(event));
+    OK(netio_subscriber_free(subscriber));
+    OK(netio_publisher_free(publisher));
+    OK(netio_inbox_free(inbox));
+    OK(netio_ring_free(ring));
+    OK(netio_region_free(region));
+    OK(netio_config_free(config));
+}

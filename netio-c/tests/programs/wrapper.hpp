@@ -1,0 +1,45 @@
+// What the C++ tests share.
+#pragma once
+
+#include <netio.hpp>
+
+#include "expect.h"
+
+using namespace std::literals;
+
+inline constexpr auto patience = 60s;
+
+#define THROWS(expected, ...) GIVES(expected, thrown([&] { __VA_ARGS__; }))
+
+template <class F>
+netio::Status thrown(F work) {
+    try {
+        work();
+    } catch (const netio::Error &error) {
+        return error.status();
+    }
+    return NETIO_OK;
+}
+
+inline netio::Reactor start() {
+    netio::Config config;
+    config.set("page_size", "16k").set("pool_size", "16M").set("window", "4").set("wait", "sleep");
+    config.set("peer_timeout", "60s").set("connect_timeout", "60s").set("count_tags", "true");
+    return netio::Reactor::start(config);
+}
+
+inline std::string_view text(const netio::Message &message) { return netio::Bytes(message).text(); }
+
+// Skips events of other kinds.
+template <class Queue>
+netio::Event next(const Queue &queue, netio_event_kind kind) {
+    for (;;) {
+        netio::Event event = queue.recv(patience);
+        if (event->kind == kind) return event;
+        event.check();
+    }
+}
+
+void test_endpoints(const std::string &url);
+void test_pubsub(const std::string &url);
+void test_rpc(const std::string &url);

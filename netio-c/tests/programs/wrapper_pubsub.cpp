@@ -1,0 +1,78 @@
+#include "wrapper.hpp"
+
+static void each_subscriber_gets_its_tags(const std::string &url) {
+    std::vector<netio::Event> seen;
+    const auto reactor = start();
+    netio::Publisher publisher(reactor, url, [&](const netio::Event &event) { seen.push_back(event); });
+    EXPECT(!publisher.publish(1, "unwanted"sv, patience));
+    netio::Subscriber subscriber(reactor, NETIO_LOSSLESS);
+    THROWS(NETIO_INVALID_INPUT, subscriber.subscribe(publisher.address(), netio::Tags().add(9, 5)));
+    const uint64_t request = subscriber.subscribe(publisher.address(), netio::Tags().add(5, 9).add(1));
+    EXPECT(next(subscriber, NETIO_EVENT_CONFIRMED)->request == request);
+    subscriber.unsubscribe(publisher.address(), 6);
+    subscriber.wait_confirmed(patience);
+    publisher.wait_subscribers(1, patience);
+    EXPECT(publisher.subscribers().size() == 1);
+
+    netio::Region region(8192);
+    memset(region.data(), 'z', 8192);
+    GIVES(NETIO_NO_SUBSCRIBERS, publisher.try_publish(6, "unwanted"sv));
+    EXPECT(publisher.publish_spans({9, 2}, "h"sv, {region.span(0, 8192)}, 77, patience));
+    publisher.end_run(42, patience);
+    const netio::Event page = next(subscriber, NETIO_EVENT_PAGE);
+    EXPECT(page[0].tag == 9 && page[0].status == 2 && text(page[0]) == "h" + std::string(8192, 'z'));
+    EXPECT(next(subscriber, NETIO_EVENT_END_OF_RUN)->run == 42);
+    publisher.close(patience);
+    EXPECT(next(subscriber, NETIO_EVENT_CLOSED)->totals->received == 1);
+    subscriber.start_close(patience);
+    reactor.shutdown(patience);
+
+    EXPECT(seen.size() == 4 && seen[0]->kind == NETIO_EVENT_SUBSCRIBED);
+    EXPECT(seen[0]->tag_range_count == 2 && seen[0]->tags[1].first == 5 && seen[0]->tags[1].last == 9);
+    EXPECT(seen[1]->kind == NETIO_EVENT_UNSUBSCRIBED && seen[1]->tags[0].first == 6);
+    EXPECT(seen[2]->kind == NETIO_EVENT_RETURNED && seen[2]->key == 77 && seen[2]->delivered);
+    EXPECT(seen[3]->kind == NETIO_EVENT_CLOSED && seen[3]->totals->delivered == 1);
+}
+
+static void a_lossy_subscriber_is_told_what_it_missed(const std::string &url) {
+    const auto reactor = start();
+    netio::Publisher publisher(reactor, url);
+    const std::string address = publisher.address();
+    netio::Subscriber subscriber(reactor, NETIO_LOSSY);
+    subscriber.subscribe(address, netio::Tags::all());
+    subscriber.wait_confirmed(patience);
+    for (uint64_t tag = 0; tag < 200; tag++) OK(publisher.try_publish(tag, std::string(8000, 'x')));
+    OK(publisher.try_end_run(1));
+    uint64_t received = 0, dropped = 0;
+    for (bool over = false; !over;) {
+        const netio::Event event = subscriber.recv(patience);
+        received += event.size();
+        dropped += event->dropped;
+        over = event->kind == NETIO_EVENT_END_OF_RUN;
+    }
+    EXPECT(dropped > 0 && received + dropped == 200);
+
+    publisher.close(patience);
+    publisher = netio::Publisher(reactor, address);
+    netio::Event event = subscriber.recv(patience);
+    while (event->kind != NETIO_EVENT_GAP) event = subscriber.recv(patience);
+    EXPECT(event->gap_ns > 0 && event.peer().address() == address);
+    subscriber.disconnect(address, patience);
+    next(subscriber, NETIO_EVENT_CLOSED);
+}
+
+static void a_listener_of_another_kind_is_unreachable(const std::string &url) {
+    const auto reactor = start();
+    netio::Receiver receiver(reactor, url);
+    netio::Subscriber subscriber(reactor, NETIO_LOSSLESS);
+    subscriber.subscribe(receiver.address(), 1);
+    const netio::Event event = next(subscriber, NETIO_EVENT_UNREACHABLE);
+    EXPECT(event->address == receiver.address() && event->peer == nullptr);
+    THROWS(NETIO_REFUSED, event.check());
+}
+
+void test_pubsub(const std::string &url) {
+    each_subscriber_gets_its_tags(url);
+    a_lossy_subscriber_is_told_what_it_missed(url);
+    a_listener_of_another_kind_is_unreachable(url);
+}
