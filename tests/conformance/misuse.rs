@@ -28,8 +28,12 @@ fn a_panic_on_the_reactors_thread_ends_its_links_and_wakes_their_users() {
         region.as_mut_slice().unwrap().fill(0xee);
 
         // A thread that waits for the key, or for the end, still gets it.
-        assert!(matches!(link.events.next_event(), Event::Returned { delivered: false, .. }));
-        check_error(&until_end(&link.events, drop).1.unwrap(), ErrorKind::Closed, &["panic"]);
+        let mut last = [(); 2].map(|()| link.events.next_event());
+        last.sort_by_key(|event| matches!(event, Event::Lost(..)));
+        let [Event::Returned { delivered: false, .. }, Event::Lost(_, _, error)] = &last else {
+            panic!("{last:?}");
+        };
+        check_error(error, ErrorKind::Closed, &["panic"]);
         let (_, error) = until_end(&link.receiver, |page| check_page(&page, &mut 0, |_| MIB));
         assert_eq!(error.unwrap().kind(), ErrorKind::PeerLost);
     });

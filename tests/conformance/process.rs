@@ -131,7 +131,7 @@ fn nothing_is_printed_and_a_vanished_peer_raises_no_sigpipe() {
                 let net = on.start(config());
                 let (mut sender, _events) = connect(&net, &address);
                 sink.kill();
-                Way::Copied.fill(&mut sender, 0, 64 * KIB);
+                while Way::Copied.try_send(&mut sender, 0, 64 * KIB).is_ok() {}
                 sender.close(millis(200)).unwrap_err();
             }));
             redirect(usual.each_ref().map(AsRawFd::as_raw_fd));

@@ -149,10 +149,15 @@ fn timers_fire_in_order_never_early_and_not_once_cancelled() {
             };
             let (_late, cancelled, _early) = (after(90), after(60), after(30));
             drop(cancelled);
+            let in_time = start.elapsed() < millis(90);
             let mut seen = Vec::new();
             while seen.len() < 2 {
                 assert!(reactor.poll(patience()));
                 seen.extend(fired.try_iter());
+            }
+            // If all were overdue before the last was set, either order is right.
+            if !in_time {
+                seen.sort_unstable();
             }
             assert_eq!(seen, [(30, true), (90, true)]);
         }
