@@ -38,7 +38,7 @@ pub fn tool(program: &str) -> Command {
 pub fn skip(why: impl std::fmt::Display) {
     assert!(env::var_os("CI").is_none(), "CI must not skip: {why}");
     // Straight to stderr, past the capture of a passing test's output.
-    writeln!(io::stderr(), "skipped in {}: {why}", thread::current().name().unwrap()).unwrap();
+    let _ = writeln!(io::stderr(), "skipped in {}: {why}", thread::current().name().unwrap());
 }
 
 pub fn schemes() -> Vec<String> {
