@@ -63,6 +63,7 @@ impl Subscribing {
             let channels = (0..CHANNELS).filter(|channel| self.channels >> channel & 1 != 0);
             let tags: netio_core::pubsub::Tags = channels.map(tags_of).collect();
             self.requested = subscriber.subscribe(url(0, self.number), tags).unwrap();
+            self.next_change = stage.now + stage.rng.u64(1..4 * stage.weather.latency);
         }
         if stage.now >= self.stalled_until {
             self.take_events(stage, book);
