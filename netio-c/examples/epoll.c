@@ -1,5 +1,6 @@
 // Drives the reactor from a plain epoll loop, which also watches for SIGINT and SIGTERM, and writes
-// one sender's messages to standard output. netio starts no thread. Usage: epoll URL
+// one sender's messages to standard output. netio starts no thread.
+// Usage: epoll URL [SETTING VALUE]...
 #define _GNU_SOURCE
 #include <errno.h>
 #include <inttypes.h>
@@ -54,7 +55,7 @@ static void watch(int loop, int fd) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 2) return fputs("usage: epoll URL\n", stderr), 2;
+    if (argc % 2) return fputs("usage: epoll URL [SETTING VALUE]...\n", stderr), 2;
 
     sigset_t signals;
     sigemptyset(&signals);
@@ -65,11 +66,15 @@ int main(int argc, char **argv) {
 
     struct run run = {0};
     netio_handler handler = {.on_event = on_event, .user = &run};
+    netio_config *config;
     netio_reactor *reactor;
     netio_listener *listener;
     char *address;
     int netio_fd;
-    check(netio_reactor_new(NULL, &reactor));
+    check(netio_config_new(&config));
+    for (int i = 2; i < argc; i += 2) check(netio_config_set(config, argv[i], argv[i + 1]));
+    check(netio_reactor_new(config, &reactor));
+    netio_config_free(config);
     check(netio_reactor_fd(reactor, &netio_fd));
     check(netio_listen(reactor, argv[1], &handler, &listener));
     check(netio_listener_address(listener, &address));

@@ -1,10 +1,12 @@
-// Writes one sender's messages to standard output. Usage: receive URL
+// Writes one sender's messages to standard output. Usage: receive URL [SETTING VALUE]...
 #include <iostream>
 #include <netio.hpp>
 
 int main(int argc, char **argv) try {
-    if (argc != 2) return std::cerr << "usage: receive URL\n", 2;
-    auto reactor = netio::Reactor::start();
+    if (argc % 2) return std::cerr << "usage: receive URL [SETTING VALUE]...\n", 2;
+    netio::Config config;
+    for (int i = 2; i < argc; i += 2) config.set(argv[i], argv[i + 1]);
+    auto reactor = netio::Reactor::start(config);
     netio::Receiver receiver(reactor, argv[1]);
     std::cerr << "listening on " + receiver.address() + "\n";
     for (;;) {

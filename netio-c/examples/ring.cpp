@@ -1,5 +1,5 @@
 // Reads standard input into a ring, as a card would, and sends it from there without copying.
-// Usage: ring URL
+// Usage: ring URL [SETTING VALUE]...
 #include <algorithm>
 #include <cstdio>
 #include <iostream>
@@ -8,10 +8,13 @@
 using namespace std::chrono_literals;
 
 constexpr size_t fragment = 24'000;
+constexpr auto patience = 60s;
 
 int main(int argc, char **argv) try {
-    if (argc != 2) return std::cerr << "usage: ring URL\n", 2;
-    auto reactor = netio::Reactor::start();
+    if (argc % 2) return std::cerr << "usage: ring URL [SETTING VALUE]...\n", 2;
+    netio::Config config;
+    for (int i = 2; i < argc; i += 2) config.set(argv[i], argv[i + 1]);
+    auto reactor = netio::Reactor::start(config);
     netio::Inbox events(reactor);
     netio::Sender sender(reactor, argv[1], events);
     netio::Ring ring(netio::Region(1 << 20));
@@ -22,7 +25,7 @@ int main(int argc, char **argv) try {
         const size_t waiting = ring.filled() - ring.taken();
         if (waiting >= fragment || !more) {
             const size_t size = std::min(waiting, fragment);
-            sender.send_spans(number % 48, {}, {ring.span(size)}, number, 30s);
+            sender.send_spans(number % 48, {}, {ring.span(size)}, number, patience);
             ring.advance(size);
             number++;
         } else if (const netio_ring_bytes space = ring.space(); space.first_size > 0) {
@@ -31,10 +34,10 @@ int main(int argc, char **argv) try {
             more = size > 0;
         } else {
             sender.flush();
-            events.recv(30s).check();  // A key that returns has freed some of the ring.
+            events.recv(patience).check();  // A key that returns has freed some of the ring.
         }
     }
-    const netio::Totals totals = sender.close(30s);
+    const netio::Totals totals = sender.close(patience);
     if (std::ferror(stdin)) return std::cerr << "ring: cannot read the input\n", 1;
     std::cout << totals.delivered << " messages delivered\n";
 } catch (const netio::Error &error) {
