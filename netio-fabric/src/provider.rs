@@ -13,6 +13,9 @@ pub(crate) const ENVIRONMENT: &[&CStr] = &[
     c"FI_MR_CACHE_MONITOR=disabled",
     // rxm over tcp would post 4096 buffers of 16 KiB for each endpoint.
     c"FI_OFI_RXM_MSG_RX_SIZE=128",
+    // Otherwise rxm 1.17 over verbs crashes if a frame arrives as a connection closes: it posts the
+    // receive again, to the endpoint that it has just freed. Over tcp this is the default.
+    c"FI_OFI_RXM_USE_SRX=1",
     // rxm 2.6 otherwise sleeps through new connections.
     c"FI_OFI_RXM_CM_PROGRESS_INTERVAL=0",
 ];
