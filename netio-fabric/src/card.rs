@@ -13,8 +13,9 @@ use netio_core::backend::Memory;
 use crate::ofi::{self, Domain, Endpoint, Fabric, Info, Registration};
 
 pub(crate) struct Card {
-    /// By the memory's id. Each registration ends before its memory is let go.
-    registered: RefCell<BTreeMap<u64, (Registration, Memory)>>,
+    /// By the memory's id. Each registration ends before its memory is let go. There is none for
+    /// memory of a kind that the card cannot pin.
+    registered: RefCell<BTreeMap<u64, (Option<Registration>, Memory)>>,
     keys: Cell<u64>,
     registers: bool,
     pub domain: Rc<Domain>,
@@ -70,22 +71,37 @@ impl Card {
     /// What the provider needs to be given with bytes of `memory`. Registers it on first use.
     #[inline]
     pub fn descriptor(&self, memory: &Memory, endpoint: Option<&Endpoint>) -> Result<*mut c_void> {
-        if self.registers { self.look_up(memory, endpoint) } else { Ok(null_mut()) }
+        if !self.registers {
+            return Ok(null_mut());
+        }
+        let unfit = || memory.refused("the card takes no memory of this kind");
+        self.look_up(memory, endpoint)?.ok_or_else(unfit)
     }
 
-    fn look_up(&self, memory: &Memory, endpoint: Option<&Endpoint>) -> Result<*mut c_void> {
+    /// Registers `memory` on first use. False if it can be sent only as a copy.
+    #[inline]
+    pub fn admits(&self, memory: &Memory, endpoint: Option<&Endpoint>) -> Result<bool> {
+        Ok(!self.registers || self.look_up(memory, endpoint)?.is_some())
+    }
+
+    fn look_up(&self, memory: &Memory, endpoint: Option<&Endpoint>) -> Result<Option<*mut c_void>> {
         if let Some((registration, _)) = self.registered.borrow().get(&memory.id()) {
-            return Ok(registration.descriptor());
+            return Ok(registration.as_ref().map(Registration::descriptor));
         }
         // Retired memory may be what fills the limit.
         self.sweep();
         let block = (memory.as_ptr().cast_const(), memory.size());
         // SAFETY: a clone of the memory is kept with the registration.
-        let pinned = unsafe { self.pin(block, memory.is_writable(), endpoint) };
-        let Some(registration) = pinned.map_err(|cause| memory.refused(cause))? else {
-            return Ok(null_mut());
+        let registration = match unsafe { self.pin(block, memory.is_writable(), endpoint) } {
+            // rxm asks to write to all that it pins, and the kernel refuses that for a read-only
+            // mapping and for many mapped files.
+            Err(cause) if cause.code == libc::EFAULT => {
+                log::warn!("the card cannot pin {memory:?} ({cause}), so sends from it are copied");
+                None
+            }
+            pinned => pinned.map_err(|cause| memory.refused(cause))?,
         };
-        let descriptor = registration.descriptor();
+        let descriptor = registration.as_ref().map(Registration::descriptor);
         self.registered.borrow_mut().insert(memory.id(), (registration, memory.clone()));
         Ok(descriptor)
     }

@@ -57,7 +57,7 @@ impl Hub {
     }
 
     pub fn register(&self, memory: &Memory) -> Result<()> {
-        self.traffic.card.descriptor(memory, None).map(drop)
+        self.traffic.card.admits(memory, None).map(drop)
     }
 
     pub fn new_token(&self) -> Token {

@@ -52,7 +52,7 @@ impl Station {
     }
 
     pub fn register(&self, memory: &Memory) -> Result<()> {
-        self.traffic.card.descriptor(memory, Some(&self.endpoint)).map(drop)
+        self.traffic.card.admits(memory, Some(&self.endpoint)).map(drop)
     }
 
     pub fn peers(&self) -> usize {

@@ -19,7 +19,7 @@ pub(super) struct Sending {
     pub body: Option<Body>,
     /// Set if this is a direct read or write, not a frame.
     pub transfer: Option<Transfer>,
-    /// A copy of the frame, if it has more pieces than the provider takes.
+    /// A copy of the frame, if the provider cannot gather it.
     pub _bounce: Option<Buffer>,
 }
 
@@ -69,9 +69,9 @@ impl Traffic {
         let mut pieces = [piece(&[]); MOST_PIECES];
         let mut descriptors = [null_mut(); MOST_PIECES];
         let mut count = 1;
-        let bounce = match body.filter(|body| body.pieces().len() >= self.gather) {
-            Some(body) => Some(self.bounce(head, body)?),
-            None => None,
+        let bounce = match body {
+            Some(body) if !self.can_gather(body, to.endpoint)? => Some(self.bounce(head, body)?),
+            _ => None,
         };
         let describe =
             |memory| self.card.descriptor(memory, Some(to.endpoint)).map_err(Refusal::Fatal);
@@ -95,6 +95,14 @@ impl Traffic {
             Sending { channel: to.channel, body: body.cloned(), transfer: None, _bounce: bounce },
         );
         Ok(())
+    }
+
+    /// True if the provider can read the body where it lies.
+    #[inline]
+    fn can_gather(&self, body: &Body, endpoint: &Endpoint) -> Result<bool, Refusal> {
+        body.pieces().try_fold(body.pieces().len() < self.gather, |so_far, part| {
+            Ok(so_far && self.card.admits(part.memory, Some(endpoint)).map_err(Refusal::Fatal)?)
+        })
     }
 
     #[cold]
