@@ -6,12 +6,12 @@
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use netio_core::{Error, ErrorKind, Result};
-use rustix::fs::{FallocateFlags, FlockOperation, fallocate, flock};
+use rustix::fs::{FlockOperation, flock};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
 use super::board::End;
@@ -140,32 +140,6 @@ impl Id {
     /// With this prefix the provider uses a name as it is.
     pub fn address(self, end: End) -> Vec<u8> {
         format!("fi_ns://{ENDPOINT}{}\0", self.name(end)).into()
-    }
-
-    /// Gives back the zeroes at the end of a new endpoint's file, which no peer has mapped yet.
-    /// libfabric 1.17 pads the file with over 7 MiB of them.
-    pub fn trim(self, end: End) -> io::Result<()> {
-        const STEP: usize = 64 << 10;
-        static ZEROES: [u8; STEP] = [0; STEP];
-        let file = OpenOptions::new()
-            .read(true)
-            .write(true)
-            .custom_flags(libc::O_NOFOLLOW)
-            .open(path(ENDPOINT, &self.name(end)))?;
-        let found = file.metadata()?;
-        if found.blocks() * 512 < 2 << 20 {
-            return Ok(());
-        }
-        let (mut start, mut part) = (found.len(), vec![0; STEP]);
-        while let Some(before) = start.checked_sub(STEP as u64) {
-            file.read_exact_at(&mut part, before)?;
-            if part != ZEROES {
-                break;
-            }
-            start = before;
-        }
-        let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-        Ok(fallocate(&file, hole, start, found.len() - start)?)
     }
 
     pub fn remove_files(self) {

@@ -65,7 +65,6 @@ impl Pipe {
                     _ => error.into(),
                 }
             })?;
-        let _ = id.trim(end);
         Ok(Pipe {
             board,
             traffic,

@@ -3,7 +3,8 @@
 //! Its TCP providers connect and accept inside their own progress calls, with no flag and no
 //! notice, so a child process would keep a dead parent's port and connections open. Marking them
 //! afterwards would leave a gap. Instead, libfabric's own import table is pointed at the
-//! close-on-exec form of four calls. No other code in the process is affected.
+//! close-on-exec form of four calls. No other code in the process is affected. The same table spares
+//! shared-memory endpoints a costly `strncpy`.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::slice;
@@ -35,12 +36,23 @@ unsafe extern "C" fn accept(listener: c_int, peer: *mut sockaddr, len: *mut sock
     unsafe { libc::accept4(listener, peer, len, SOCK_CLOEXEC) }
 }
 
+/// shm 1.17 copies an endpoint's name with the rest of its new file as the limit, and so writes
+/// over 7 MiB of zeroes where there are zeroes already. Nothing else asks for nearly as much.
+unsafe extern "C" fn strncpy(to: *mut c_char, from: *const c_char, limit: usize) -> *mut c_char {
+    // SAFETY: the caller's arguments, passed on with a limit that is no higher.
+    unsafe {
+        let needed = || limit.min(libc::strnlen(from, limit) + 1);
+        libc::strncpy(to, from, if limit < 1 << 20 { limit } else { needed() })
+    }
+}
+
 fn replacement(name: &CStr) -> Option<*const ()> {
     match name.to_bytes() {
         b"socket" => Some(socket as _),
         b"socketpair" => Some(socketpair as _),
         b"accept" => Some(accept as _),
         b"epoll_create" => Some(epoll_create as _),
+        b"strncpy" => Some(strncpy as _),
         _ => None,
     }
 }
