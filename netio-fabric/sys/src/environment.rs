@@ -37,12 +37,17 @@ pub(crate) fn with_defaults<T>(defaults: &[&'static CStr], work: impl FnOnce() -
     result
 }
 
+/// Held by a test that calls `with_defaults`, as only one call may run at a time.
+#[cfg(test)]
+pub(crate) static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
+
 #[cfg(test)]
 mod tests {
     use std::env::var;
 
     #[test]
     fn defaults_yield_to_the_user_and_are_gone_afterwards() {
+        let _turn = super::TURN.lock();
         let path = var("PATH").unwrap();
         super::with_defaults(&[c"PATH=other", c"NETIO_A_DEFAULT=1"], || {
             assert_eq!(var("PATH").unwrap(), path);

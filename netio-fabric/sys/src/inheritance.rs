@@ -46,31 +46,44 @@ unsafe extern "C" fn strncpy(to: *mut c_char, from: *const c_char, limit: usize)
     }
 }
 
-fn replacement(name: &CStr) -> Option<*const ()> {
-    match name.to_bytes() {
-        b"socket" => Some(socket as _),
-        b"socketpair" => Some(socketpair as _),
-        b"accept" => Some(accept as _),
-        b"epoll_create" => Some(epoll_create as _),
-        b"strncpy" => Some(strncpy as _),
-        _ => None,
-    }
+/// A function of the C library, and ours to take its place.
+struct Swap {
+    name: &'static CStr,
+    theirs: *const (),
+    ours: *const (),
 }
+
+type Swaps = [Swap; 5];
 
 /// Redirects the imports of libfabric and of the providers that it has loaded.
 pub(crate) fn close_on_exec() {
-    unsafe extern "C" fn visit(object: *mut dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
-        // SAFETY: the dynamic loader describes an object that stays loaded during this call.
+    unsafe extern "C" fn visit(object: *mut dl_phdr_info, _: usize, swaps: *mut c_void) -> c_int {
+        // SAFETY: the dynamic loader describes an object that stays loaded during this call, and
+        // passes our data on.
         unsafe {
             let path = CStr::from_ptr((*object).dlpi_name).to_string_lossy();
             if path.contains("/libfabric.so") || path.ends_with("-fi.so") {
-                redirect(&*object);
+                redirect(&*object, &*swaps.cast());
             }
         }
         0
     }
-    // SAFETY: `visit` has the prototype that is asked for, and needs no data.
-    unsafe { libc::dl_iterate_phdr(Some(visit), std::ptr::null_mut()) };
+    // The walk holds one of the loader's locks, and `dlsym` takes another. `dlopen` takes them the
+    // other way round, so everything is looked up first.
+    let swap = |name: &'static CStr, ours| {
+        // SAFETY: the name is a C string.
+        let theirs = unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) } as _;
+        Swap { name, theirs, ours }
+    };
+    let mut swaps: Swaps = [
+        swap(c"socket", socket as _),
+        swap(c"socketpair", socketpair as _),
+        swap(c"accept", accept as _),
+        swap(c"epoll_create", epoll_create as _),
+        swap(c"strncpy", strncpy as _),
+    ];
+    // SAFETY: `visit` has the prototype that is asked for, and takes these swaps.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut swaps).cast()) };
 }
 
 /// `Elf64_Rela`.
@@ -90,7 +103,7 @@ const DT_JMPREL: usize = 23;
 
 /// # Safety
 /// `object` describes a loaded 64-bit ELF object.
-unsafe fn redirect(object: &dl_phdr_info) {
+unsafe fn redirect(object: &dl_phdr_info, swaps: &Swaps) {
     let base = object.dlpi_addr as usize;
     // SAFETY: the loader has already followed these same tables to link the object.
     unsafe {
@@ -112,12 +125,11 @@ unsafe fn redirect(object: &dl_phdr_info) {
             for relocation in slice::from_raw_parts(table as *const Relocation, count) {
                 let symbol = &*(symbols as *const Elf64_Sym).add((relocation.info >> 32) as usize);
                 let name = CStr::from_ptr((names + symbol.st_name as usize) as *const c_char);
-                let Some(function) = replacement(name) else { continue };
+                let Some(swap) = swaps.iter().find(|swap| swap.name == name) else { continue };
                 let slot = (base + relocation.offset as usize) as *mut *const ();
                 // Only a slot that plainly holds the function's address is ours to change.
-                if slot.is_aligned() && *slot == libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) as _
-                {
-                    store(slot, function, base, header(libc::PT_GNU_RELRO));
+                if slot.is_aligned() && *slot == swap.theirs {
+                    store(slot, swap.ours, base, header(libc::PT_GNU_RELRO));
                 }
             }
         }
@@ -150,5 +162,49 @@ unsafe fn store(
         if read_only {
             libc::mprotect(page as _, size, libc::PROT_READ);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+    use std::time::Duration;
+    use std::{env, thread};
+
+    /// Counts the rounds of two threads, and ends the process if they stop: once the loader's locks
+    /// are deadlocked, not even a failed test could exit.
+    #[test]
+    fn another_thread_may_load_a_library_meanwhile() {
+        static ROUNDS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+        let unfinished = || ROUNDS.iter().any(|rounds| rounds.load(Relaxed) < 100);
+        let _turn = crate::environment::TURN.lock();
+        if let Err(error) = crate::library(&[]) {
+            assert!(env::var_os("CI").is_none(), "{error}");
+            return eprintln!("skipped: {error}");
+        }
+        let load_and_unload = || {
+            // SAFETY: this part of the C library has no effects, and nothing of it is used.
+            unsafe {
+                let handle = libc::dlopen(c"libBrokenLocale.so.1".as_ptr(), libc::RTLD_NOW);
+                assert!(!handle.is_null());
+                libc::dlclose(handle);
+            }
+        };
+        let works: [fn(); 2] = [super::close_on_exec, load_and_unload];
+        let threads = [0, 1].map(|which| {
+            thread::spawn(move || {
+                while unfinished() {
+                    works[which]();
+                    ROUNDS[which].fetch_add(1, Relaxed);
+                }
+            })
+        });
+        for _ in 0..6000 {
+            if threads.iter().all(|thread| thread.is_finished()) {
+                return threads.into_iter().for_each(|thread| thread.join().unwrap());
+            }
+            thread::sleep(Duration::from_millis(10));
+        }
+        std::process::abort();
     }
 }
