@@ -7,7 +7,7 @@
 //! shared-memory endpoints a costly `strncpy`.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::slice;
+use std::{mem, slice};
 
 use libc::{Elf64_Phdr, Elf64_Sym, SOCK_CLOEXEC, dl_phdr_info, sockaddr, socklen_t};
 
@@ -68,6 +68,7 @@ pub(crate) fn close_on_exec() {
         }
         0
     }
+    stay_loaded();
     // The walk holds one of the loader's locks, and `dlsym` takes another. `dlopen` takes them the
     // other way round, so everything is looked up first.
     let swap = |name: &'static CStr, ours| {
@@ -84,6 +85,18 @@ pub(crate) fn close_on_exec() {
     ];
     // SAFETY: `visit` has the prototype that is asked for, and takes these swaps.
     unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut swaps).cast()) };
+}
+
+/// If we are part of a plugin, `dlclose` must not unmap what libfabric's imports point to.
+fn stay_loaded() {
+    // SAFETY: `dladdr` gives the name of the object that we are in. Reopening that runs no code.
+    unsafe {
+        let mut ours: libc::Dl_info = mem::zeroed();
+        if libc::dladdr(socket as *const c_void, &mut ours) != 0 {
+            // This may fail for the main program, which stays anyway.
+            libc::dlopen(ours.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE);
+        }
+    }
 }
 
 /// `Elf64_Rela`.
