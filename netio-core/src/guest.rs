@@ -15,21 +15,34 @@ thread_local! {
 /// Runs `work`, and then drops what it passed to [`dismiss`].
 #[inline]
 pub(crate) fn hold_back<T>(work: impl FnOnce() -> T) -> T {
+    hold(true, work)
+}
+
+/// Runs `work`, and leaves what it passed to [`dismiss`] for the next [`hold_back`]. This is for a
+/// send, whose sender a destructor could want too.
+#[inline]
+pub(crate) fn hold_over<T>(work: impl FnOnce() -> T) -> T {
+    hold(false, work)
+}
+
+#[inline]
+fn hold<T>(settles: bool, work: impl FnOnce() -> T) -> T {
     struct Leave {
         nested: bool,
+        settles: bool,
     }
 
     impl Drop for Leave {
         #[inline]
         fn drop(&mut self) {
             INSIDE.set(self.nested);
-            if !self.nested && OWED.replace(false) {
+            if self.settles && !self.nested && OWED.replace(false) {
                 drop(WAITING.try_with(RefCell::take));
             }
         }
     }
 
-    let _leave = Leave { nested: INSIDE.replace(true) };
+    let _leave = Leave { nested: INSIDE.replace(true), settles };
     work()
 }
 

@@ -149,6 +149,38 @@ fn the_owner_of_foreign_memory_may_use_the_link_as_it_is_dropped() {
 }
 
 #[test]
+fn the_owner_of_foreign_memory_is_not_dropped_inside_a_send() {
+    once(|| {
+        let on = Scheme::named("tcp");
+        let (mut near, far) = (on.reactor(config()), on.start(config()));
+        let receiver = far.receiver(on.url()).unwrap();
+        let mut sender = near.sender(receiver.address()).unwrap();
+        eventually("the link is open", || {
+            near.poll(millis(1));
+            sender.peer().is_open()
+        });
+        let (mut bytes, (tell, dropped)) = (payload(0, 64).to_vec(), mpsc::channel());
+        let start = NonNull::new(bytes.as_mut_ptr()).unwrap();
+        let hook = OnDrop(Box::new(move || tell.send(()).unwrap()));
+        // SAFETY: the region owns the vector, whose bytes do not move with it.
+        let region = unsafe { Region::from_raw(start, 64, (bytes, hook)) };
+        sender.try_send_spans(0, &[], &[region.span(..).unwrap()], 0).unwrap();
+        drop(region);
+        sender.flush();
+        check_messages(&receiver, 0, 1, |_| 64);
+
+        // On the reactor's own thread, a large send reads the acknowledgement that has come by then.
+        std::thread::sleep(millis(200));
+        sender.try_send(1, payload(1, config().page_size + 1)).unwrap();
+        assert!(dropped.try_recv().is_err());
+        eventually("the owner is dropped", || {
+            near.poll(millis(1));
+            dropped.try_recv().is_ok()
+        });
+    });
+}
+
+#[test]
 fn a_handler_may_use_the_reactor_as_it_is_dropped() {
     each_scheme(|on| {
         let (net, (tell, dropped)) = (on.start(config()), mpsc::channel());

@@ -235,7 +235,8 @@ impl Peer {
     /// As `wake`, but on the reactor's own thread the link's frames are posted now, while they are
     /// in the cache. `collect` also reads acknowledgements. No user code runs.
     pub(crate) fn post(&self, collect: bool) {
-        if self.0.reactor.with_core(|core| core.post(self.0.slot, collect)).is_none() {
+        let post = || self.0.reactor.with_core(|core| core.post(self.0.slot, collect));
+        if crate::guest::hold_over(post).is_none() {
             self.wake();
         }
     }
