@@ -81,12 +81,16 @@ pub extern "C" fn netio_publisher_address(
 
 /// Calls `visit`, now and on this thread, with each subscriber that holds a tag, oldest first.
 #[unsafe(no_mangle)]
-pub extern "C" fn netio_publisher_each_subscriber(
-    publisher: Option<&mut netio_publisher>,
+pub unsafe extern "C" fn netio_publisher_each_subscriber(
+    publisher: *mut netio_publisher,
     visit: netio_peer_fn,
     user: *mut c_void,
 ) -> netio_status {
-    guard(|| visit_each(need!(publisher).0.subscribers(), visit, user))
+    guard(|| {
+        // SAFETY: it is null or live. The borrow ends before `visit`, which may publish.
+        let publisher = unsafe { publisher.as_mut() };
+        visit_each(need!(publisher).0.subscribers(), visit, user)
+    })
 }
 
 /// Waits until at least `count` subscribers hold a tag.

@@ -118,13 +118,17 @@ pub extern "C" fn netio_ring_released(
 /// Calls `visit`, on this thread, with each peer of the reactor that holds the ring's oldest bytes
 /// and so keeps the release position where it is. This waits for the reactor's next turn.
 #[unsafe(no_mangle)]
-pub extern "C" fn netio_ring_each_holder(
-    ring: Option<&mut netio_ring>,
+pub unsafe extern "C" fn netio_ring_each_holder(
+    ring: *mut netio_ring,
     reactor: Option<&netio_reactor>,
     visit: netio_peer_fn,
     user: *mut c_void,
 ) -> netio_status {
-    guard(|| visit_each(need!(reactor).handle.holders(&mut need!(ring).0)?, visit, user))
+    guard(|| {
+        // SAFETY: it is null or live. The borrow ends before `visit`, which may use the ring.
+        let ring = unsafe { ring.as_mut() };
+        visit_each(need!(reactor).handle.holders(&mut need!(ring).0)?, visit, user)
+    })
 }
 
 /// Frees a ring. Its memory stays until its sends are over.
