@@ -1,5 +1,6 @@
 //! The wire format, seen from outside: its exact bytes, its room to grow, and its limits.
 
+mod bounds;
 mod golden;
 mod growth;
 mod impossible;

@@ -66,8 +66,8 @@ pub(super) struct Conversation {
     last_sent: Nanos,
 
     remote: Option<Box<Exchange>>,
-    /// The remote-memory frames before this number hold no memory any more.
-    shed: u64,
+    /// The numbers of the remote-memory frames that still hold memory.
+    unshed: VecDeque<u64>,
 }
 
 impl Conversation {
@@ -102,7 +102,7 @@ impl Conversation {
             unprompted: 0,
             last_sent: 0,
             remote: None,
-            shed: 0,
+            unshed: VecDeque::new(),
         }
     }
 

@@ -2,7 +2,6 @@
 
 use super::{Conversation, Io};
 use crate::link::Phase;
-use crate::link::wire::Kind;
 use crate::reactor::outbox::{Frame, State};
 use crate::remote::{Exchange, Way};
 use crate::time::{NEVER, Nanos};
@@ -66,17 +65,18 @@ impl Conversation {
     /// Lets go of the memory of frames that the peer has received. Waiting for them to count as
     /// delivered would tie an operation to an earlier message that the application has not taken.
     fn shed_remote(&mut self) {
-        self.shed = self.shed.max(self.released);
-        while self.shed < self.link.outgoing.received {
-            let frame = &mut self.flight[(self.shed - self.released) as usize];
-            if frame.is(Kind::Remote) {
+        while let Some(&number) = self.unshed.front()
+            && number < self.link.outgoing.received
+        {
+            if let Some(place) = number.checked_sub(self.released) {
+                let frame = &mut self.flight[place as usize];
                 if frame.body.is_pending() {
                     return;
                 }
                 frame.body.edit().clear();
                 frame.keeps = None;
             }
-            self.shed += 1;
+            self.unshed.pop_front();
         }
     }
 
@@ -89,13 +89,17 @@ impl Conversation {
         {
             return Some(frame);
         }
-        self.has_remote_frame()
-            .then(|| self.exchange(io, false, |remote, way| remote.next_frame(way, state)))
+        self.has_remote_frame().then(|| {
+            self.unshed.push_back(self.link.outgoing.next);
+            self.exchange(io, false, |remote, way| remote.next_frame(way, state))
+        })
     }
 
+    /// An answer may hold a copy of a page, so our own window bounds them, not the peer's credit.
     pub(super) fn has_remote_frame(&self) -> bool {
         self.link.phase == Phase::Open
             && !self.link.outgoing.finished
+            && self.unshed.len() < self.peer.0.reactor.config.window
             && self.remote.as_ref().is_some_and(|remote| remote.has_frame())
     }
 
