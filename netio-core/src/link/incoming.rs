@@ -35,6 +35,8 @@ pub(crate) struct Incoming<F> {
     ack_due: Nanos,
     gap: Backoff,
     ask_resend: bool,
+    /// How many frames first came as a `REPEAT`, and so had been lost rather than late.
+    pub(super) repairs: u32,
 }
 
 impl<F> Incoming<F> {
@@ -52,6 +54,7 @@ impl<F> Incoming<F> {
             ack_due: NEVER,
             gap: Backoff::new(GAP_DELAY),
             ask_resend: false,
+            repairs: 0,
         }
     }
 

@@ -46,7 +46,7 @@ pub(crate) struct Link<F> {
     pub terms: Terms,
     pub outgoing: Outgoing,
     pub incoming: Incoming<F>,
-    /// How often frames were resent, or the link moved to a new channel.
+    /// How often lost frames were made up for, or the link moved to a new channel.
     pub resumes: u64,
     /// How often the transport reconnected by itself. Only the end that sends first notices, so
     /// each status carries this count.

@@ -18,6 +18,10 @@ pub(crate) struct Outgoing {
     /// No frame will follow those sent.
     pub finished: bool,
     pub(super) resend_asked: bool,
+    /// The frame that is to go again as a `REPEAT`.
+    pub(super) repeat: Option<u64>,
+    /// How many of those the peer has said that it needed.
+    pub(super) repairs: u32,
     /// Since when the peer has missed a frame that the backend still holds.
     pub(super) stuck_since: Nanos,
 }
@@ -33,6 +37,8 @@ impl Outgoing {
             recalled: 0,
             finished: false,
             resend_asked: false,
+            repeat: None,
+            repairs: 0,
             stuck_since: NEVER,
         }
     }
@@ -71,7 +77,7 @@ impl Outgoing {
     }
 
     pub(super) fn rewind(&mut self) {
-        self.next = self.received;
+        (self.next, self.repeat) = (self.received, None);
         (self.resend_asked, self.stuck_since) = (false, NEVER);
     }
 

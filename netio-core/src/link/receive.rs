@@ -116,7 +116,13 @@ impl<F> Link<F> {
             return Heard::Ignored;
         }
         match self.incoming.insert(header, frame) {
-            Ok(true) => self.handle_counts(now, header),
+            Ok(true) => {
+                if header.has(flag::REPEAT) {
+                    self.incoming.repairs = self.incoming.repairs.saturating_add(1);
+                    self.owes_answer = true;
+                }
+                self.handle_counts(now, header)
+            }
             Ok(false) => {
                 (self.heard, self.owes_answer) = (now, true);
                 Heard::Ignored
@@ -206,6 +212,10 @@ impl<F> Link<F> {
         }
         self.owes_answer |= header.has(flag::PROMPT);
         self.count_reconnections(header.tag.get());
+        if header.count.get() > self.outgoing.repairs {
+            self.outgoing.repairs = header.count.get();
+            self.resumes += 1;
+        }
         self.flags_heard |= header.flags & (flag::DONE | flag::SEEN);
         self.handle_counts(now, header)
     }

@@ -22,7 +22,14 @@ impl<F> Link<F> {
     }
 
     /// Completes the header of the frame from `poll_numbered`.
-    pub fn stamp(&self, header: &mut Header) {
+    pub fn stamp_numbered(&self, header: &mut Header) {
+        self.stamp(header);
+        if self.outgoing.repeat == Some(self.outgoing.next) {
+            header.flags |= flag::REPEAT;
+        }
+    }
+
+    fn stamp(&self, header: &mut Header) {
         header.link.set(self.remote_id());
         header.sequence.set(self.outgoing.next);
         self.incoming.stamp(header);
@@ -51,7 +58,9 @@ impl<F> Link<F> {
             self.outgoing.stuck_since = self.outgoing.stuck_since.min(now);
         } else {
             self.outgoing.rewind();
-            self.resumes += u64::from(!std::mem::take(&mut self.loss_counted));
+            // Only the peer can tell a lost frame from a late one, so its answer does the counting.
+            let counted = std::mem::take(&mut self.loss_counted);
+            self.outgoing.repeat = (!counted).then_some(self.outgoing.next);
         }
     }
 
@@ -109,6 +118,7 @@ impl<F> Link<F> {
             (Kind::Status, _) => {
                 header.sequence.set(self.outgoing.sent);
                 header.tag.set(self.reconnections);
+                header.count.set(self.incoming.repairs);
                 let prompt = self.probing && self.phase == Phase::Open;
                 header.flags |= self.closing_flags() | if prompt { flag::PROMPT } else { 0 };
             }

@@ -45,8 +45,10 @@ pub(crate) mod flag {
     pub const RESEND: u8 = 2;
     /// Spend the credit that you are not using.
     pub const RECALL: u8 = 4;
-    /// `sequence` is the number of frames that there will ever be.
+    /// In a status: `sequence` is the number of frames that there will ever be.
     pub const FINAL: u8 = 8;
+    /// In a numbered frame: this copy answers a `RESEND`.
+    pub const REPEAT: u8 = 8;
     /// Both directions are finished and delivered.
     pub const DONE: u8 = 16;
     /// Your `DONE` has arrived.
@@ -82,6 +84,7 @@ pub(crate) struct Header {
     /// In `Status`, how often the transport has reconnected by itself.
     pub tag: U64,
     /// The number of messages, or the size of the whole message that a piece belongs to.
+    /// In `Status`, how many `REPEAT` frames were not duplicates.
     pub count: U32,
     /// The payload's length. What follows it in a `Messages` frame is the index.
     pub payload: U32,

@@ -68,7 +68,7 @@ fn unknown_control_frames_flags_and_trailing_bytes_are_ignored() {
     for kind in [0].into_iter().chain(7..16) {
         rig.put(Head { sequence: 99, received: 99, ..rig.head(kind) }.with(b"news"));
     }
-    rig.put(Head { flags: 128, status: 3, count: 5, ..rig.head(STATUS) }.with(b"news"));
+    rig.put(Head { flags: 128, status: 3, payload: 5, ..rig.head(STATUS) }.with(b"news"));
     let mut frame = one_message(&rig);
     (frame[5], frame[7]) = (128, 0xff);
     assert_carries(&mut rig, frame);

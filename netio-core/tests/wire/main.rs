@@ -4,6 +4,7 @@ mod bounds;
 mod golden;
 mod growth;
 mod impossible;
+mod resending;
 mod rig;
 
 use std::time::Duration;

@@ -217,7 +217,7 @@ impl Conversation {
             self.redial(io);
         }
         due = due.min(self.transmit(io));
-        if self.counters.resumes != self.link.resumes && self.link.phase == Phase::Open {
+        if self.counters.resumes != self.link.resumes {
             self.counters.resumes = self.link.resumes;
             self.emit(io.deliveries, Event::Resumed(self.peer.clone()));
         }

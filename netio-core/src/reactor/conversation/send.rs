@@ -118,7 +118,7 @@ impl Conversation {
             return self.busy = true;
         };
         let mut header = frame.header;
-        self.link.stamp(&mut header);
+        self.link.stamp_numbered(&mut header);
         // Ask early enough that the senders never run out of pages, and whenever keys are out.
         let prompt = !frame.keys.is_empty() || place.min(self.unprompted) + 1 >= (depth / 2).max(2);
         header.flags |= if prompt { flag::PROMPT } else { 0 };
