@@ -128,7 +128,7 @@ impl Links {
         match (verdict, dialed) {
             (Ok(()), _) => {}
             (Err(why), Some(_)) => peer.abort(refusal(why)),
-            // The last word of a link that is aborted may be lost, but a note is not.
+            // An aborted link repeats its last word only briefly, but a note until it arrives.
             (Err(why), None) => {
                 let _ = Note::Refuse(why.as_bytes()).send(&peer);
                 peer.start_close(self.roster.handle.config().peer_timeout);

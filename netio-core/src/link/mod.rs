@@ -39,6 +39,9 @@ pub(crate) enum Phase {
     Ended,
 }
 
+/// The reason and the text of a `Refuse`.
+pub(crate) type Farewell = (u8, String);
+
 /// One end of a link. `F` is a received frame, which the link only puts in order.
 pub(crate) struct Link<F> {
     pub phase: Phase,
@@ -55,7 +58,8 @@ pub(crate) struct Link<F> {
     loss_counted: bool,
     /// How it ended, until the owner takes that.
     outcome: Option<Result<()>>,
-    farewell: Option<(u8, String)>,
+    farewell: Option<Farewell>,
+    timed_out: bool,
 
     peer_timeout: Nanos,
     /// The end of the handshake, of the close or of the lingering.
@@ -101,6 +105,7 @@ impl<F> Link<F> {
             loss_counted: false,
             outcome: None,
             farewell: None,
+            timed_out: false,
             peer_timeout,
             limit: now + patience,
             heard: now,
@@ -139,8 +144,14 @@ impl<F> Link<F> {
         link
     }
 
-    /// A link that only tells `remote` that the link it knows as `local` does not exist.
-    pub fn disown(now: Nanos, local: u64, remote: u64, config: &Config) -> Link<F> {
+    /// A link that only tells `remote` that the link it knows as `local` does not exist,
+    /// and `why` if that is remembered.
+    pub fn disown(
+        now: Nanos,
+        (local, remote): (u64, u64),
+        why: Option<Farewell>,
+        config: &Config,
+    ) -> Link<F> {
         let mut link = Link::new(
             now,
             Phase::Welcoming,
@@ -153,7 +164,7 @@ impl<F> Link<F> {
             now,
             Error::new(ErrorKind::Refused, "it tried to resume a link that is not known here"),
         );
-        link.farewell = Some((reason::UNKNOWN_LINK, String::new()));
+        link.farewell = why.or(Some((reason::UNKNOWN_LINK, String::new())));
         link
     }
 
@@ -200,11 +211,11 @@ impl<F> Link<F> {
     }
 
     fn end(&mut self, now: Nanos, outcome: Result<()>) {
-        // A link that was open lets go of its channel at once, so that its memory comes back.
-        let lingers = match self.phase {
-            Phase::Open => self.is_complete() && self.flags_heard & wire::flag::SEEN == 0,
-            _ => self.farewell.is_some(),
-        };
+        // Giving up the channel would throw away a last word that waits behind other frames.
+        let lingers = self.farewell.is_some()
+            || (self.phase == Phase::Open
+                && self.is_complete()
+                && self.flags_heard & wire::flag::SEEN == 0);
         self.outcome = Some(if self.is_complete() { Ok(()) } else { outcome });
         self.limit =
             if lingers { now + (2 * self.heartbeat()).min(1000 * MILLISECOND) } else { now };
@@ -220,6 +231,24 @@ impl<F> Link<F> {
     /// True once it has nothing more to say.
     pub fn is_over(&self, now: Nanos) -> bool {
         self.phase == Phase::Ended && (now >= self.limit || !self.has_channel)
+    }
+
+    /// A link that has been given up does not linger to make sure of its `Refuse`.
+    pub fn cut_farewell_short(&mut self, now: Nanos) {
+        if self.farewell.is_some() {
+            self.limit = now;
+        }
+    }
+
+    /// The last word for a dialer that comes back. After a timeout there is none, so that a dialer
+    /// that was still in its handshake starts again.
+    pub fn take_farewell(&mut self) -> Option<Farewell> {
+        self.farewell.take().filter(|_| !self.timed_out)
+    }
+
+    /// True until the backend has taken the `Refuse` of a link that has ended.
+    pub fn owes_farewell(&self) -> bool {
+        self.farewell.is_some() && self.owes_answer
     }
 
     /// Asks the peer to spend the credit that it holds beyond the guaranteed window.

@@ -3,8 +3,11 @@
 use super::wire::{self, Greeting, Header, Kind, MAX_NOTE, flag, reason};
 use super::{Link, Phase};
 use crate::error::printable;
-use crate::time::{NEVER, Nanos};
+use crate::time::{MILLISECOND, NEVER, Nanos};
 use crate::{Error, ErrorKind};
+
+/// For this long after a frame has left, the peer's frames may have been sent before it came.
+const CROSSING: Nanos = 20 * MILLISECOND;
 
 /// What a frame came to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -143,7 +146,9 @@ impl<F> Link<F> {
         match (kind, self.phase) {
             (Kind::Status, Phase::Open) => self.handle_status(now, header),
             (Kind::Status, Phase::Ended) => {
-                self.owes_answer |= header.has(flag::PROMPT);
+                // A status that cannot have crossed our refusal shows that it was lost.
+                let unheard = self.farewell.is_some() && now >= self.spoke + CROSSING;
+                self.owes_answer |= header.has(flag::PROMPT) || unheard;
                 Heard::Ignored
             }
             (Kind::Welcome, Phase::Dialing) => self.handle_welcome(now, payload),

@@ -83,7 +83,14 @@ impl<F> Link<F> {
                     "check that a listener runs there, and that both ends use the same scheme",
                 ),
         };
-        if self.phase == Phase::Open { self.abort(now, error) } else { self.end(now, Err(error)) }
+        if self.phase == Phase::Open {
+            self.abort(now, error)
+        } else {
+            self.end(now, Err(error))
+        }
+        // Its time is up, and the memory that the channel holds must come back.
+        self.cut_farewell_short(now);
+        self.timed_out = true;
     }
 
     /// When the link next needs attention. `can_speak` is false while the backend takes nothing.

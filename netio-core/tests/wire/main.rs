@@ -1,6 +1,7 @@
 //! The wire format, seen from outside: its exact bytes, its room to grow, and its limits.
 
 mod bounds;
+mod farewell;
 mod golden;
 mod growth;
 mod impossible;

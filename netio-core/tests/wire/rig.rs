@@ -76,6 +76,14 @@ pub struct Line {
     pub outgoing: VecDeque<Vec<u8>>,
     /// How many connections the reactor has made. They are numbered from `DIALED`.
     pub dials: u64,
+    /// How many times it has given up a connection.
+    pub hang_ups: u64,
+    /// The backend takes no frames.
+    pub busy: bool,
+    /// The connections that were refused a frame.
+    waiting: Vec<Channel>,
+    /// If set, the backend completes no send.
+    pub pending: Option<Vec<Body>>,
 }
 
 pub const DIALED: u64 = 1 << 32;
@@ -99,17 +107,29 @@ impl Backend for Scripted {
         Ok((origin.connection.unwrap(), URL.parse()?))
     }
 
-    fn disconnect(&mut self, _: Channel) {}
+    fn disconnect(&mut self, _: Channel) {
+        self.0.lock().unwrap().hang_ups += 1;
+    }
 
-    fn send(&mut self, _: Channel, head: &[u8], body: Option<&Body>) -> Result<(), Refusal> {
+    fn send(&mut self, channel: Channel, head: &[u8], body: Option<&Body>) -> Result<(), Refusal> {
+        let mut line = self.0.lock().unwrap();
+        if line.busy {
+            line.waiting.push(channel);
+            return Err(Refusal::Busy);
+        }
+        line.pending.iter_mut().for_each(|pending| pending.extend(body.cloned()));
         let mut frame = head.to_vec();
         body.iter().flat_map(|body| body.pieces()).for_each(|piece| frame.extend(piece.bytes));
-        self.0.lock().unwrap().outgoing.push_back(frame);
+        line.outgoing.push_back(frame);
         Ok(())
     }
 
     fn poll(&mut self, completions: &mut Vec<Completion>) -> bool {
-        for (connection, frame) in self.0.lock().unwrap().incoming.drain(..) {
+        let mut line = self.0.lock().unwrap();
+        if !line.busy {
+            completions.extend(line.waiting.drain(..).map(Completion::Ready));
+        }
+        for (connection, frame) in line.incoming.drain(..) {
             let (channel, port) = (Channel(connection), (connection < DIALED).then_some(Port(0)));
             completions.push(match (frame.len(), self.1.take()) {
                 (0, _) => Completion::Broken(channel, Error::new(ErrorKind::Io, "reset")),

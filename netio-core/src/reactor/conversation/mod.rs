@@ -45,7 +45,7 @@ pub(super) struct Conversation {
     pub was_open: bool,
     /// It is on the core's list for this turn.
     pub touched: bool,
-    /// Its endpoint is going away, so it should not linger.
+    /// Its endpoint is going away, so it lingers only until a refusal has left.
     pub hurried: bool,
     /// Why an incoming handshake came to nothing, for the log.
     pub refusal: Option<Error>,
@@ -59,6 +59,7 @@ pub(super) struct Conversation {
     confirmed: u64,
     /// Pending while a control frame is in the backend.
     control: Body,
+    has_refused: bool,
     /// The backend has refused a frame, and has not yet said that it is ready.
     pub busy: bool,
     blocked: Option<(Blocked, Nanos)>,
@@ -97,6 +98,7 @@ impl Conversation {
             released: 0,
             confirmed: 0,
             control: Body::new(),
+            has_refused: false,
             busy: false,
             blocked: None,
             unprompted: 0,
@@ -225,8 +227,13 @@ impl Conversation {
             *lock(&self.peer.0.counters) = self.counters;
             return Some(due.min(self.link_deadline()));
         }
+        // Only giving up the channel stops a direct read or write.
+        if self.remote.is_some() && io.backend.is_direct() {
+            self.link.cut_farewell_short(io.now);
+        }
         self.remote.iter_mut().for_each(|remote| remote.withdraw(io.backend));
-        let over = self.hurried || self.link.is_over(io.now);
+        let speaking = self.was_open && !self.has_refused && self.link.owes_farewell();
+        let over = (self.hurried && !speaking) || self.link.is_over(io.now);
         if over {
             self.disconnect(io.backend);
         }

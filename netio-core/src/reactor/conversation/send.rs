@@ -142,16 +142,19 @@ impl Conversation {
     fn send_control(&mut self, io: &mut Io<'_>, backlog: bool) {
         // `Attached` is followed at once by a status.
         while let Some(kind) = self.link.poll_control(io.now, backlog) {
-            let Some(channel) = self.channel.filter(|_| !self.busy && !self.control.is_pending())
-            else {
-                break;
-            };
+            // A link may have no later chance to refuse, so the first try waits for no status.
+            let last_word = kind == Kind::Refuse && !self.has_refused;
+            let free = !self.busy && (last_word || !self.control.is_pending());
+            let Some(channel) = self.channel.filter(|_| free) else { break };
             let is_handshake = matches!(kind, Kind::Hello | Kind::Attach);
             let reply = if is_handshake { io.backend.reply_address(channel) } else { Vec::new() };
             io.head.clear();
             self.link.write_control(kind, &reply, io.head);
             match io.backend.send(channel, io.head, Some(&self.control)) {
-                Ok(()) => self.link.control_sent(io.now, kind),
+                Ok(()) => {
+                    self.has_refused |= last_word;
+                    self.link.control_sent(io.now, kind);
+                }
                 Err(refusal) => self.handle_refusal(io, refusal),
             }
         }

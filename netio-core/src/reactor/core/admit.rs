@@ -124,7 +124,8 @@ impl Core {
             (reply, self.listener_at(backend, origin), self.bound(backend, origin))
             && remote != 0
         {
-            let link = Link::disown(self.now, local, remote, &self.shared.config);
+            let why = self.table.farewell_of(local);
+            let link = Link::disown(self.now, (local, remote), why, &self.shared.config);
             self.start_handshake(place, (origin, reply), false, false, |_, _, _| Ok(link));
         }
         Heard::Bad

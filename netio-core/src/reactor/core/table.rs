@@ -6,6 +6,7 @@ use std::mem;
 use slab::Slab;
 
 use crate::backend::Channel;
+use crate::link::Farewell;
 use crate::reactor::conversation::Conversation;
 use crate::sync::Ordering;
 use crate::time::{NEVER, Nanos};
@@ -17,7 +18,8 @@ pub(super) struct Table {
     conversations: Slab<Conversation>,
     by_id: HashMap<u64, usize>,
     by_channel: HashMap<(usize, Channel), usize>,
-    ended: VecDeque<u64>,
+    /// Their ids, and the last words of those that were open.
+    ended: VecDeque<(u64, Option<Farewell>)>,
     touched: Vec<usize>,
     /// By slot. Deadlines move with every frame and seldom expire, so a scan beats a heap.
     due: Vec<Nanos>,
@@ -57,11 +59,12 @@ impl Table {
 
     /// Its channel must have been disconnected.
     pub fn remove(&mut self, slot: usize) -> Conversation {
-        let conversation = self.conversations.remove(slot);
+        let mut conversation = self.conversations.remove(slot);
         if self.find(conversation.link.local_id()) == Some(slot) {
             self.by_id.remove(&conversation.link.local_id());
             self.ended.truncate(REMEMBERED - 1);
-            self.ended.push_front(conversation.link.local_id());
+            let farewell = conversation.link.take_farewell().filter(|_| conversation.was_open);
+            self.ended.push_front((conversation.link.local_id(), farewell));
         }
         self.due[slot] = NEVER;
         conversation
@@ -76,7 +79,11 @@ impl Table {
     }
 
     pub fn has_just_ended(&self, id: u64) -> bool {
-        self.ended.contains(&id)
+        self.ended.iter().any(|(ended, _)| *ended == id)
+    }
+
+    pub fn farewell_of(&self, id: u64) -> Option<Farewell> {
+        self.ended.iter().find(|(ended, _)| *ended == id)?.1.clone()
     }
 
     pub fn owner(&self, backend: usize, channel: Channel) -> Option<usize> {
