@@ -45,6 +45,7 @@ pub struct Sender {
 
 impl Peer {
     /// A new sender on this link. It sets one page of the pool aside, so keep it for reuse.
+    /// Fails if the peer opened the link with [`Handle::sender`](crate::Handle::sender).
     pub fn sender(&self) -> Result<Sender> {
         let lane = self
             .0

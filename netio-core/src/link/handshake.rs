@@ -6,7 +6,7 @@ use sha2::Sha256;
 use super::wire::{Greeting, Kind, Offer, Proof, VERSION};
 use crate::config::{MIN_PEER_TIMEOUT, PAGE_SIZES};
 use crate::time::{MILLISECOND, Nanos, nanos};
-use crate::{Config, Key};
+use crate::{Config, Error, ErrorKind, Key};
 
 /// Which pattern runs on a link. Both ends must name the same.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,6 +36,18 @@ pub(crate) struct Terms {
     pub max_message: usize,
     /// The shorter peer timeout, which sets the pace of heartbeats.
     pub timeout: Nanos,
+    pub peer_only_sends: bool,
+}
+
+impl Terms {
+    /// A frame for a peer that gives no credit would keep both ends from ever closing.
+    pub fn check_peer_receives(&self) -> Result<(), Error> {
+        if !self.peer_only_sends {
+            return Ok(());
+        }
+        let error = Error::new(ErrorKind::InvalidInput, "the peer only sends on this link");
+        Err(error.with_remedy("have the peer open it with `connect`"))
+    }
 }
 
 pub(crate) struct Handshake {
@@ -85,6 +97,7 @@ impl Handshake {
             page_size: dialer.page_size.min(listener.page_size).get() as usize,
             max_message: dialer.max_message.min(listener.max_message).get() as usize,
             timeout: Nanos::from(dialer.timeout_ms.min(listener.timeout_ms).get()) * MILLISECOND,
+            peer_only_sends: self.theirs.offer.has(Offer::ONLY_SENDS),
         };
         if !PAGE_SIZES.contains(&terms.page_size) || terms.timeout < nanos(MIN_PEER_TIMEOUT) {
             return Err("the page size or the peer timeout is out of range".into());

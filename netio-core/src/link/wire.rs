@@ -133,6 +133,8 @@ pub(crate) struct Offer {
 impl Offer {
     pub const KEYED: u16 = 1;
     pub const ISOLATED: u16 = 2;
+    /// It will never give credit.
+    pub const ONLY_SENDS: u16 = 4;
 
     pub fn has(&self, flag: u16) -> bool {
         self.flags.get() & flag != 0

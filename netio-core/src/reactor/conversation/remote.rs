@@ -17,6 +17,8 @@ impl Conversation {
         let deaf = if self.inbound.most_window == 0 {
             let error = Error::new(ErrorKind::InvalidInput, "the link only sends");
             Some(error.with_remedy("open it with `connect`"))
+        } else if let Err(error) = self.link.terms.check_peer_receives() {
+            Some(error)
         } else {
             let closed = || Error::new(ErrorKind::Closed, "the peer has closed the link");
             self.link.incoming.is_finished().then(closed)

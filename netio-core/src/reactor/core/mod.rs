@@ -136,6 +136,7 @@ impl Core {
         offer.id.set(getrandom::u64().map_err(no_randomness)?.max(1));
         offer.service.set(options.service.0);
         offer.flags.set(if options.isolated { Offer::ISOLATED } else { 0 });
+        offer.flags |= if options.window == Some(0) { Offer::ONLY_SENDS } else { 0 };
         offer
             .page_size
             .set(self.shared.config.page_size.min(frame.saturating_sub(FRAME_OVERHEAD)) as u32);

@@ -47,6 +47,7 @@ impl Outbox {
 
 impl State {
     pub fn add_lane(&mut self) -> Result<usize> {
+        self.terms.check_peer_receives()?;
         self.quota.guarantee(1)?;
         Ok(self.lanes.insert(Lane::new(self.most_pieces)))
     }
