@@ -84,6 +84,8 @@ pub(crate) struct Link<F> {
     /// Counts the dialer's channels. It sends no data until the listener has answered on a new one.
     attempt: u64,
     attached: u64,
+    /// The last attempt whose `Attach` has left.
+    tried: u64,
 
     /// The closing flags that we have sent, and that we have received.
     flags_told: u8,
@@ -122,6 +124,7 @@ impl<F> Link<F> {
             last_break: None,
             attempt: u64::from(phase == Phase::Dialing),
             attached: 0,
+            tried: 0,
             flags_told: 0,
             flags_heard: 0,
         }

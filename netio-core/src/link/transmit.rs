@@ -21,6 +21,12 @@ impl<F> Link<F> {
         self.owes_attached
     }
 
+    /// True if no `Attach` has left on the dialer's new channel.
+    pub fn owes_attach(&self) -> bool {
+        matches!(self.phase, Phase::Confirming | Phase::Open)
+            && self.attempt > self.attached.max(self.tried)
+    }
+
     /// Completes the header of the frame from `poll_numbered`.
     pub fn stamp_numbered(&self, header: &mut Header) {
         self.stamp(header);
@@ -143,6 +149,10 @@ impl<F> Link<F> {
 
     pub fn control_sent(&mut self, now: Nanos, kind: Kind) {
         self.spoke = now;
+        if kind == Kind::Attach && self.owes_attach() {
+            // The wait for an answer starts here, however long the channel took to open.
+            (self.tried, self.dialed) = (self.attempt, now);
+        }
         if kind == Kind::Attached {
             self.owes_attached = false;
             return;

@@ -112,3 +112,17 @@ fn a_dialer_that_is_not_heard_tries_another_connection() {
     };
     assert_eq!((redials(0), redials(64)), (0, 1));
 }
+
+#[test]
+fn a_dialer_whose_turns_are_far_apart_tries_a_new_connection_before_it_gives_it_up() {
+    let (mut rig, _sender) = dialed();
+    rig.line().busy = true;
+    rig.run(Duration::from_millis(1500));
+    assert_eq!(rig.line().dials, 2);
+    rig.line().busy = false;
+    rig.line().outgoing.clear();
+    rig.run(Duration::from_millis(600));
+    assert_eq!((word(&rig.take(ATTACH).unwrap(), 48), rig.line().dials), (2, 2));
+    rig.run(Duration::from_millis(600));
+    assert_eq!(rig.line().dials, 3);
+}

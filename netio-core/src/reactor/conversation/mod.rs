@@ -215,6 +215,10 @@ impl Conversation {
             due = self.settle_receipts(io.now);
         }
         self.link.handle_timeout(io.now);
+        // If turns are far apart, each new channel would be given up before it had been tried.
+        if self.link.owes_attach() {
+            self.send_control(io, false);
+        }
         if self.link.poll_redial(io.now) {
             self.redial(io);
         }

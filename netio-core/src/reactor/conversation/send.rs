@@ -139,7 +139,7 @@ impl Conversation {
         }
     }
 
-    fn send_control(&mut self, io: &mut Io<'_>, backlog: bool) {
+    pub(super) fn send_control(&mut self, io: &mut Io<'_>, backlog: bool) {
         // `Attached` is followed at once by a status.
         while let Some(kind) = self.link.poll_control(io.now, backlog) {
             // A link may have no later chance to refuse, so the first try waits for no status.
