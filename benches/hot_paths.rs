@@ -6,7 +6,7 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
+use criterion::{BenchmarkId, Criterion, Throughput};
 use netio::{Config, Event, Inbox, Listener, Page, Reactor, Region, SendError, Sender, Wait};
 
 struct Loopback {
@@ -138,5 +138,10 @@ fn reactor(criterion: &mut Criterion) {
     });
 }
 
-criterion_group!(benches, send, walk_page, reactor);
-criterion_main!(benches);
+fn main() {
+    let mut criterion = Criterion::default().configure_from_args();
+    for group in [send, walk_page, reactor] {
+        group(&mut criterion);
+    }
+    criterion.final_summary();
+}

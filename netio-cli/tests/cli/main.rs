@@ -11,6 +11,7 @@ mod harness;
 mod monitoring;
 mod namespace;
 mod network;
+mod perf;
 mod pubsub;
 mod soak;
 mod starting;
