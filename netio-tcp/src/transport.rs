@@ -35,8 +35,8 @@ const BATCH_EVENTS: usize = 256;
 const DIRECT_CONNECTIONS: usize = 2;
 /// The polls without a sleep that show the reactor to be spinning.
 const DIRECT_AFTER: u32 = 4;
-/// How long reading directly may keep a new connection waiting.
-const DIRECT_SPELL: Duration = Duration::from_micros(200);
+/// The polls for which reading directly may keep a new connection waiting.
+const DIRECT_SPELL: u32 = 256;
 
 const RETRY_BUFFER: Duration = Duration::from_millis(1);
 const RETRY_ACCEPT: Duration = Duration::from_millis(50);
@@ -74,7 +74,6 @@ pub struct Tcp {
     reported: Vec<Channel>,
 
     polls_awake: u32,
-    asked_at: Instant,
 }
 
 fn place(channel: Channel) -> usize {
@@ -111,7 +110,6 @@ impl Tcp {
             stillborn: Vec::new(),
             reported: Vec::new(),
             polls_awake: 0,
-            asked_at: Instant::now(),
         })
     }
 
@@ -145,7 +143,6 @@ impl Tcp {
 
     /// Queues the connections that epoll has news of.
     fn ask_epoll(&mut self, now: Instant) {
-        self.asked_at = now;
         if self.poll.poll(&mut self.events, Some(Duration::ZERO)).is_err() {
             return;
         }
@@ -160,14 +157,22 @@ impl Tcp {
     }
 
     /// Queues the connections that may have work, and says whether epoll had news of any.
-    fn find_work(&mut self, now: Instant) -> bool {
-        self.polls_awake = self.polls_awake.saturating_add(1);
+    fn find_work(&mut self, completions: &mut Vec<Completion>) -> bool {
+        self.polls_awake += 1;
         let direct = self.polls_awake > DIRECT_AFTER
             && (1..=DIRECT_CONNECTIONS).contains(&self.connections.len())
-            && now < self.asked_at + DIRECT_SPELL
+            && self.polls_awake < DIRECT_SPELL
+            && self.accept_at.is_none()
+            && self.handshakes.is_empty()
             && self.connections.iter().all(|(_, connection)| connection.only_reads());
         if !direct {
+            let now = Instant::now();
+            self.polls_awake = self.polls_awake.min(DIRECT_AFTER);
             self.ask_epoll(now);
+            if self.accept_at.is_some_and(|due| due <= now) {
+                self.accept_waiting(now);
+            }
+            self.expire_handshakes(now, completions);
             return !self.events.is_empty();
         }
         for (_, connection) in &mut self.connections {
@@ -327,18 +332,14 @@ impl Backend for Tcp {
     }
 
     fn poll(&mut self, completions: &mut Vec<Completion>) -> bool {
-        let (now, before) = (Instant::now(), completions.len());
+        let before = completions.len();
         while let Some(channel) = self.reported.pop() {
             self.disconnect(channel);
         }
         while let Some((channel, error)) = self.stillborn.pop() {
             completions.push(Completion::Broken(channel, error));
         }
-        let news = self.find_work(now);
-        if self.accept_at.is_some_and(|due| due <= now) {
-            self.accept_waiting(now);
-        }
-        self.expire_handshakes(now, completions);
+        let news = self.find_work(completions);
         self.serve(completions) || news || completions.len() > before
     }
 

@@ -92,7 +92,7 @@ impl Sender {
     }
 
     /// Copies a message in, or says at once why not. `label` is a tag, or a `(tag, status)`.
-    #[inline]
+    #[inline(always)]
     pub fn try_send(&mut self, label: impl Into<Label>, data: &[u8]) -> Result<(), SendError> {
         let label = label.into();
         match &mut self.writer {

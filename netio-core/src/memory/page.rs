@@ -129,6 +129,23 @@ impl fmt::Debug for Buffer {
     }
 }
 
+/// Asks for the lines that the next short messages will be written to. A page has often left the
+/// cache since its last use, and with many links open the processor does not foresee these writes.
+#[inline(always)]
+fn prefetch(_front: *const u8, _len: usize) {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        const AHEAD: usize = 1024;
+        // SAFETY: a prefetch reads nothing, at any address, and x86-64 always has SSE.
+        let line = |at| unsafe { _mm_prefetch::<_MM_HINT_T0>(_front.wrapping_add(at).cast()) };
+        line(AHEAD);
+        if (65..=AHEAD).contains(&_len) {
+            (AHEAD + 64..AHEAD + _len).step_by(64).for_each(line);
+        }
+    }
+}
+
 /// Fills a page from both ends: payloads at the front, and their index at the back.
 pub(crate) struct Writer {
     page: PageRef,
@@ -188,9 +205,10 @@ impl Writer {
         self.room -= len;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push_front(&mut self, bytes: &[u8]) {
         let (front, room) = (self.front, self.room);
+        prefetch(self.start.wrapping_add(front), bytes.len());
         self.space(bytes.len()).copy_from_slice(bytes);
         (self.front, self.room) = (front + bytes.len(), room - bytes.len());
     }

@@ -112,6 +112,14 @@ pub(crate) enum Delivery {
 }
 
 impl Delivery {
+    /// The link that may have something to confirm once this has run.
+    pub fn slot(&self) -> Option<usize> {
+        match self {
+            Delivery::Event(_, Event::Page(page)) => Some(page.peer().0.slot),
+            _ => None,
+        }
+    }
+
     pub fn run(self, batch: &mut Vec<Rc<Recipient>>) {
         match self {
             Delivery::Event(recipient, event) => {
@@ -120,7 +128,6 @@ impl Delivery {
                     && !handler.defers_delivery(Internal)
                 {
                     page.hand_over();
-                    page.peer().wake();
                 }
                 handler.handle(event);
             }

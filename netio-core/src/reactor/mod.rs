@@ -141,7 +141,11 @@ impl Reactor {
                 Wait::Adaptive => now < self.last_work + SPIN,
             };
             if spins {
-                std::hint::spin_loop();
+                if self.inside(Core::spin) {
+                    self.respond();
+                    self.last_work = now;
+                    return true;
+                }
             } else if self.prepare_to_sleep(limit) {
                 self.look(true);
             }
@@ -173,11 +177,17 @@ impl Reactor {
 
     /// True if there was work, other than the links' own timers.
     fn turn(&mut self) -> bool {
-        let (mut worked, now, looks) =
+        let (worked, now, looks) =
             self.inside(|core| (core.gather(), core.now(), core.watches.has_descriptors()));
         if looks && now >= self.last_look + DESCRIPTOR_INTERVAL {
             self.look(false);
         }
+        self.respond() || worked
+    }
+
+    /// Runs the handlers, and then the links. True if any handler ran.
+    fn respond(&mut self) -> bool {
+        let mut worked = false;
         // Servicing yields events too, such as returned keys.
         for _ in 0..2 {
             worked |= self.dispatch();
@@ -194,7 +204,7 @@ impl Reactor {
             return false;
         }
         for _ in 0..queued {
-            let delivery = self.core.borrow_mut().deliveries.pop();
+            let delivery = self.core.borrow_mut().next_delivery();
             delivery.into_iter().for_each(|delivery| delivery.run(&mut self.batch));
         }
         while let Some(recipient) = self.batch.pop() {

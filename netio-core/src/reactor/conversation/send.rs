@@ -14,6 +14,10 @@ use crate::reactor::outbox::{Frame, State};
 use crate::time::{NEVER, Nanos};
 use crate::{Event, Label};
 
+/// An acknowledgement costs little beside a frame this long, and lets its page be filled again
+/// while it is still in the cache.
+const PROMPT_FROM: usize = 192 << 10;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Blocked {
     Credit,
@@ -44,7 +48,6 @@ impl Conversation {
             (true, false) => due = io.now,
             _ => {}
         }
-        self.release(&mut state, io.deliveries);
         outbox.tick(&mut state, io.now);
         if let Some(number) = self.link.poll_missing() {
             self.link
@@ -65,6 +68,8 @@ impl Conversation {
             self.send_numbered(io, place, depth);
             state = outbox.lock();
         }
+        // After the sends, which a peer may be waiting for.
+        self.release(&mut state, io.deliveries);
         let unsent = self.released + self.flight.len() as u64;
         let backlog =
             self.link.outgoing.next < unsent || state.has_backlog() || self.has_remote_frame();
@@ -119,8 +124,11 @@ impl Conversation {
         };
         let mut header = frame.header;
         self.link.stamp_numbered(&mut header);
+        let unconfirmed = (self.link.outgoing.next - self.link.outgoing.delivered) as usize;
         // Ask early enough that the senders never run out of pages, and whenever keys are out.
-        let prompt = !frame.keys.is_empty() || place.min(self.unprompted) + 1 >= (depth / 2).max(2);
+        let prompt = !frame.keys.is_empty()
+            || frame.body.len() >= PROMPT_FROM
+            || unconfirmed.min(self.unprompted) + 1 >= (depth / 2).max(2);
         header.flags |= if prompt { flag::PROMPT } else { 0 };
         io.head.clear();
         io.head.extend_from_slice(header.as_bytes());

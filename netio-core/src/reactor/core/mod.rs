@@ -31,6 +31,9 @@ use crate::sync::{Ordering, lock};
 use crate::time::{NEVER, Nanos};
 use crate::{Address, Error, ErrorKind, Event, Handler, Peer, Result, Sender};
 
+/// The polls between two turns of a reactor that spins. Its clock stands still meanwhile.
+const SPINS: usize = 8;
+
 /// What a pattern can choose about its links.
 #[derive(Clone, Default)]
 pub(crate) struct Options {
@@ -217,6 +220,27 @@ impl Core {
         worked
     }
 
+    /// Polls only the backends, a few times, which finds a frame sooner than whole turns would.
+    /// True if one had work.
+    pub(super) fn spin(&mut self) -> bool {
+        for _ in 0..SPINS {
+            if self.shared.doorbell.is_rung() {
+                break;
+            }
+            if (0..self.transports.len()).any(|backend| self.collect(backend)) {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// The next call into user code.
+    pub(super) fn next_delivery(&mut self) -> Option<Delivery> {
+        let delivery = self.deliveries.pop()?;
+        delivery.slot().into_iter().for_each(|slot| self.table.touch(slot));
+        Some(delivery)
+    }
+
     fn read_mail(&mut self) -> bool {
         let mut commands = mem::take(&mut self.commands);
         let mut mail = lock(&self.shared.mail);
@@ -235,7 +259,9 @@ impl Core {
     fn collect(&mut self, backend: usize) -> bool {
         let mut completions = mem::take(&mut self.completions);
         let worked = self.transports.get(backend).poll(&mut completions) || !completions.is_empty();
-        completions.drain(..).for_each(|completion| self.route(backend, completion));
+        if worked {
+            completions.drain(..).for_each(|completion| self.route(backend, completion));
+        }
         self.completions = completions;
         worked
     }
