@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
 use std::{fmt, slice};
 
 use super::{Lease, Memory, PageRef, Span};
@@ -72,8 +73,13 @@ impl Body {
     }
 
     /// Panics while the body is pending.
+    #[inline]
     pub(crate) fn edit(&mut self) -> &mut Contents {
-        Arc::get_mut(&mut self.0).expect("a pending body is never edited")
+        assert!(!self.is_pending(), "a pending body is never edited");
+        fence(Ordering::Acquire);
+        // SAFETY: this is the only clone, and it is borrowed. No `Weak` to a body is ever made,
+        // which is what `Arc::get_mut` would spend a locked instruction to rule out.
+        unsafe { &mut *Arc::as_ptr(&self.0).cast_mut() }
     }
 
     pub(crate) fn holds(&self, lease: &Arc<Lease>) -> bool {

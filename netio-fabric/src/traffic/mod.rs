@@ -13,7 +13,7 @@ use std::time::Instant;
 use libc::iovec;
 use libfabric_sys::{FI_ETRUNC, FI_REMOTE_CQ_DATA};
 use netio_core::backend::{Completion, Context, Origin, Pool, Transfer};
-use netio_core::{Config, Result};
+use netio_core::{Config, Result, Wait};
 
 use crate::card::Card;
 use crate::ofi::{self, CompletionQueue, Endpoint, SharedReceive};
@@ -30,6 +30,8 @@ const BATCH: usize = 32;
 const MOST_READS: usize = 16;
 /// A poll returns once it has received this much, so that it is used while it is in the cache.
 const MOST_BYTES: usize = 128 << 10;
+/// Under this many bytes, latency matters more than rate.
+const SHORT: usize = 4 << 10;
 
 /// What receives are posted to.
 #[derive(Clone, Copy)]
@@ -102,6 +104,8 @@ pub(crate) struct Traffic {
     patient: bool,
     /// The last read found the queue empty, and nothing has been posted since.
     drained: bool,
+    /// The last read left a receive to be posted again.
+    deferred: bool,
     /// When a frame last arrived.
     pub heard: Instant,
     last_tick: Instant,
@@ -132,13 +136,16 @@ impl Traffic {
         size: usize,
     ) -> Result<Traffic> {
         let Supplies { config, pool, traits, waiter } = supplies;
-        // Not every provider has a wait descriptor.
+        // A wait descriptor costs a little on each frame, and not every provider has one.
+        let waitable = config.wait != Wait::Spin || traits.shared_memory;
         let queue =
-            CompletionQueue::open(&card.domain, size, true).or_else(|error| match error.code {
-                libc::ENOSYS | libc::EINVAL | libc::EOPNOTSUPP => {
-                    CompletionQueue::open(&card.domain, size, false)
+            CompletionQueue::open(&card.domain, size, waitable).or_else(|error| {
+                match error.code {
+                    libc::ENOSYS | libc::EINVAL | libc::EOPNOTSUPP => {
+                        CompletionQueue::open(&card.domain, size, false)
+                    }
+                    _ => Err(error),
                 }
-                _ => Err(error),
             })?;
         let watch = queue.descriptor().map(|descriptor| waiter.watch(descriptor)).transpose()?;
         let info = card.info();
@@ -155,6 +162,7 @@ impl Traffic {
             window: config.window,
             patient: traits.patient,
             drained: false,
+            deferred: false,
             heard: now,
             last_tick: now,
             warned: false,
@@ -211,8 +219,13 @@ impl Traffic {
             self.drained = count == 0;
             let starved = self.drained && self.receives.conclude(now);
             let exhausted = self.receives.is_exhausted() && self.receives.depth() > 0;
-            // SAFETY: the caller's promise.
-            unsafe { self.replenish(inlet) };
+            // A short frame may be waiting for its answer. The next poll replaces its receive.
+            self.deferred =
+                !self.deferred && !exhausted && count > 0 && (1..SHORT).contains(&bytes);
+            if !self.deferred {
+                // SAFETY: the caller's promise.
+                unsafe { self.replenish(inlet) };
+            }
             if starved {
                 self.receives.probe(inlet);
             }

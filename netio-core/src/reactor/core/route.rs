@@ -58,7 +58,7 @@ impl Core {
             }
             return Heard::Bad;
         };
-        let slot = self.table.find(header.link.get());
+        let slot = self.table.find_again(header.link.get());
         let slot = slot.filter(|&slot| {
             self.table.get(slot).is_some_and(|conversation| conversation.backend == backend)
         });

@@ -17,6 +17,8 @@ const REMEMBERED: usize = 256;
 pub(super) struct Table {
     conversations: Slab<Conversation>,
     by_id: HashMap<u64, usize>,
+    /// An entry of `by_id`.
+    last_found: Option<(u64, usize)>,
     by_channel: HashMap<(usize, Channel), usize>,
     /// Their ids, and the last words of those that were open.
     ended: VecDeque<(u64, Option<Farewell>)>,
@@ -33,6 +35,7 @@ impl Table {
         Table {
             conversations,
             by_id,
+            last_found: None,
             by_channel,
             ended: VecDeque::new(),
             touched: Vec::with_capacity(64),
@@ -48,6 +51,7 @@ impl Table {
     /// Frames can reach it only if it is `addressable`.
     pub fn insert(&mut self, conversation: Conversation, addressable: bool) -> usize {
         if addressable {
+            self.last_found = None;
             self.by_id.insert(conversation.link.local_id(), self.next_slot());
         }
         let slot = self.conversations.insert(conversation);
@@ -61,6 +65,7 @@ impl Table {
     pub fn remove(&mut self, slot: usize) -> Conversation {
         let mut conversation = self.conversations.remove(slot);
         if self.find(conversation.link.local_id()) == Some(slot) {
+            self.last_found = None;
             self.by_id.remove(&conversation.link.local_id());
             self.ended.truncate(REMEMBERED - 1);
             let farewell = conversation.link.take_farewell().filter(|_| conversation.was_open);
@@ -76,6 +81,14 @@ impl Table {
 
     pub fn find(&self, id: u64) -> Option<usize> {
         self.by_id.get(&id).copied()
+    }
+
+    /// As `find`, and quicker for a run of frames on one link.
+    pub fn find_again(&mut self, id: u64) -> Option<usize> {
+        if self.last_found.is_none_or(|(last, _)| last != id) {
+            self.last_found = Some((id, self.find(id)?));
+        }
+        self.last_found.map(|(_, slot)| slot)
     }
 
     pub fn has_just_ended(&self, id: u64) -> bool {
