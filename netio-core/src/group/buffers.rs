@@ -48,8 +48,9 @@ pub struct Buffer {
 /// ```
 #[must_use = "dropping it unregisters the buffer"]
 pub struct Registered {
-    entry: Entry,
+    // In this order, so that a member who hears of the withdrawal finds the buffer revoked.
     exposed: Exposed,
+    entry: Entry,
 }
 
 struct Entry {
@@ -129,8 +130,9 @@ impl Registered {
 
     /// Withdraws the buffer from the group, and [revokes](Exposed::revoke) it.
     pub fn unregister(self) -> Pending<Region> {
+        let region = self.exposed.revoke();
         drop(self.entry);
-        self.exposed.revoke()
+        region
     }
 }
 

@@ -192,7 +192,10 @@ impl Links {
                 Event::Registered(link.buffer(rank, id, handle))
             }
             Note::Unregister(id) => match link.buffers.remove(&id) {
-                Some(handle) => Event::Unregistered(link.buffer(rank, id, handle)),
+                Some(handle) => {
+                    peer.give_up_access(&handle);
+                    Event::Unregistered(link.buffer(rank, id, handle))
+                }
                 None => return broken("it withdrew a buffer that it never registered"),
             },
             Note::Register(..) => return broken("it registered an id twice, or too many buffers"),

@@ -3,6 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
+use super::RegionHandle;
 use super::job::Job;
 use super::wire::Secret;
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering, lock};
@@ -27,6 +28,8 @@ pub(super) struct Tray {
     pub jobs: Vec<Arc<Job>>,
     /// The grants to take back, by key and number.
     pub recalls: Vec<(Secret, u64)>,
+    /// The peer's regions that are known to be revoked.
+    pub revoked: Vec<Secret>,
     closed: bool,
 }
 
@@ -95,6 +98,11 @@ impl Peer {
         if closed || !self.leave(|tray| tray.jobs.push(job.clone())) {
             job.fail(self.error().unwrap_or_else(|| SendError::Closed.into()));
         }
+    }
+
+    /// Ends direct access to a region of the peer's, without waiting for its recall.
+    pub(crate) fn give_up_access(&self, handle: &RegionHandle) {
+        self.leave(|tray| tray.revoked.push(handle.key));
     }
 
     pub(super) fn recall(&self, key: Secret, grant: u64) {

@@ -61,6 +61,7 @@ impl Exchange {
     pub fn advance(&mut self, way: &mut Way<'_>) -> Result<Nanos, Error> {
         if way.peer.0.desk.has_work() {
             way.peer.0.desk.collect(&mut self.tray);
+            self.tray.revoked.drain(..).for_each(|key| self.holder.recall(key));
             self.tray.jobs.drain(..).for_each(|job| self.holder.start(way, job));
             self.tray.recalls.drain(..).for_each(|(key, id)| self.owner.recall(way, key, id));
         }

@@ -46,6 +46,10 @@ pub(super) struct Holder {
 }
 
 impl Holder {
+    pub fn recall(&mut self, key: Secret) {
+        self.direct.recall(key, &mut self.unsent);
+    }
+
     pub fn start(&mut self, way: &mut Way<'_>, job: Arc<Job>) {
         if way.finished {
             return job.fail(SendError::Closed.into());
@@ -130,7 +134,7 @@ impl Holder {
 
     pub fn handle(&mut self, verb: Verb, record: &Record, data: &[u8]) -> Result<(), Violation> {
         if verb == Verb::Recall {
-            self.direct.recall(record.key, &mut self.unsent);
+            self.recall(record.key);
             return Ok(());
         }
         let is_sent = self.asked.len() > usize::from(self.writing.is_some());
