@@ -6,6 +6,7 @@ mod setup;
 
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::BorrowedFd;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use netio_core::backend::{
@@ -15,12 +16,12 @@ use netio_core::backend::{
 use netio_core::{Address, Error, ErrorKind, Result};
 
 use crate::names;
-use crate::ofi::{Info, PassiveEndpoint};
+use crate::ofi::{EventQueue, Info, PassiveEndpoint};
 use crate::retry::Retry;
 use crate::scheme::Scheme;
 use crate::table::Table;
 use crate::traffic::Supplies;
-use crate::wait::EVENT_INTERVAL;
+use crate::wait::{EVENT_INTERVAL, Sleep, Watch};
 use crate::windows::indirect;
 use hub::{Hub, Token};
 
@@ -39,8 +40,12 @@ pub(crate) struct Connected {
     scheme: Scheme,
 }
 
+/// The tcp providers leave a half-made connection in the listener's event queue, pointing at the
+/// listener even once that is closed. So each has a queue of its own, which closes with it.
 struct Listener {
+    _watch: Watch,
     endpoint: PassiveEndpoint,
+    events: Rc<EventQueue>,
     hub: usize,
 }
 
@@ -151,19 +156,19 @@ impl Backend for Connected {
         let socket = address.socket()?;
         let (hub, mut info) = self.hub_at(socket.ip(), address.domain())?;
         info.set_source(&names::encode(socket));
-        let endpoint = PassiveEndpoint::listen(info, &self.hubs[hub].events)?;
+        let events = EventQueue::open(self.hubs[hub].traffic().card.domain.fabric())?;
+        let _watch = self.supplies.waiter.watch(events.descriptor())?;
+        let endpoint = PassiveEndpoint::listen(info, &events)?;
         let bound = Address::from_socket(
             &self.scheme.name,
             names::decode(&endpoint.name()?).unwrap_or(socket),
         );
-        Ok((Port(self.listeners.insert(Listener { endpoint, hub })), bound))
+        Ok((Port(self.listeners.insert(Listener { _watch, endpoint, events, hub })), bound))
     }
 
     fn close(&mut self, port: Port) {
-        // A request that is still queued would name a listener that is gone.
-        if let Some(listener) = self.listeners.get(port.0) {
-            self.read_events(listener.hub);
-        }
+        // A request that is still queued holds a connection open.
+        self.read_requests(port);
         for key in self.connections.select(|connection| connection.port == Some(port)) {
             self.remove(Channel(key));
         }
@@ -256,6 +261,13 @@ impl Backend for Connected {
         if look {
             self.next_look = now + EVENT_INTERVAL;
         }
+        if look {
+            let mut after = None;
+            while let Some(port) = self.next_listener(after) {
+                worked |= self.read_requests(port);
+                after = Some(port);
+            }
+        }
         for hub in 0..self.hubs.len() {
             // Events first, so that a closed connection's last frames are reported before its end.
             worked |= look && self.read_events(hub);
@@ -278,6 +290,8 @@ impl Backend for Connected {
             return Some(Duration::ZERO);
         }
         let sleep = self.hubs.iter().map(Hub::sleep).max()?;
+        let quiet = self.listeners.iter().all(|(_, listener)| listener.events.try_wait());
+        let sleep = if quiet { sleep } else { Sleep::Forbidden };
         Some(self.supplies.waiter.limit(sleep, self.retry.due()))
     }
 }

@@ -66,7 +66,7 @@ impl Connected {
             let Some(event) = self.hubs[hub].events.read() else { return any };
             any = true;
             match event {
-                Event::Request(listener, request) => self.admit(listener, request),
+                Event::Request(_) => {}
                 Event::Connected(id, data) => self.connected(hub, id, &data),
                 Event::Shutdown(id) => self.broken(hub, id, closed()),
                 Event::Failed(id, error) => self.broken(hub, id, error.into()),
@@ -76,12 +76,25 @@ impl Connected {
         any
     }
 
-    fn admit(&mut self, id: usize, mut request: Request) {
-        let Some((port, listener)) =
-            self.listeners.iter().find(|(_, listener)| listener.endpoint.id() == id)
-        else {
-            return;
-        };
+    pub(super) fn next_listener(&self, after: Option<Port>) -> Option<Port> {
+        let keys = self.listeners.iter().map(|(key, _)| key);
+        keys.filter(|key| after.is_none_or(|port| *key > port.0)).min().map(Port)
+    }
+
+    pub(super) fn read_requests(&mut self, port: Port) -> bool {
+        for count in 0..64 {
+            match self.listeners.get(port.0).and_then(|listener| listener.events.read()) {
+                Some(Event::Request(request)) => self.admit(port.0, request),
+                Some(_) => {}
+                None => return count > 0,
+            }
+        }
+        self.look_at_events = true;
+        true
+    }
+
+    fn admit(&mut self, port: u64, mut request: Request) {
+        let Some(listener) = self.listeners.get(port) else { return };
         let peer = names::decode(request.info.destination());
         let (Some(theirs), Some(peer)) = (token_in(&request.data), peer) else {
             let _ = listener.endpoint.reject(request, &MAGIC);

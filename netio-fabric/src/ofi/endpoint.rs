@@ -271,11 +271,6 @@ impl PassiveEndpoint {
         Ok(PassiveEndpoint { handle, _events: events.clone(), _info: info })
     }
 
-    /// What events call this endpoint.
-    pub fn id(&self) -> usize {
-        self.handle.fid() as usize
-    }
-
     /// The local address, in the provider's format.
     pub fn name(&self) -> Result<Vec<u8>> {
         // SAFETY: the endpoint is open.

@@ -84,7 +84,14 @@ impl<T> Handle<T> {
     /// `T` starts with a `fid`, and `open` stores a new object unless it returns an error.
     unsafe fn open(call: &'static str, open: impl FnOnce(*mut *mut T) -> isize) -> Result<Self> {
         let mut object = ptr::null_mut();
-        check(call, open(&mut object))?;
+        check(call, open(&mut object)).map_err(|error| match error.code {
+            // This is all that tcp 2.x says when it cannot make a socket.
+            libc::EIO => match std::os::unix::net::UnixDatagram::unbound() {
+                Err(cause) => Error { call, code: cause.raw_os_error().unwrap_or(libc::EIO) },
+                Ok(_) => error,
+            },
+            _ => error,
+        })?;
         NonNull::new(object).map(Handle).ok_or(Error { call, code: libc::EINVAL })
     }
 

@@ -66,7 +66,7 @@ impl Server {
         let shared = SharedReceive::open(&domain, 16, &completions).unwrap();
         let listener = PassiveEndpoint::listen(info, &events).unwrap();
         announce(listener.name().unwrap());
-        let Event::Request(_, mut request) = until(|| events.read()) else { panic!("no request") };
+        let Event::Request(mut request) = until(|| events.read()) else { panic!("no request") };
         let endpoint =
             Endpoint::connected(&mut request.info, &completions, &events, &shared).unwrap();
         endpoint.accept(&[]).unwrap();

@@ -89,7 +89,7 @@ pub(crate) struct Request {
 
 /// An event about the object with the given `id()`, which may have been closed since.
 pub(crate) enum Event {
-    Request(usize, Request),
+    Request(Request),
     /// With what the peer sent as it accepted.
     Connected(usize, Vec<u8>),
     Shutdown(usize),
@@ -153,7 +153,7 @@ impl EventQueue {
                 FI_CONNREQ => {
                     // SAFETY: the reader of a request owns its `fi_info`.
                     let info = unsafe { Info::adopt(self.fabric.info.library, entry.info) };
-                    Event::Request(id, Request { info, data })
+                    Event::Request(Request { info, data })
                 }
                 FI_CONNECTED => Event::Connected(id, data),
                 FI_SHUTDOWN => Event::Shutdown(id),

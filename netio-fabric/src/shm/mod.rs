@@ -33,6 +33,10 @@ use pipe::Pipe;
 /// Marks a listener's key among those of the sockets.
 const LISTENER: u64 = 1 << 63;
 
+/// Each endpoint takes about 350 KiB of heap, which `free` keeps. It is given back to the system once
+/// this many have closed, and half of all.
+const CROWD: usize = 16;
+
 pub(crate) struct SharedMemory {
     connections: Table<Connection>,
     listeners: Table<Listener>,
@@ -42,6 +46,8 @@ pub(crate) struct SharedMemory {
     /// The next poll reads the sockets.
     look: bool,
     next_look: Instant,
+    /// The most connections since memory was last given back.
+    peak: usize,
     complaints: Complaints,
     /// For control frames, which spend no credit.
     _allowance: Quota,
@@ -88,6 +94,7 @@ impl SharedMemory {
             news: Vec::new(),
             look: false,
             next_look: Instant::now(),
+            peak: 0,
             complaints: Complaints::default(),
             _allowance: context.pool.reserve(2)?,
             info: scheme.find(None, None)?,
@@ -158,7 +165,12 @@ impl Backend for SharedMemory {
     /// Short frames have been copied, so the peer still gets the last of them.
     fn disconnect(&mut self, channel: Channel) {
         self.retry.forget(channel);
+        self.peak = self.peak.max(self.connections.len());
         self.connections.remove(channel.0);
+        if self.peak >= 2 * self.connections.len() + CROWD {
+            self.peak = self.connections.len();
+            libfabric_sys::trim_heap();
+        }
     }
 
     fn limits(&self, channel: Channel) -> Limits {

@@ -1,10 +1,35 @@
 //! Settings that libfabric takes only from the environment.
 
 use std::ffi::{CStr, c_char};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 unsafe extern "C" {
     static mut environ: *mut *const c_char;
+}
+
+/// What [`getenv`] falls back on, each `NAME=value`.
+pub(crate) static LASTING: OnceLock<Vec<&'static CStr>> = OnceLock::new();
+
+/// Stands in for libfabric's import of `getenv`, since it reads some variables anew for each
+/// endpoint, long after [`with_defaults`] has returned.
+///
+/// # Safety
+/// `name` is a C string.
+pub(crate) unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
+    // SAFETY: the caller's promise.
+    let (value, name) = unsafe { (libc::getenv(name), CStr::from_ptr(name).to_bytes()) };
+    if !value.is_null() {
+        return value;
+    }
+    let value_in =
+        |entry: &&'static CStr| entry.to_bytes_with_nul().strip_prefix(name)?.strip_prefix(b"=");
+    LASTING
+        .get()
+        .into_iter()
+        .flatten()
+        .find_map(value_in)
+        .map_or(std::ptr::null(), |value| value.as_ptr().cast())
 }
 
 /// Runs `work` with `defaults` (each `NAME=value`) behind the process's own variables, which win.

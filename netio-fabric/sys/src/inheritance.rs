@@ -4,7 +4,7 @@
 //! notice, so a child process would keep a dead parent's port and connections open. Marking them
 //! afterwards would leave a gap. Instead, libfabric's own import table is pointed at the
 //! close-on-exec form of four calls. No other code in the process is affected. The same table spares
-//! shared-memory endpoints a costly `strncpy`.
+//! shared-memory endpoints a costly `strncpy`, and gives `getenv` our defaults.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::{mem, slice};
@@ -53,7 +53,7 @@ struct Swap {
     ours: *const (),
 }
 
-type Swaps = [Swap; 5];
+type Swaps = [Swap; 6];
 
 /// Redirects the imports of libfabric and of the providers that it has loaded.
 pub(crate) fn close_on_exec() {
@@ -81,6 +81,7 @@ pub(crate) fn close_on_exec() {
         swap(c"socketpair", socketpair as _),
         swap(c"accept", accept as _),
         swap(c"epoll_create", epoll_create as _),
+        swap(c"getenv", crate::environment::getenv as _),
         swap(c"strncpy", strncpy as _),
     ];
     // SAFETY: `visit` has the prototype that is asked for, and takes these swaps.

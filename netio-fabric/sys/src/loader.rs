@@ -40,14 +40,15 @@ pub enum LoadError {
 
 /// Loads and initialises libfabric on the first call. It stays loaded.
 ///
-/// Providers read their `FI_*` variables once, at that moment. `defaults` (each `NAME=value`)
-/// stand in for those that the user has not set; later calls ignore them.
+/// The first call's `defaults` (each `NAME=value`) stand in for the `FI_*` variables that the user
+/// has not set.
 pub fn library(defaults: &[&'static CStr]) -> Result<&'static Library, LoadError> {
     static LIBRARY: OnceLock<Result<Library, LoadError>> = OnceLock::new();
     let loaded = LIBRARY.get_or_init(|| {
         crate::keeping_signal_actions(|| {
             let library = load(c"libfabric.so.1")?;
             environment::with_defaults(defaults, || initialise(&library));
+            environment::LASTING.get_or_init(|| defaults.to_vec());
             inheritance::close_on_exec();
             Ok(library)
         })
