@@ -86,3 +86,7 @@ struct RpcPage;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/groups.md")]
 struct GroupsPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/remote-memory.md")]
+struct RemoteMemoryPage;

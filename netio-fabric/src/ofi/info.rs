@@ -29,6 +29,12 @@ pub(crate) struct Info {
 }
 
 impl Info {
+    /// The local address, in the provider's format.
+    pub fn source_name(&self) -> &[u8] {
+        // SAFETY: the address is owned by `self`, with this length.
+        unsafe { bytes(self.get().src_addr, self.get().src_addrlen) }
+    }
+
     /// What matches `hints`, best first. No match is an empty list.
     pub fn find(library: &'static Library, hints: &Hints) -> Result<Vec<Info>> {
         let text = |text: &str| {

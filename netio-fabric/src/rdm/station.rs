@@ -35,7 +35,16 @@ impl Station {
         let traffic = Traffic::new(card, supplies)?;
         let domain = &traffic.card.domain;
         let vector = AddressVector::open(domain)?;
-        let endpoint = Endpoint::connectionless(domain, info, &traffic.queue, &vector)?;
+        let has_port = crate::names::decode(info.source_name()).is_some_and(|at| at.port() != 0);
+        let endpoint = Endpoint::connectionless(domain, info, &traffic.queue, &vector).map_err(
+            |mut error| {
+                // rxm looks the address up again, and verbs finds no card if it cannot bind the port.
+                if has_port && error.code == libc::ENODATA {
+                    error.code = libc::EADDRINUSE;
+                }
+                error
+            },
+        )?;
         let name = endpoint.name()?;
         let mut station = Station { endpoint, vector, traffic, peers: HashMap::new(), name };
         // SAFETY: this is the queue's only endpoint, and it is dropped first.
