@@ -38,7 +38,7 @@ impl Hub {
         }
         let events = EventQueue::open(card.domain.fabric())?;
         let _watch = supplies.waiter.watch(events.descriptor())?;
-        let traffic = Traffic::new(card, supplies)?;
+        let traffic = Traffic::new(card, supplies, true)?;
         let shared =
             SharedReceive::open(&traffic.card.domain, info.receive().size, &traffic.queue)?;
         let mut hub =

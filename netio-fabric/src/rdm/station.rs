@@ -32,7 +32,7 @@ pub(super) struct Entry {
 impl Station {
     /// Opens an endpoint at the source address of `info`.
     pub fn open(card: Rc<Card>, info: &Info, supplies: &Supplies) -> Result<Station> {
-        let traffic = Traffic::new(card, supplies)?;
+        let traffic = Traffic::new(card, supplies, false)?;
         let domain = &traffic.card.domain;
         let vector = AddressVector::open(domain)?;
         let has_port = crate::names::decode(info.source_name()).is_some_and(|at| at.port() != 0);

@@ -115,9 +115,12 @@ pub(crate) struct Traffic {
 
 impl Traffic {
     /// Keeps receives posted for frames that may come at any time.
-    pub fn new(card: Rc<Card>, supplies: &Supplies) -> Result<Traffic> {
+    /// `shared` is for the receives of many connections. tcp 1.17 fills those in a fixed order, so
+    /// with only a few posted, busy connections would starve the rest.
+    pub fn new(card: Rc<Card>, supplies: &Supplies, shared: bool) -> Result<Traffic> {
         let Supplies { config, pool, traits, .. } = supplies;
         let depth = match traits.patient {
+            true if shared => (pool.counters().pages / 8).min(32),
             true => 2,
             false => config.window.clamp(8, 64).min(pool.counters().pages / 8),
         };
