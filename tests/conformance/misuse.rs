@@ -21,7 +21,15 @@ fn a_panic_on_the_reactors_thread_ends_its_links_and_wakes_their_users() {
         let mut link = on.unlike_pair(config(), impatient());
         let mut region = region_of(payload(0, MIB));
         link.sender.try_send_spans(0, &[], &[region.span(..).unwrap()], 0).unwrap();
-        link.near.after(Duration::ZERO, blow_up).detach();
+        // The panic comes once the close has begun, and before the peer can have heard of that.
+        let (peer, (tell, running)) = (link.sender.peer().clone(), mpsc::channel());
+        let callback = move || {
+            tell.send(()).unwrap();
+            eventually("the close has begun", || !peer.is_open());
+            blow_up();
+        };
+        link.near.after(Duration::ZERO, callback).detach();
+        running.recv().unwrap();
         assert_eq!(link.sender.close(patience()).unwrap_err().kind(), ErrorKind::Closed);
         assert_eq!(link.sender.peer().totals().unwrap().unconfirmed, 1);
         check_error(&link.near.shutdown(patience()).unwrap_err(), ErrorKind::Closed, &["panic"]);
