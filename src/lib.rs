@@ -24,13 +24,30 @@
 //!
 //! Begin with [`start`] or [`reactor`]. Both give a [`Handle`], which opens a [`Sender`], a
 //! [`Listener`] or a [`Receiver`]. What happens on a link arrives as an [`Event`].
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `prometheus` | `netio::metrics`, which renders the counters as Prometheus text |
+//! | `serde` | `Deserialize` for [`Config`] |
+//!
+//! # Compatibility
+//!
+//! A program that uses what these pages document keeps working with every later release. Hidden
+//! items, and the crates behind this one (`netio-core`, `netio-tcp`, `netio-fabric`), are internal.
+//! Skip an event that you do not know, and tell errors apart by [`ErrorKind`], never by their text.
 
 #![forbid(unsafe_code)]
 
 #[cfg(feature = "prometheus")]
 pub mod metrics;
 
-pub use netio_core::*;
+// By name, so that nothing becomes frozen just because our other crates need it from the core.
+pub use netio_core::{
+    Address, Config, Counters, Error, ErrorKind, Event, Feed, Handle, Handler, Inbox, Key, Label,
+    Listener, Message, Messages, Page, Peer, PeerCounters, PeerId, PoolCounters, Reactor,
+    ReactorThread, Receiver, Region, Reservation, Result, Ring, SendError, Sender, Signal, Span,
+    Spans, TagCounters, ToAddress, Totals, Wait, Watch, backend, group, pubsub, remote, rpc,
+};
 
 use netio_core::backend::{Backend, Context};
 
@@ -40,6 +57,15 @@ pub fn start(config: Config) -> Result<ReactorThread> {
 }
 
 /// Makes a reactor that the calling thread runs.
+///
+/// ```
+/// # use std::time::Duration;
+/// let mut reactor = netio::reactor(netio::Config::default())?;
+/// let handle = reactor.handle();
+/// reactor.after(Duration::from_millis(1), move || handle.stop()).detach();
+/// reactor.run();
+/// # Ok::<(), netio::Error>(())
+/// ```
 pub fn reactor(config: Config) -> Result<Reactor> {
     Reactor::with_opener(config, Box::new(open_backend))
 }
@@ -58,11 +84,26 @@ pub fn open_backend(context: &Context<'_>) -> Result<Box<dyn Backend>> {
     }
 }
 
-/// Each built-in scheme, with what serves it on this host, or why nothing does. This loads
-/// libfabric.
-pub fn schemes() -> Vec<(String, Result<String>)> {
+/// A URL scheme, and whether this host can use it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Scheme {
+    /// What comes before `://`.
+    pub name: String,
+    /// What serves it, in words, or why nothing does.
+    pub provider: Result<String>,
+}
+
+/// Each built-in scheme. This loads libfabric.
+///
+/// ```
+/// let usable = netio::schemes().into_iter().filter(|scheme| scheme.provider.is_ok());
+/// assert!(usable.map(|scheme| scheme.name).any(|name| name == "tcp"));
+/// ```
+pub fn schemes() -> Vec<Scheme> {
     let tcp = ("tcp".into(), Ok("kernel TCP".into()));
-    [tcp].into_iter().chain(netio_fabric::schemes()).collect()
+    let all = [tcp].into_iter().chain(netio_fabric::schemes());
+    all.map(|(name, provider)| Scheme { name, provider }).collect()
 }
 
 /// The version of libfabric that this process loads, as in `1.17`, or why it cannot be loaded.

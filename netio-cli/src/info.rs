@@ -4,6 +4,7 @@ use std::fmt::Write as _;
 use std::io::{self, Write as _};
 
 use bytesize::ByteSize;
+use netio::Scheme;
 use rustix::process::{Resource, getrlimit};
 use serde_json::{Value, json};
 
@@ -25,9 +26,9 @@ pub fn run(session: &Session) -> Result {
         .map(|name| memory_figure(&meminfo, name));
 
     if session.options.reporting.json {
-        let describe = |(scheme, found): &(String, netio::Result<String>)| match found {
-            Ok(provider) => json!({"scheme": scheme, "usable": true, "provider": provider}),
-            Err(why) => json!({"scheme": scheme, "usable": false, "reason": why.to_string()}),
+        let describe = |Scheme { name, provider, .. }: &Scheme| match provider {
+            Ok(provider) => json!({"scheme": name, "usable": true, "provider": provider}),
+            Err(why) => json!({"scheme": name, "usable": false, "reason": why.to_string()}),
         };
         let limits = json!({
             "locked_memory": locked, "descriptors": files,
@@ -43,9 +44,9 @@ pub fn run(session: &Session) -> Result {
 
     let libfabric = libfabric.unwrap_or_else(|why| format!("not usable: {why}"));
     let mut text = format!("netio {version}\nlibfabric {libfabric}\n\nSchemes\n");
-    for (scheme, found) in &schemes {
-        let scheme = format!("{scheme}://");
-        let _ = match found {
+    for Scheme { name, provider, .. } in &schemes {
+        let scheme = format!("{name}://");
+        let _ = match provider {
             Ok(provider) => writeln!(text, "  {scheme:<17} yes  {provider}"),
             Err(why) => writeln!(text, "  {scheme:<17} no   {why}"),
         };

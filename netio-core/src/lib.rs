@@ -1,6 +1,7 @@
 //! The parts of netio that do not depend on the transport.
 //!
-//! Programs use these through the `netio` library, which adds the backends.
+//! This crate is internal. Programs use the `netio` library, which adds the backends, and only what
+//! that re-exports is stable.
 
 #![deny(unsafe_code)]
 
