@@ -3,7 +3,10 @@
 //! A backend moves frames and knows nothing of their contents. It may lose, repeat or reorder
 //! them, but never alter or cut them: order, flow control, liveness and accounting belong to the
 //! link above it. It is called once a frame, on the reactor's thread, and never blocks.
+//!
+//! Implement [`Backend`], and give a reactor an [`Opener`] for it.
 
+use std::fmt;
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
@@ -34,6 +37,14 @@ pub struct Origin {
     pub port: Option<Port>,
     /// The connection, if the transport has connections.
     pub connection: Option<Channel>,
+}
+
+impl Origin {
+    /// The origin of a frame that came to `port` through `connection`.
+    #[inline]
+    pub const fn new(port: Option<Port>, connection: Option<Channel>) -> Origin {
+        Origin { port, connection }
+    }
 }
 
 /// Something that [`Backend::poll`] reports.
@@ -67,7 +78,7 @@ pub enum Refusal {
     Fatal(Error),
 }
 
-/// What one channel can carry.
+/// What one channel can carry. Start from the default, and set what differs.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Limits {
@@ -84,6 +95,7 @@ impl Default for Limits {
 }
 
 /// What a backend is opened with.
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct Context<'a> {
     /// The scheme that it is to serve, in lower case.
@@ -94,7 +106,13 @@ pub struct Context<'a> {
     pub pool: &'a Pool,
 }
 
-/// A transport.
+impl fmt::Debug for Context<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Context({})", self.scheme)
+    }
+}
+
+/// A transport. Later releases add only methods whose default keeps a backend correct.
 ///
 /// # Memory
 ///
@@ -206,4 +224,19 @@ fn indirect() -> Error {
 }
 
 /// Opens the backend for a scheme, the first time that a reactor meets it.
+///
+/// ```
+/// # use netio_core as netio;
+/// use netio::backend::{Backend, Context};
+/// # type Opened = netio::Result<Box<dyn Backend>>;
+/// # fn open_pcie(_: &Context<'_>) -> Opened { unimplemented!() }
+/// # fn open_backend(_: &Context<'_>) -> Opened { unimplemented!() }
+///
+/// let opener = |context: &Context<'_>| match context.scheme {
+///     "pcie" => open_pcie(context),
+///     _ => open_backend(context), // netio's own
+/// };
+/// let reactor = netio::Reactor::with_opener(netio::Config::default(), Box::new(opener))?;
+/// # Ok::<(), netio::Error>(())
+/// ```
 pub type Opener = Box<dyn FnMut(&Context<'_>) -> Result<Box<dyn Backend>> + Send>;

@@ -16,7 +16,7 @@ pub(crate) const MAX_WINDOW: usize = 4096;
 pub(crate) const MIN_PEER_TIMEOUT: Duration = Duration::from_millis(50);
 
 /// How a reactor waits for work.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Wait {
     /// Never sleeps: the lowest latency, for a whole core.
@@ -29,6 +29,13 @@ pub enum Wait {
 }
 
 /// A secret that both ends of a link must hold. It is never printed.
+///
+/// ```no_run
+/// # use netio_core::{Config, Key};
+/// let mut config = Config::default();
+/// config.key = Some(Key::new(std::fs::read("netio.key")?)?);
+/// # Ok::<(), netio_core::Error>(())
+/// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct Key(pub(crate) Vec<u8>);
 
@@ -53,7 +60,8 @@ impl fmt::Debug for Key {
 /// The settings of a reactor and of all its links. Sizes are in bytes.
 ///
 /// ```
-/// let mut config = netio_core::Config::default();
+/// # use netio_core::Config;
+/// let mut config = Config::default();
 /// config.page_size = 1 << 20;
 /// config.validate()?;
 /// # Ok::<(), netio_core::Error>(())

@@ -51,6 +51,14 @@ pub enum ErrorKind {
 }
 
 /// A failure. Its text names the operation, the address, the cause and, if known, the remedy.
+/// The wording may change, so a program should act on the [`kind`](Error::kind).
+///
+/// ```
+/// # use netio_core::{Address, ErrorKind};
+/// let error = "tcp://127.0.0.1:99999".parse::<Address>().unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::InvalidAddress);
+/// eprintln!("{error}");
+/// ```
 #[derive(Clone)]
 pub struct Error(Arc<Details>);
 
@@ -155,6 +163,17 @@ impl From<io::Error> for Error {
 }
 
 /// Why a message was not accepted. The data stays with the caller.
+///
+/// ```
+/// # use netio_core::{Result, SendError, Sender};
+/// fn offer(sender: &mut Sender, fragment: &[u8]) -> Result<bool> {
+///     match sender.try_send(7, fragment) {
+///         Ok(()) => Ok(true),
+///         Err(SendError::Full | SendError::NotConnected) => Ok(false), // an event says when
+///         Err(refusal) => Err(refusal.into()),
+///     }
+/// }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum SendError {

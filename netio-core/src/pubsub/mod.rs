@@ -36,7 +36,7 @@ pub use tags::Tags;
 pub const MAX_RANGES: usize = 1 << 17;
 
 /// What happens when a subscriber falls behind.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Mode {
     /// The publisher is told "full".

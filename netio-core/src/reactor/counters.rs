@@ -19,6 +19,15 @@ pub struct Totals {
 }
 
 /// One link's running counts. Bytes are payload only.
+///
+/// ```
+/// # fn report(handle: netio_core::Handle) {
+/// for peer in handle.peers() {
+///     let counters = peer.counters();
+///     println!("{}: {} on their way", peer.address(), counters.submitted - counters.delivered);
+/// }
+/// # }
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PeerCounters {

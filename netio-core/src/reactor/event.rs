@@ -13,6 +13,19 @@ use crate::{Error, Label, Page, Peer, PeerId, Totals};
 ///
 /// A link's events start with `Connected`, unless it never connects, and end with one `Closed` or
 /// `Lost`. Only `Returned` can come later.
+///
+/// ```
+/// # use netio_core::Event;
+/// fn report(event: Event) {
+///     match event {
+///         Event::Page(page) => println!("{} messages", page.len()),
+///         Event::Returned { key, .. } => println!("the memory of {key} may change"),
+///         Event::Closed(_, totals) => println!("all {} delivered", totals.delivered),
+///         Event::Lost(_, totals, error) => println!("{error}: {totals:?}"),
+///         _ => {}
+///     }
+/// }
+/// ```
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Event {
@@ -43,6 +56,24 @@ pub enum Event {
 /// Takes an endpoint's events, on the reactor's thread. Any `FnMut(Event)` is a handler.
 ///
 /// A handler may open, close and send, but must not block: that stalls the whole reactor.
+///
+/// ```
+/// # use netio_core::{Event, Handler, Sender};
+/// /// Passes on a count for each page, and flushes once for each batch.
+/// struct Tally(Sender);
+///
+/// impl Handler for Tally {
+///     fn handle(&mut self, event: Event) {
+///         if let Event::Page(page) = event {
+///             let _ = self.0.try_send(0, &page.len().to_le_bytes());
+///         }
+///     }
+///
+///     fn after_batch(&mut self) {
+///         self.0.flush();
+///     }
+/// }
+/// ```
 pub trait Handler: Send + 'static {
     /// Takes one event.
     fn handle(&mut self, event: Event);

@@ -58,7 +58,8 @@ impl Storage {
 /// a peer whose pages are all kept waits, and no other does.
 ///
 /// ```
-/// fn print(page: netio_core::Page) {
+/// # use netio_core::Page;
+/// fn print(page: Page) {
 ///     for message in &page {
 ///         println!("{}: tag {}, {} bytes", page.peer().address(), message.tag, message.data.len());
 ///     }

@@ -25,6 +25,7 @@ use crate::{Config, Error, ErrorKind, Result};
 /// # }
 /// ```
 #[derive(Debug)]
+#[must_use = "dropping a reactor shuts it down"]
 pub struct ReactorThread {
     handle: Handle,
     thread: Option<JoinHandle<Result<()>>>,

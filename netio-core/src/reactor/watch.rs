@@ -32,6 +32,14 @@ impl Flags {
 
 /// Keeps a timer or a descriptor's callback going. Dropping it cancels that; on another thread
 /// than the reactor's, a call that has begun may still be running.
+///
+/// ```no_run
+/// # use std::time::Duration;
+/// # fn guard(handle: netio_core::Handle) {
+/// let alarm = handle.after(Duration::from_secs(5), || eprintln!("no trigger for 5 s"));
+/// drop(alarm); // one came
+/// # }
+/// ```
 #[must_use = "dropping a watch cancels it"]
 pub struct Watch {
     pub(super) flags: Option<Arc<Flags>>,
@@ -55,7 +63,16 @@ impl Drop for Watch {
 }
 
 /// Has a callback run on the reactor's thread. It lasts as long as any clone of this.
+///
+/// ```no_run
+/// # fn wake(handle: netio_core::Handle) {
+/// let signal = handle.signal(|| println!("the card has data"));
+/// let for_driver = signal.clone();
+/// std::thread::spawn(move || for_driver.raise());
+/// # }
+/// ```
 #[derive(Clone)]
+#[must_use = "dropping the last clone of a signal cancels it"]
 pub struct Signal(Arc<Trigger>);
 
 struct Trigger {

@@ -43,7 +43,8 @@ impl Access {
 ///
 /// ```
 /// # use netio_core::remote::RegionHandle;
-/// fn receive(message: &[u8]) -> netio_core::Result<u64> {
+/// # use netio_core as netio;
+/// fn receive(message: &[u8]) -> netio::Result<u64> {
 ///     Ok(RegionHandle::from_bytes(message)?.len())
 /// }
 /// assert!(receive(b"not a handle").is_err());

@@ -18,6 +18,13 @@ pub struct Grant {
     pub key: u64,
 }
 
+impl Grant {
+    /// Access to the bytes at `address` with `key`.
+    pub const fn new(address: u64, key: u64) -> Grant {
+        Grant { address, key }
+    }
+}
+
 /// One peer's direct access to an exposed region. While this lives, the region stays mapped and
 /// does not return to its owner. Dropping it early tells the peer to ask again.
 pub struct Window {

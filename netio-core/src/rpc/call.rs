@@ -16,7 +16,8 @@ const DROPPED: &str = "the server dropped the call without answering";
 /// [`Remote`](crate::ErrorKind::Remote). Answers to a one-way call are ignored.
 ///
 /// ```
-/// fn serve(call: netio_core::rpc::Call<'_>) {
+/// # use netio_core::rpc::Call;
+/// fn serve(call: Call<'_>) {
 ///     match (call.method(), call.payload()) {
 ///         (1, []) => call.fail(22, "a name is needed"),
 ///         (1, name) => call.reply(&[b"hello ", name].concat()),
@@ -107,11 +108,13 @@ impl Drop for Call<'_> {
 /// While a server holds 65,536 of these for one client, it takes no more calls from that client.
 ///
 /// ```
-/// fn serve(call: netio_core::rpc::Call<'_>) {
+/// # use netio_core::rpc::Call;
+/// fn serve(call: Call<'_>) {
 ///     let (payload, responder) = (call.payload().to_vec(), call.defer());
 ///     std::thread::spawn(move || responder.reply(&payload));
 /// }
 /// ```
+#[must_use = "dropping a responder fails the call"]
 pub struct Responder {
     answers: Arc<Answers>,
     number: Option<u64>,

@@ -33,6 +33,7 @@ use crate::{Error, ErrorKind, Handle, Peer, Result, SendError, Signal, Span, ToA
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
+#[must_use = "dropping the last clone of a client closes its link"]
 pub struct Client(Arc<Pipeline>);
 
 impl Handle {

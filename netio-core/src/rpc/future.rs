@@ -14,6 +14,14 @@ use crate::{Result, SendError};
 ///
 /// The call is sent at the first poll that finds a connection and room. Dropping the future frees
 /// its place in the pipeline; the server may still run the method.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use netio_core::{Result, rpc::Client};
+/// async fn status(client: &Client) -> Result<Vec<u8>> {
+///     Ok(client.call_async(1, b"status", Duration::from_secs(5)).await?.to_vec())
+/// }
+/// ```
 #[must_use = "nothing is sent until it is polled"]
 pub struct CallFuture<'a> {
     pipeline: &'a Pipeline,

@@ -63,10 +63,10 @@ impl Simulated {
         let is_open = |far: &usize| !net.paths[*far].closed;
         if net.weather.connected {
             let connection = Some(Channel(path.far.filter(is_open)? as u64));
-            return Some(Origin { port, connection });
+            return Some(Origin::new(port, connection));
         }
         let moved = net.weather.roaming && path.far.is_some_and(|far| !is_open(&far));
-        (!moved).then_some(Origin { port, connection: None })
+        (!moved).then_some(Origin::new(port, None))
     }
 }
 

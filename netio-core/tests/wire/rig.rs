@@ -136,7 +136,7 @@ impl Backend for Scripted {
                 (len, Some(mut buffer)) if len <= self.1.buffer_size() => {
                     buffer.space()[..len].copy_from_slice(&frame);
                     buffer.set_len(len);
-                    Completion::Received(Origin { port, connection: Some(channel) }, buffer)
+                    Completion::Received(Origin::new(port, Some(channel)), buffer)
                 }
                 _ => Completion::Discarded,
             });

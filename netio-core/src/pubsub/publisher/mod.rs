@@ -45,6 +45,7 @@ use crate::{
 /// publisher.close(patience)
 /// # }
 /// ```
+#[must_use = "dropping a publisher closes it"]
 pub struct Publisher {
     roster: Arc<Roster>,
     routes: Routes,

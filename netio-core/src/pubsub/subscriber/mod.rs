@@ -40,6 +40,7 @@ use crate::{Address, Error, ErrorKind, Feed, Handle, Inbox, Page, Result, Signal
 /// }
 /// # }
 /// ```
+#[must_use = "dropping a subscriber ends its subscriptions"]
 pub struct Subscriber {
     handle: Handle,
     mode: Mode,
