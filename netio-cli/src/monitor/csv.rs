@@ -14,7 +14,7 @@ use crate::failure::{Failure, Result};
 
 const COLUMNS: &str = "time,peer,address,state,submitted,submitted_bytes,delivered,delivered_bytes,\
     received,received_bytes,dropped,resumes,blocked_on_credit_s,blocked_on_transport_s,page_fill,\
-    free_pages,refused_frames";
+    pool_free,refused_frames";
 
 pub struct Recorder {
     ended: mpsc::Sender<Peer>,
