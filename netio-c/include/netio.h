@@ -337,18 +337,18 @@ typedef void (*netio_peer_fn)(void *user, const struct netio_peer *peer);
 typedef void (*netio_watch_fn)(void *user);
 
 // What a client asks. Later versions add fields.
-typedef struct netio_request {
+typedef struct netio_call {
     const void *data;
     size_t size;
     const struct netio_peer *peer;
     uint16_t method;
     // The caller expects no answer, and any is ignored.
     bool one_way;
-} netio_request;
+} netio_call;
 
-// Takes a call. Both pointers, and the request's data, are borrowed until this returns.
+// Takes a call. Both pointers, and the call's data, are borrowed until this returns.
 typedef void (*netio_call_fn)(void *user,
-                              const struct netio_request *request,
+                              const struct netio_call *call,
                               struct netio_responder *responder);
 
 // A reactor's running counts. It may grow.
@@ -455,7 +455,8 @@ netio_status netio_set_log(int32_t level, netio_log_fn write, void *user);
 netio_status netio_reactor_start(const struct netio_config *config, struct netio_reactor **out);
 
 // Makes a reactor that belongs to the calling thread. Nothing moves, heartbeats included, unless
-// that thread polls, runs or drives it. `config` may be NULL for the defaults.
+// that thread polls, runs or drives it. Free it before that thread ends, as no other can.
+// `config` may be NULL for the defaults.
 netio_status netio_reactor_new(const struct netio_config *config, struct netio_reactor **out);
 
 // Does what is ready, waiting up to the timeout for something to be. `worked`, which may be NULL,
@@ -990,7 +991,7 @@ netio_status netio_responder_fail(struct netio_responder *responder,
 netio_status netio_responder_unknown_method(struct netio_responder *responder);
 
 // Moves the right to answer into a handle of your own, for later and for any thread. Copy what
-// you need of the request first.
+// you need of the call first.
 netio_status netio_responder_defer(struct netio_responder *responder, struct netio_responder **out);
 
 // Frees a handle from netio_responder_defer, answered or not.

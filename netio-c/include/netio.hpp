@@ -2,7 +2,7 @@
 //
 // A failure throws netio::Error, but the try_ calls return their refusals. A class frees its
 // handle, can be moved, and gives the handle to C with get(). An exception that leaves a callback
-// ends the program, as it does in a std::thread.
+// ends the program, as it does in a std::thread. Whatever is in netio::detail is internal.
 #pragma once
 
 #include "netio/base.hpp"

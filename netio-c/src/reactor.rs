@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::os::fd::AsRawFd;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 use std::{mem, ptr};
@@ -25,14 +26,17 @@ enum Runner {
     Thread(Mutex<Option<ReactorThread>>),
     /// Only `owner` touches the cell.
     Caller {
-        owner: libc::pthread_t,
+        owner: u64,
         reactor: Cell<Option<Box<Reactor>>>,
     },
 }
 
-fn this_thread() -> libc::pthread_t {
-    // SAFETY: it has no preconditions.
-    unsafe { libc::pthread_self() }
+/// A number that no other thread has had. A `pthread_t` passes to a later thread, and Rust's
+/// `ThreadId` comes with an allocation that a C program's main thread never frees.
+fn this_thread() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    thread_local!(static NUMBER: u64 = NEXT.fetch_add(1, Ordering::Relaxed));
+    NUMBER.with(|number| *number)
 }
 
 impl netio_reactor {
@@ -118,7 +122,8 @@ pub extern "C" fn netio_reactor_start(
 }
 
 /// Makes a reactor that belongs to the calling thread. Nothing moves, heartbeats included, unless
-/// that thread polls, runs or drives it. `config` may be NULL for the defaults.
+/// that thread polls, runs or drives it. Free it before that thread ends, as no other can.
+/// `config` may be NULL for the defaults.
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_reactor_new(
     config: Option<&netio_config>,
@@ -198,5 +203,32 @@ pub unsafe extern "C" fn netio_reactor_free(reactor: *mut netio_reactor) -> neti
         // SAFETY: C gives it up, and no callback is left.
         NETIO_OK => free(Some(unsafe { Box::from_raw(reactor) })),
         refusal => refusal,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::thread;
+
+    use super::*;
+
+    #[test]
+    fn a_later_thread_is_not_taken_for_an_owner_that_has_ended() {
+        let make = || {
+            let mut made = ptr::null_mut();
+            assert!(netio_reactor_new(None, Some(&mut made)) == NETIO_OK);
+            made.expose_provenance()
+        };
+        let address = thread::spawn(make).join().unwrap();
+        // The C library gives these the first one's stack, and so its `pthread_t`.
+        for _ in 0..8 {
+            let drive = move || {
+                // SAFETY: the reactor is never freed.
+                netio_reactor_drive(unsafe {
+                    ptr::with_exposed_provenance::<netio_reactor>(address).as_ref()
+                })
+            };
+            assert!(thread::spawn(drive).join().unwrap() == NETIO_WRONG_THREAD);
+        }
     }
 }

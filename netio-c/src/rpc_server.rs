@@ -40,7 +40,7 @@ impl<'a> netio_responder<'a> {
 
 /// What a client asks. Later versions add fields.
 #[repr(C)]
-pub struct netio_request {
+pub struct netio_call {
     data: *const c_void,
     size: usize,
     peer: *const netio_peer,
@@ -49,13 +49,9 @@ pub struct netio_request {
     one_way: bool,
 }
 
-/// Takes a call. Both pointers, and the request's data, are borrowed until this returns.
+/// Takes a call. Both pointers, and the call's data, are borrowed until this returns.
 pub type netio_call_fn = Option<
-    extern "C" fn(
-        user: *mut c_void,
-        request: *const netio_request,
-        responder: *mut netio_responder<'_>,
-    ),
+    extern "C" fn(user: *mut c_void, call: *const netio_call, responder: *mut netio_responder<'_>),
 >;
 
 /// Serves calls at `url`. `on_call` takes each client's calls in order, on the reactor's thread.
@@ -77,14 +73,14 @@ pub unsafe extern "C" fn netio_rpc_serve(
         let mut caller: Option<netio_peer> = None;
         let serve = move |call: Call<'_>| {
             caller.take_if(|last| last.0 != *call.peer());
-            let request = netio_request {
+            let asked = netio_call {
                 data: call.payload().as_ptr().cast(),
                 size: call.payload().len(),
                 peer: ptr::from_ref(caller.get_or_insert_with(|| netio_peer(call.peer().clone()))),
                 method: call.method(),
                 one_way: call.is_one_way(),
             };
-            user.call(|user| on_call(user, &request, &mut netio_responder(Right::Now(call))));
+            user.call(|user| on_call(user, &asked, &mut netio_responder(Right::Now(call))));
         };
         Ok(netio_listener(need!(reactor).handle.rpc_server(url, serve)?))
     })
@@ -149,7 +145,7 @@ pub extern "C" fn netio_responder_unknown_method(
 }
 
 /// Moves the right to answer into a handle of your own, for later and for any thread. Copy what
-/// you need of the request first.
+/// you need of the call first.
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_responder_defer(
     responder: Option<&mut netio_responder<'_>>,

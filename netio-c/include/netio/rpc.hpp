@@ -26,15 +26,15 @@ protected:
 // A call, while its handler runs. Its responder is only borrowed, so it cannot be moved away.
 class Call : private Responder {
 public:
-    Call(const netio_request &request, netio_responder *borrowed) noexcept
-        : Responder(borrowed), request_(request) {}
+    Call(const netio_call &call, netio_responder *borrowed) noexcept
+        : Responder(borrowed), call_(call) {}
     Call(Call &&) = delete;
     ~Call() { release(); }
 
-    uint16_t method() const noexcept { return request_.method; }
-    Bytes payload() const noexcept { return {request_.data, request_.size}; }
-    bool is_one_way() const noexcept { return request_.one_way; }
-    Peer peer() const { return Peer(request_.peer); }
+    uint16_t method() const noexcept { return call_.method; }
+    Bytes payload() const noexcept { return {call_.data, call_.size}; }
+    bool is_one_way() const noexcept { return call_.one_way; }
+    Peer peer() const { return Peer(call_.peer); }
 
     using Responder::fail;
     using Responder::reply;
@@ -47,14 +47,14 @@ public:
     }
 
 private:
-    const netio_request &request_;
+    const netio_call &call_;
 };
 
 // Serves calls at `url`. `on_call` takes a `Call &`.
 template <class F>
 [[nodiscard]] Listener serve(const Reactor &reactor, const std::string &url, F on_call) {
-    const auto run = [](void *user, const netio_request *request, netio_responder *responder) noexcept {
-        Call call(*request, responder);
+    const auto run = [](void *user, const netio_call *asked, netio_responder *responder) noexcept {
+        Call call(*asked, responder);
         (*static_cast<F *>(user))(call);
     };
     return Listener(detail::result<netio_listener *>(netio_rpc_serve, reactor.get(), url.c_str(),

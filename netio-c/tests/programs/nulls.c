@@ -11,8 +11,8 @@ static void visit_peer(void *user, const netio_peer *peer) { (void)user, (void)p
 static void visit_tag(void *user, const netio_tag_counters *tag) { (void)user, (void)tag; }
 static void callback(void *user) { (void)user; }
 
-static void on_call(void *user, const netio_request *request, netio_responder *responder) {
-    (void)request;
+static void on_call(void *user, const netio_call *call, netio_responder *responder) {
+    (void)call;
     OK(netio_responder_defer(responder, user));
 }
 
