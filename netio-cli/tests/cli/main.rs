@@ -7,6 +7,7 @@
 
 mod chaos;
 mod faults;
+mod frozen;
 mod harness;
 mod monitoring;
 mod namespace;
