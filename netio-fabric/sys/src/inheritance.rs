@@ -56,7 +56,7 @@ struct Swap {
 type Swaps = [Swap; 6];
 
 /// Redirects the imports of libfabric and of the providers that it has loaded.
-pub(crate) fn close_on_exec() {
+pub(crate) fn redirect_imports() {
     unsafe extern "C" fn visit(object: *mut dl_phdr_info, _: usize, swaps: *mut c_void) -> c_int {
         // SAFETY: the dynamic loader describes an object that stays loaded during this call, and
         // passes our data on.
@@ -133,16 +133,17 @@ unsafe fn redirect(object: &dl_phdr_info, swaps: &Swaps) {
         let address = |tag| value(tag).map(|at| if at < base { base + at } else { at });
         let (Some(names), Some(symbols)) = (address(DT_STRTAB), address(DT_SYMTAB)) else { return };
 
-        for (table, size) in [(DT_JMPREL, DT_PLTRELSZ), (DT_RELA, DT_RELASZ)] {
-            let (Some(table), Some(size)) = (address(table), value(size)) else { continue };
+        for (tag, size) in [(DT_JMPREL, DT_PLTRELSZ), (DT_RELA, DT_RELASZ)] {
+            let (Some(table), Some(size)) = (address(tag), value(size)) else { continue };
             let count = size / size_of::<Relocation>();
             for relocation in slice::from_raw_parts(table as *const Relocation, count) {
                 let symbol = &*(symbols as *const Elf64_Sym).add((relocation.info >> 32) as usize);
                 let name = CStr::from_ptr((names + symbol.st_name as usize) as *const c_char);
                 let Some(swap) = swaps.iter().find(|swap| swap.name == name) else { continue };
                 let slot = (base + relocation.offset as usize) as *mut *const ();
-                // Only a slot that plainly holds the function's address is ours to change.
-                if slot.is_aligned() && *slot == swap.theirs {
+                // A call's slot is not bound yet if the program has linked libfabric lazily. Any
+                // other is ours to change only if it plainly holds the function's address.
+                if slot.is_aligned() && (tag == DT_JMPREL || *slot == swap.theirs) {
                     store(slot, swap.ours, base, header(libc::PT_GNU_RELRO));
                 }
             }
@@ -191,7 +192,6 @@ mod tests {
     fn another_thread_may_load_a_library_meanwhile() {
         static ROUNDS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
         let unfinished = || ROUNDS.iter().any(|rounds| rounds.load(Relaxed) < 100);
-        let _turn = crate::environment::TURN.lock();
         if let Err(error) = crate::library(&[]) {
             assert!(env::var_os("CI").is_none(), "{error}");
             return eprintln!("skipped: {error}");
@@ -204,7 +204,7 @@ mod tests {
                 libc::dlclose(handle);
             }
         };
-        let works: [fn(); 2] = [super::close_on_exec, load_and_unload];
+        let works: [fn(); 2] = [super::redirect_imports, load_and_unload];
         let threads = [0, 1].map(|which| {
             thread::spawn(move || {
                 while unfinished() {

@@ -47,9 +47,11 @@ pub fn library(defaults: &[&'static CStr]) -> Result<&'static Library, LoadError
     let loaded = LIBRARY.get_or_init(|| {
         crate::keeping_signal_actions(|| {
             let library = load(c"libfabric.so.1")?;
-            environment::with_defaults(defaults, || initialise(&library));
-            environment::LASTING.get_or_init(|| defaults.to_vec());
-            inheritance::close_on_exec();
+            environment::DEFAULTS.get_or_init(|| defaults.to_vec());
+            inheritance::redirect_imports();
+            initialise(&library);
+            // That may have loaded providers from files of their own.
+            inheritance::redirect_imports();
             Ok(library)
         })
     });
