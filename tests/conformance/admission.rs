@@ -2,9 +2,10 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use netio::{Address, Config, Error, ErrorKind, Handle, Key};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -162,6 +163,43 @@ fn silent_and_babbling_connections_disturb_nobody() {
                 let end = stray.read_to_end(&mut Vec::new()).map_err(|error| error.kind());
                 assert!(matches!(end, Ok(_) | Err(std::io::ErrorKind::ConnectionReset)), "{end:?}");
             }
+        });
+    });
+}
+
+/// A provider that still has such a connection must not hand it to the listener that is gone.
+#[test]
+fn a_listener_may_close_while_connections_to_it_are_half_made() {
+    each_scheme(|on| {
+        if !on.is_over_tcp() {
+            return;
+        }
+        on.alone(|on, _| {
+            let mut link = on.pair(config());
+            // What a real dialer says first.
+            let decoy = TcpListener::bind((host(), 0)).unwrap();
+            let url = Address::from_socket(on.prefix(), decoy.local_addr().unwrap());
+            let dialer = on.start(config());
+            let sender = dialer.sender(url).unwrap();
+            let (mut overheard, mut request) = (decoy.accept().unwrap().0, vec![0; KIB]);
+            let len = overheard.read(&mut request).unwrap();
+            let _ = dialer.shutdown(Duration::ZERO);
+            drop((sender, overheard, decoy));
+
+            for number in 0..8 {
+                let doomed = link.far.receiver(on.url()).unwrap();
+                let mut stray = TcpStream::connect(doomed.address().socket().unwrap()).unwrap();
+                // The provider gets the time to accept it.
+                pass_one(&mut link.sender, &link.receiver, 2 * number);
+                thread::sleep(millis(20));
+                drop(doomed);
+                thread::sleep(millis(20));
+                let _ = stray.write_all(&request[..len]);
+                thread::sleep(millis(20));
+                pass_one(&mut link.sender, &link.receiver, 2 * number + 1);
+            }
+            pass_one(&mut connect(&link.near, link.receiver.address()).0, &link.receiver, 0);
+            assert_eq!(link.far.counters().peers_lost, 0);
         });
     });
 }

@@ -3,7 +3,6 @@
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
-use std::time::Duration;
 use std::{env, fs, thread};
 
 use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
@@ -132,17 +131,6 @@ impl Child {
     fn of_each_thread(&self, file: &str) -> impl Iterator<Item = String> {
         let threads = fs::read_dir(format!("/proc/{}/task", self.id())).unwrap();
         threads.filter_map(move |thread| fs::read_to_string(thread.ok()?.path().join(file)).ok())
-    }
-
-    /// The processor time of all its threads so far.
-    pub fn cpu_time(&self) -> Duration {
-        let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
-        // SAFETY: both calls only write to the locals that they are given.
-        unsafe {
-            assert_eq!(libc::clock_getcpuclockid(self.id() as libc::pid_t, &mut clock), 0);
-            assert_eq!(libc::clock_gettime(clock, &mut time), 0);
-        }
-        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
     }
 
     /// Its resident memory, in bytes.

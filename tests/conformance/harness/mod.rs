@@ -21,9 +21,6 @@
 //! | `NETIO_DATA` | The directory of detector data. | `../shared/data` |
 //! | `CI` | If set, what would be skipped fails. | |
 
-// Each helper serves some module, but not in every build.
-#![allow(dead_code, unused_imports)]
-
 mod child;
 mod links;
 mod raw;
