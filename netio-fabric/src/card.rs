@@ -1,5 +1,6 @@
 //! A domain, and the memory that is registered with it.
 
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ffi::c_void;
@@ -47,10 +48,11 @@ impl Card {
     /// Registers a block, if the provider needs that, for use by `endpoint`.
     ///
     /// # Safety
-    /// The block stays mapped until the registration is dropped.
+    /// The block stays mapped for as long as `owner` lives.
     pub unsafe fn pin(
         &self,
         (start, len): (*const u8, usize),
+        owner: Rc<dyn Any>,
         writable: bool,
         endpoint: Option<&Endpoint>,
     ) -> ofi::Result<Option<Registration>> {
@@ -61,7 +63,7 @@ impl Card {
         self.keys.set(self.keys.get() + 1);
         // SAFETY: the caller's promise.
         let registration =
-            unsafe { Registration::new(&self.domain, start, len, access, self.keys.get()) }?;
+            unsafe { Registration::new(&self.domain, start, len, access, self.keys.get(), owner) }?;
         if let Some(endpoint) = endpoint.filter(|_| self.registers_by_endpoint()) {
             registration.attach(endpoint)?;
         }
@@ -91,8 +93,9 @@ impl Card {
         // Retired memory may be what fills the limit.
         self.sweep();
         let block = (memory.as_ptr().cast_const(), memory.size());
-        // SAFETY: a clone of the memory is kept with the registration.
-        let registration = match unsafe { self.pin(block, memory.is_writable(), endpoint) } {
+        let owner = Rc::new(memory.clone());
+        // SAFETY: a clone of the memory keeps it mapped.
+        let registration = match unsafe { self.pin(block, owner, memory.is_writable(), endpoint) } {
             // rxm asks to write to all that it pins, and the kernel refuses that for a read-only
             // mapping and for many mapped files.
             Err(cause) if cause.code == libc::EFAULT => {

@@ -5,6 +5,7 @@
 //! closed. That disturbs other peers, and waits until the owner wants the memory back.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use libfabric_sys::{FI_MR_VIRT_ADDR, FI_REMOTE_READ, FI_REMOTE_WRITE};
 use netio_core::backend::{Channel, Grant, Window};
@@ -17,30 +18,30 @@ use crate::ofi::{self, Registration};
 /// Drop it only after the endpoints have closed.
 #[derive(Default)]
 pub(crate) struct Windows {
-    /// By id. Each registration ends before its window is let go.
-    open: HashMap<u64, (Registration, Window, Channel)>,
-    unquiet: Vec<(Window, Channel)>,
+    /// By id.
+    open: HashMap<u64, (Registration, Rc<Window>, Channel)>,
+    unquiet: Vec<(Rc<Window>, Channel)>,
 }
 
 pub(crate) fn indirect() -> Error {
     Error::new(ErrorKind::Unavailable, "the channel has no direct access to memory")
 }
 
-/// # Safety
-/// The window outlives the registration.
-unsafe fn register(card: &Card, window: &Window, key: u64) -> ofi::Result<Registration> {
+fn register(card: &Card, window: &Rc<Window>, key: u64) -> ofi::Result<Registration> {
     let access = if window.access().may_read() { FI_REMOTE_READ } else { 0 }
         | if window.access().may_write() { FI_REMOTE_WRITE } else { 0 };
-    // SAFETY: the caller's promise, and the window allows this access.
-    unsafe { Registration::new(&card.domain, window.as_ptr(), window.size(), access, key) }
+    // SAFETY: the window keeps its memory mapped, and allows this access.
+    unsafe {
+        Registration::new(&card.domain, window.as_ptr(), window.size(), access, key, window.clone())
+    }
 }
 
 impl Windows {
     pub fn grant(&mut self, card: &Card, channel: Channel, window: Window) -> Result<Grant> {
         let domain = card.info().domain();
         let key = names::random() >> (64 - 8 * domain.mr_key_size.clamp(1, 8));
-        // SAFETY: the window is kept with the registration.
-        let registration = unsafe { register(card, &window, key) }?;
+        let window = Rc::new(window);
+        let registration = register(card, &window, key)?;
         let is_virtual = domain.mr_mode & FI_MR_VIRT_ADDR != 0;
         let address = if is_virtual { window.as_ptr().addr() as u64 } else { 0 };
         let grant = Grant { address, key: registration.key() };
@@ -56,8 +57,7 @@ impl Windows {
     pub unsafe fn inherit(&mut self, card: &Card, earlier: Windows) {
         for (id, mut grant) in earlier.open {
             if !grant.0.belongs_to(&card.domain) {
-                // SAFETY: the window is kept with the registration.
-                match unsafe { register(card, &grant.1, grant.0.key()) } {
+                match register(card, &grant.1, grant.0.key()) {
                     Ok(registration) if registration.key() == grant.0.key() => {
                         grant.0 = registration
                     }
@@ -73,7 +73,7 @@ impl Windows {
     pub fn withdraw(&mut self, id: u64, quiet: bool, one_endpoint: bool) {
         let Some((registration, window, channel)) = self.open.remove(&id) else { return };
         drop(registration);
-        let covers = |(kept, theirs): &(Window, Channel)| {
+        let covers = |(kept, theirs): &(Rc<Window>, Channel)| {
             kept.as_ptr() == window.as_ptr() && (one_endpoint || *theirs == channel)
         };
         if !quiet && !self.unquiet.iter().any(covers) {

@@ -85,7 +85,9 @@ impl Hub {
             if connected {
                 let _ = endpoint.shutdown();
             }
-            self.closed.push((token, origin));
+            if endpoint.close() {
+                self.closed.push((token, origin));
+            }
         }
     }
 

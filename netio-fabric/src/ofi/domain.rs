@@ -1,12 +1,13 @@
 //! Fabrics, domains, address vectors and memory registrations.
 
+use std::any::Any;
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::rc::Rc;
 
 use libfabric_sys::*;
 
-use super::{Endpoint, Error, Handle, Info, Result, check};
+use super::{Endpoint, Error, Handle, Info, Result, check, leak};
 
 pub(crate) struct Fabric {
     pub(super) handle: Handle<fid_fabric>,
@@ -120,21 +121,31 @@ impl AddressVector {
 }
 
 pub(crate) struct Registration {
-    handle: Handle<fid_mr>,
+    pub(super) handle: Handle<fid_mr>,
     domain: Rc<Domain>,
+    owner: Rc<dyn Any>,
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        if let Err(error) = self.handle.close() {
+            leak("a registration", error, (self.owner.clone(), self.domain.clone()));
+        }
+    }
 }
 
 impl Registration {
     /// Registers memory for `access`. The provider may choose another key than `key`.
     ///
     /// # Safety
-    /// The memory stays mapped, and open to that access, until the registration is dropped.
+    /// The memory stays mapped, and open to that access, for as long as `owner` lives.
     pub unsafe fn new(
         domain: &Rc<Domain>,
         start: *const u8,
         len: usize,
         access: u64,
         key: u64,
+        owner: Rc<dyn Any>,
     ) -> Result<Registration> {
         let raw = domain.handle.raw();
         // SAFETY: the caller's promise; `fi_mr_reg` stores a registration.
@@ -146,7 +157,7 @@ impl Registration {
                 )
             })
         }?;
-        Ok(Registration { handle, domain: domain.clone() })
+        Ok(Registration { handle, domain: domain.clone(), owner })
     }
 
     /// For `FI_MR_ENDPOINT`. Such a provider wants the endpoint closed first, so the registration

@@ -10,7 +10,8 @@ use libfabric_sys::*;
 
 use super::domain::{LONGEST_NAME, padded};
 use super::{
-    AddressVector, CompletionQueue, Domain, Error, EventQueue, Handle, Info, Request, Result, check,
+    AddressVector, CompletionQueue, Domain, Error, EventQueue, Handle, Info, Request, Result,
+    check, leak,
 };
 
 /// The local pieces of one operation, each with its registration's descriptor.
@@ -34,8 +35,15 @@ unsafe fn name(object: *mut fid, table: *mut fi_ops_cm) -> Result<Vec<u8>> {
 
 pub(crate) struct Endpoint {
     pub(super) handle: Handle<fid_ep>,
-    _bound: Vec<Rc<dyn Any>>,
-    _domain: Rc<Domain>,
+    bound: Vec<Rc<dyn Any>>,
+    /// It also holds the domain.
+    completions: Rc<CompletionQueue>,
+}
+
+impl Drop for Endpoint {
+    fn drop(&mut self) {
+        self.end();
+    }
 }
 
 impl Endpoint {
@@ -62,8 +70,8 @@ impl Endpoint {
         handle.bind(&peers.handle, 0)?;
         handle.bind(&completions.handle, FI_SEND | FI_RECV)?;
         handle.enable()?;
-        let bound: Vec<Rc<dyn Any>> = vec![completions.clone(), peers.clone()];
-        Ok(Endpoint { handle, _bound: bound, _domain: domain.clone() })
+        let bound: Vec<Rc<dyn Any>> = vec![peers.clone()];
+        Ok(Endpoint { handle, bound, completions: completions.clone() })
     }
 
     /// Opens and enables a MSG endpoint, ready for `connect`, or for `accept` if `info` is a request's.
@@ -79,8 +87,20 @@ impl Endpoint {
         handle.bind(&receives.handle, 0)?;
         handle.bind(&completions.handle, FI_SEND | FI_RECV)?;
         handle.enable()?;
-        let bound: Vec<Rc<dyn Any>> = vec![receives.clone(), completions.clone(), events.clone()];
-        Ok(Endpoint { handle, _bound: bound, _domain: receives.domain.clone() })
+        let bound: Vec<Rc<dyn Any>> = vec![receives.clone(), events.clone()];
+        Ok(Endpoint { handle, bound, completions: completions.clone() })
+    }
+
+    /// False if the provider refuses, and so may still use the memory of pending operations.
+    pub fn close(mut self) -> bool {
+        self.end()
+    }
+
+    fn end(&mut self) -> bool {
+        let Err(error) = self.handle.close() else { return true };
+        self.completions.stranded.set(true);
+        leak("an endpoint", error, (self.bound.clone(), self.completions.clone()));
+        false
     }
 
     /// What events call this endpoint.
@@ -203,9 +223,19 @@ unsafe fn receive(
 /// One queue of receives for many MSG endpoints.
 pub(crate) struct SharedReceive {
     handle: Handle<fid_ep>,
-    /// Where a cancelled receive is reported, if the provider lets us say.
-    completions: Option<Rc<CompletionQueue>>,
+    completions: Rc<CompletionQueue>,
+    /// The provider lets us say that a cancelled receive is reported to that queue.
+    cancels: bool,
     domain: Rc<Domain>,
+}
+
+impl Drop for SharedReceive {
+    fn drop(&mut self) {
+        if let Err(error) = self.handle.close() {
+            self.completions.stranded.set(true);
+            leak("a queue of receives", error, self.completions.clone());
+        }
+    }
 }
 
 impl SharedReceive {
@@ -222,9 +252,9 @@ impl SharedReceive {
                 call!(raw, ops.srx_ctx(raw, &mut attributes, out, null_mut()))
             })
         }?;
-        let completions =
-            handle.bind(&completions.handle, FI_RECV).ok().map(|()| completions.clone());
-        Ok(Rc::new(SharedReceive { handle, completions, domain: domain.clone() }))
+        let cancels = handle.bind(&completions.handle, FI_RECV).is_ok();
+        let (completions, domain) = (completions.clone(), domain.clone());
+        Ok(Rc::new(SharedReceive { handle, completions, cancels, domain }))
     }
 
     /// # Safety
@@ -242,7 +272,9 @@ impl SharedReceive {
 
     /// As `Endpoint::cancel`.
     pub fn cancel(&self, context: *mut c_void) -> Result<()> {
-        self.completions.as_ref().ok_or(Error { call: "fi_cancel", code: libc::ENOSYS })?;
+        if !self.cancels {
+            return Err(Error { call: "fi_cancel", code: libc::ENOSYS });
+        }
         cancel(&self.handle, context)
     }
 }

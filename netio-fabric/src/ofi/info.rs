@@ -81,10 +81,10 @@ impl Info {
                 wanted,
                 &mut list,
             );
-            if status == -libc::ENODATA {
-                return Ok(Vec::new());
-            }
-            check("fi_getinfo", status as isize)?;
+            match check("fi_getinfo", status as isize).map_err(Error::or_shortage) {
+                Err(Error { code: libc::ENODATA, .. }) => return Ok(Vec::new()),
+                outcome => outcome?,
+            };
             let entries = std::iter::successors(list.as_ref(), |entry| entry.next.as_ref());
             let found = entries.map(|entry| Info::copy(library, entry)).collect();
             (library.fi_freeinfo)(list);

@@ -8,6 +8,8 @@ mod domain;
 mod endpoint;
 mod info;
 #[cfg(test)]
+mod jammed;
+#[cfg(test)]
 mod pingpong;
 mod queue;
 mod rma;
@@ -43,6 +45,15 @@ impl Error {
     pub fn is_again(&self) -> bool {
         self.code == libc::EAGAIN
     }
+
+    /// Out of descriptors, tcp 2.x says only `EIO`, and verbs that it has no such card.
+    fn or_shortage(self) -> Error {
+        if !matches!(self.code, libc::EIO | libc::ENODATA) {
+            return self;
+        }
+        let cause = std::os::unix::net::UnixDatagram::unbound().err();
+        Error { code: cause.and_then(|cause| cause.raw_os_error()).unwrap_or(self.code), ..self }
+    }
 }
 
 impl fmt::Display for Error {
@@ -77,27 +88,24 @@ fn check(call: &'static str, status: isize) -> Result<usize> {
 }
 
 /// An open object that starts with a `fid`, closed on drop.
-struct Handle<T>(NonNull<T>);
+struct Handle<T> {
+    raw: NonNull<T>,
+    closed: bool,
+}
 
 impl<T> Handle<T> {
     /// # Safety
     /// `T` starts with a `fid`, and `open` stores a new object unless it returns an error.
     unsafe fn open(call: &'static str, open: impl FnOnce(*mut *mut T) -> isize) -> Result<Self> {
         let mut object = ptr::null_mut();
-        check(call, open(&mut object)).map_err(|error| match error.code {
-            // This is all that tcp 2.x says when it cannot make a socket.
-            libc::EIO => match std::os::unix::net::UnixDatagram::unbound() {
-                Err(cause) => Error { call, code: cause.raw_os_error().unwrap_or(libc::EIO) },
-                Ok(_) => error,
-            },
-            _ => error,
-        })?;
-        NonNull::new(object).map(Handle).ok_or(Error { call, code: libc::EINVAL })
+        check(call, open(&mut object)).map_err(Error::or_shortage)?;
+        let raw = NonNull::new(object).ok_or(Error { call, code: libc::EINVAL })?;
+        Ok(Handle { raw, closed: false })
     }
 
     #[inline]
     fn raw(&self) -> *mut T {
-        self.0.as_ptr()
+        self.raw.as_ptr()
     }
 
     fn fid(&self) -> *mut fid {
@@ -118,13 +126,28 @@ impl<T> Handle<T> {
             unsafe { call!(self.fid(), ops.control(self.fid(), command, ptr::null_mut())) };
         check("fi_enable", status).map(drop)
     }
+
+    /// Only the first call does anything. The owner must be about to drop the handle.
+    fn close(&mut self) -> Result<()> {
+        if std::mem::replace(&mut self.closed, true) {
+            return Ok(());
+        }
+        // SAFETY: the object is open, and its children were dropped first.
+        check("fi_close", unsafe { call!(self.fid(), ops.close(self.fid())) }).map(drop)
+    }
 }
 
 impl<T> Drop for Handle<T> {
     fn drop(&mut self) {
-        // SAFETY: the object is open, and its children were dropped first.
-        if let Err(error) = check("fi_close", unsafe { call!(self.fid(), ops.close(self.fid())) }) {
+        if let Err(error) = self.close() {
             log::debug!("{}: {error}", std::any::type_name::<T>());
         }
     }
+}
+
+/// An object that would not close may go on using what it was given, so that is never let go.
+#[cold]
+fn leak(what: &str, error: Error, given: impl Sized) {
+    log::warn!("{what} cannot be closed, so its memory stays in use: {error}");
+    std::mem::forget(given);
 }

@@ -1,5 +1,6 @@
 //! Completion queues and event queues.
 
+use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, RawFd};
 use std::ptr::null_mut;
@@ -22,6 +23,7 @@ fn descriptor<T>(queue: &Handle<T>) -> Result<RawFd> {
 pub(crate) struct CompletionQueue {
     pub(super) handle: Handle<fid_cq>,
     descriptor: Option<RawFd>,
+    pub(super) stranded: Cell<bool>,
     domain: Rc<Domain>,
 }
 
@@ -39,7 +41,13 @@ impl CompletionQueue {
             })
         }?;
         let descriptor = waitable.then(|| descriptor(&handle)).transpose()?;
-        Ok(Rc::new(CompletionQueue { handle, descriptor, domain: domain.clone() }))
+        let stranded = Cell::new(false);
+        Ok(Rc::new(CompletionQueue { handle, descriptor, stranded, domain: domain.clone() }))
+    }
+
+    /// True if an endpoint that reports here would not close, so that its operations may go on.
+    pub fn is_stranded(&self) -> bool {
+        self.stranded.get()
     }
 
     pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {

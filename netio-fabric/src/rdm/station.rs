@@ -9,8 +9,10 @@ use netio_core::Result;
 use netio_core::backend::{Body, Channel, Completion, Memory, Origin, Port, Refusal, Transfer};
 
 use crate::card::Card;
-use crate::ofi::{AddressVector, Endpoint, Info};
+use crate::diagnosis;
+use crate::ofi::{self, AddressVector, Endpoint, Info};
 use crate::traffic::{Destination, Inlet, Supplies, Traffic};
+use crate::windows::Windows;
 
 pub(super) struct Station {
     // First, so that it is closed before the memory of its operations is let go.
@@ -36,20 +38,31 @@ impl Station {
         let domain = &traffic.card.domain;
         let vector = AddressVector::open(domain)?;
         let has_port = crate::names::decode(info.source_name()).is_some_and(|at| at.port() != 0);
-        let endpoint = Endpoint::connectionless(domain, info, &traffic.queue, &vector).map_err(
-            |mut error| {
-                // rxm looks the address up again, and verbs finds no card if it cannot bind the port.
-                if has_port && error.code == libc::ENODATA {
-                    error.code = libc::EADDRINUSE;
+        let endpoint =
+            Endpoint::connectionless(domain, info, &traffic.queue, &vector).map_err(|error| {
+                match error.code {
+                    // rxm looks the address up again, and verbs finds no card if it cannot bind the port.
+                    libc::ENODATA if has_port => {
+                        ofi::Error { code: libc::EADDRINUSE, ..error }.into()
+                    }
+                    // rxm pins buffers of its own.
+                    libc::ENOMEM if info.needs_registration() => {
+                        diagnosis::unpinned("the provider's buffers", error)
+                    }
+                    _ => error.into(),
                 }
-                error
-            },
-        )?;
+            })?;
         let name = endpoint.name()?;
         let mut station = Station { endpoint, vector, traffic, peers: HashMap::new(), name };
         // SAFETY: this is the queue's only endpoint, and it is dropped first.
         unsafe { station.traffic.start(Inlet::Endpoint(&station.endpoint)) }?;
         Ok(station)
+    }
+
+    /// Returns the windows that no endpoint reaches any more.
+    pub fn close(mut self) -> Windows {
+        let closed = self.endpoint.close();
+        if closed { std::mem::take(&mut self.traffic.windows) } else { Windows::default() }
     }
 
     pub fn traffic(&self) -> &Traffic {

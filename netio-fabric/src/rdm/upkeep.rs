@@ -55,15 +55,14 @@ impl Connectionless {
     }
 
     fn close_station(&mut self, post: u64) -> Windows {
-        let Some(mut station) = self.posts.get_mut(post).and_then(|post| post.station.take())
-        else {
+        let Some(station) = self.posts.get_mut(post).and_then(|post| post.station.take()) else {
             return Windows::default();
         };
         self.news.extend(station.traffic().sending().map(Completion::Ready));
         for (_, route) in self.routes.iter_mut().filter(|(_, route)| route.post == post) {
             route.entry = None;
         }
-        std::mem::take(&mut station.traffic_mut().windows)
+        station.close()
     }
 
     pub(super) fn close_post(&mut self, post: u64) {

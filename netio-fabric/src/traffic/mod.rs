@@ -113,6 +113,16 @@ pub(crate) struct Traffic {
     warned: bool,
 }
 
+impl Drop for Traffic {
+    fn drop(&mut self) {
+        if self.queue.is_stranded() {
+            self.sends.leak();
+            self.receives.slots.leak();
+            std::mem::forget((std::mem::take(&mut self.windows), self.card.clone()));
+        }
+    }
+}
+
 impl Traffic {
     /// Keeps receives posted for frames that may come at any time.
     /// `shared` is for the receives of many connections. tcp 1.17 fills those in a fixed order, so

@@ -18,7 +18,7 @@ use super::slots::{Slot, Slots};
 use crate::card::Card;
 
 pub(super) struct Receives {
-    slots: Slots<Buffer>,
+    pub slots: Slots<Buffer>,
     /// The receives that may be free, oldest first.
     free: VecDeque<Slot>,
     /// The others, with when that was found, oldest first.

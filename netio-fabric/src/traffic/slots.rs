@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::ptr::{NonNull, null_mut};
+use std::rc::Rc;
 
 use netio_core::Result;
 use netio_core::backend::MAX_HEAD;
@@ -22,20 +23,22 @@ struct Raw {
     head: [u8; MAX_HEAD],
 }
 
-/// The provider may write to a block at any time, so no reference to it is ever made.
+/// The provider may write to it at any time, so no reference to it is ever made.
+struct Allocation(NonNull<[Raw]>);
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // SAFETY: it came from a box, and is no longer registered or posted.
+        drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+    }
+}
+
 struct Block {
     raw: NonNull<[Raw]>,
     /// The number of its first slot.
     first: usize,
-    registration: Option<Registration>,
-}
-
-impl Drop for Block {
-    fn drop(&mut self) {
-        self.registration = None;
-        // SAFETY: the block came from a box, and nothing is posted from it any more.
-        drop(unsafe { Box::from_raw(self.raw.as_ptr()) });
-    }
+    _registration: Option<Registration>,
+    _allocation: Rc<Allocation>,
 }
 
 /// A slot that has been taken.
@@ -98,17 +101,25 @@ impl<T> Slots<T> {
     fn grow(&mut self, card: &Card, endpoint: Option<&Endpoint>) -> Result<()> {
         let (first, count) = (self.entries.len(), self.entries.len().max(64));
         let memory = vec![Raw { context: [0; 8], head: [0; MAX_HEAD] }; count].into_boxed_slice();
-        let mut block = Block { raw: Box::leak(memory).into(), first, registration: None };
-        let (start, size) = (block.raw.as_ptr().cast::<Raw>(), count * size_of::<Raw>());
-        // SAFETY: the block ends its registration before it frees its memory.
-        block.registration = unsafe { card.pin((start.cast(), size), true, endpoint) }
-            .map_err(|cause| diagnosis::unpinned(format_args!("{size} bytes of memory"), cause))?;
-        let descriptor = block.registration.as_ref().map_or(null_mut(), Registration::descriptor);
+        let raw = NonNull::from(Box::leak(memory));
+        let allocation = Rc::new(Allocation(raw));
+        let (start, size) = (raw.as_ptr().cast::<Raw>(), count * size_of::<Raw>());
+        // SAFETY: the allocation owns these bytes.
+        let registration =
+            unsafe { card.pin((start.cast(), size), allocation.clone(), true, endpoint) }.map_err(
+                |cause| diagnosis::unpinned(format_args!("{size} bytes of memory"), cause),
+            )?;
+        let descriptor = registration.as_ref().map_or(null_mut(), Registration::descriptor);
         let slot = |at| Slot { number: first + at, raw: start.wrapping_add(at), descriptor };
         self.entries.extend((0..count).map(|at| (slot(at), None)));
         self.free.reserve(first + count);
         self.free.extend((first..first + count).rev());
-        self.blocks.push(block);
+        self.blocks.push(Block {
+            raw,
+            first,
+            _registration: registration,
+            _allocation: allocation,
+        });
         Ok(())
     }
 
@@ -143,6 +154,11 @@ impl<T> Slots<T> {
         if self.quarantined.len() > QUARANTINE {
             self.free.extend(self.quarantined.pop_front());
         }
+    }
+
+    /// Keeps the slots, and all that their operations hold, for ever.
+    pub fn leak(&mut self) {
+        std::mem::forget(std::mem::replace(self, Slots::new()));
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Slot, &T)> {
