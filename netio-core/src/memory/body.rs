@@ -123,10 +123,10 @@ impl Contents {
         self.len += bytes.len();
     }
 
-    /// Appends published bytes. A body draws on one page only.
+    /// Holds the page, and appends published bytes of it. A body draws on one page only.
     pub fn push_page(&mut self, page: &PageRef, range: Range<usize>) {
+        assert!(self.page.get_or_insert_with(|| page.clone()).is(page));
         if !range.is_empty() {
-            assert!(self.page.get_or_insert_with(|| page.clone()).is(page));
             self.push(None, page.memory(), page.read(range));
         }
     }

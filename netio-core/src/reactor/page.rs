@@ -41,14 +41,22 @@ pub(crate) enum Storage {
 
 impl Storage {
     #[inline]
-    fn messages(&self, label: Label, from: Option<Bookmark>) -> Messages<'_> {
-        let (payload, index) = match self {
+    fn payload_and_index(&self) -> (&[u8], &[u8]) {
+        match self {
             Storage::Frame(buffer, payload) => buffer[HEADER..].split_at(*payload),
             Storage::Large(large) => (&large.bytes[..], &[][..]),
             Storage::Gone => Default::default(),
-        };
-        let all = Messages { payload, entries: Entries { index, label }, whole: index.is_empty() };
-        from.into_iter().fold(all, Messages::resume_at)
+        }
+    }
+
+    #[inline]
+    fn messages(&self, from: Bookmark) -> Messages<'_> {
+        let (payload, index) = self.payload_and_index();
+        let Bookmark { payload_left, index_left, label, alike } = from;
+        Messages {
+            payload: &payload[payload.len() - payload_left as usize..],
+            entries: Entries { index: &index[..index_left as usize], label, alike },
+        }
     }
 }
 
@@ -66,13 +74,12 @@ impl Storage {
 /// }
 /// ```
 pub struct Page {
-    pub(super) storage: Storage,
+    storage: Storage,
     /// Where the messages start that `pop` has left.
-    pub(super) popped: Option<Bookmark>,
-    pub(super) label: Label,
-    pub(super) count: u32,
-    pub(super) number: u64,
-    pub(super) receipts: Arc<Receipts>,
+    start: Bookmark,
+    count: u32,
+    number: u64,
+    receipts: Arc<Receipts>,
 }
 
 /// One message, which borrows its [`Page`].
@@ -88,6 +95,19 @@ pub struct Message<'a> {
 }
 
 impl Page {
+    /// `label` and `count` are its frame's, and have been checked.
+    pub(super) fn new(
+        storage: Storage,
+        label: Label,
+        count: u32,
+        number: u64,
+        receipts: Arc<Receipts>,
+    ) -> Page {
+        let (payload, index) = storage.payload_and_index();
+        let entries = Entries::of_frame(index, label, count, payload.len() as u32);
+        Page { start: Messages { payload, entries }.bookmark(), storage, count, number, receipts }
+    }
+
     /// Who sent it.
     pub fn peer(&self) -> &Peer {
         &self.receipts.peer
@@ -107,22 +127,30 @@ impl Page {
     /// The messages, in order.
     #[inline]
     pub fn iter(&self) -> Messages<'_> {
-        self.storage.messages(self.label, self.popped)
+        self.iter_from(self.start)
+    }
+
+    /// The messages from a bookmark of this page on.
+    #[inline]
+    pub(crate) fn iter_from(&self, mark: Bookmark) -> Messages<'_> {
+        self.storage.messages(mark)
     }
 
     /// Removes the first message. Panics if there is none.
     #[inline]
     pub(crate) fn pop(&mut self) -> (&Peer, Message<'_>) {
-        let mut messages = self.storage.messages(self.label, self.popped);
+        let mut messages = self.storage.messages(self.start);
         let first = messages.next().expect("a page's count was checked against its index");
-        (self.popped, self.count) = (Some(messages.bookmark()), self.count - 1);
+        (self.start, self.count) = (messages.bookmark(), self.count - 1);
         (&self.receipts.peer, first)
     }
 
     /// Takes the bytes of a message that came in pieces, so that keeping them does not stall the
-    /// link. The caller must bound them by other means.
+    /// link. The caller must bound them by other means. The page keeps an empty message.
     pub(crate) fn detach_large(&mut self) -> Option<Large> {
-        if let Storage::Large(large) = &mut self.storage { Some(large.detach()) } else { None }
+        let Storage::Large(large) = &mut self.storage else { return None };
+        (self.start.payload_left, self.start.alike.1) = (0, 0);
+        Some(large.detach())
     }
 
     /// From now on its messages count as delivered.
@@ -176,40 +204,34 @@ impl<'a> IntoIterator for &'a Page {
 pub struct Messages<'a> {
     payload: &'a [u8],
     entries: Entries<'a>,
-    /// The payload is one large message, with no index.
-    whole: bool,
 }
 
 /// Where a walk over a page stands, for an owner that cannot keep the borrow.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Bookmark {
-    payload_left: usize,
-    index_left: usize,
+    payload_left: u32,
+    index_left: u32,
     label: Label,
-    whole: bool,
+    alike: (u32, u32),
 }
 
 impl Messages<'_> {
     #[inline]
     pub(crate) fn bookmark(&self) -> Bookmark {
-        let (payload_left, index_left) = (self.payload.len(), self.entries.index.len());
-        Bookmark { payload_left, index_left, label: self.entries.label, whole: self.whole }
-    }
-
-    /// Skips to a bookmark of the same page.
-    #[inline]
-    pub(crate) fn resume_at(mut self, mark: Bookmark) -> Self {
-        self.payload = &self.payload[self.payload.len() - mark.payload_left..];
-        self.entries = Entries { index: &self.entries.index[..mark.index_left], label: mark.label };
-        self.whole = mark.whole;
-        self
+        let Entries { index, label, alike } = self.entries;
+        Bookmark {
+            payload_left: self.payload.len() as u32,
+            index_left: index.len() as u32,
+            label,
+            alike,
+        }
     }
 }
 
 impl Bookmark {
     #[inline]
     pub fn is_at_end(&self) -> bool {
-        self.index_left == 0 && !self.whole
+        self.index_left == 0 && self.alike.0 == 0
     }
 }
 
@@ -218,11 +240,7 @@ impl<'a> Iterator for Messages<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Message<'a>> {
-        let (label, len) = match self.entries.next() {
-            Some(entry) => entry,
-            None if std::mem::take(&mut self.whole) => (self.entries.label, self.payload.len()),
-            None => return None,
-        };
+        let (label, len) = self.entries.next()?;
         let data;
         (data, self.payload) = self.payload.split_at_checked(len)?;
         Some(Message { tag: label.tag, status: label.status, data })

@@ -55,7 +55,7 @@ impl Session {
         let answers = &self.answers;
         while let Some(page) = self.pages.front().filter(|_| !answers.is_congested()) {
             let mut messages = match self.mark.take() {
-                Some(mark) => page.iter().resume_at(mark),
+                Some(mark) => page.iter_from(mark),
                 None => page.iter(),
             };
             page.hand_over();

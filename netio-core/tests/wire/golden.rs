@@ -33,6 +33,11 @@ const MESSAGES: &str = "
     0400000000000000 0000000000000000 04000000 05000000
     6162 63 6465
     00 02000040   09 0201000000000000 000000c0   01000000   0700000000000000 02000080";
+/// "ab" and "cd", both with tag 7 and status 9.
+const ALIKE: &str = "
+    4e54494f 10000900 {to} 0000000000000000 0000000000000000 0000000000000000
+    0400000000000000 0700000000000000 02000000 04000000
+    6162 6364";
 /// 1024 bytes and then 2, of one message with tag 7 and status 9.
 const PIECES: [&str; 2] = [
     "4e54494f 11000900 {to} 0000000000000000 0000000000000000 0000000000000000
@@ -105,17 +110,26 @@ fn a_handshake_has_these_bytes() {
 
 #[test]
 fn messages_have_these_bytes() {
-    let messages = [(7, 0, "ab"), (7, 0, "c"), (0x0102, 9, ""), (0x0102, 0, "de")]
-        .map(|(tag, status, data)| (tag, status, data.as_bytes().to_vec()));
+    check_messages(&[(7, 0, "ab"), (7, 0, "c"), (0x0102, 9, ""), (0x0102, 0, "de")], MESSAGES);
+}
+
+#[test]
+fn messages_of_one_length_and_label_have_these_bytes() {
+    check_messages(&[(7, 9, "ab"), (7, 9, "cd")], ALIKE);
+}
+
+fn check_messages(messages: &[(u64, u8, &str)], frame: &str) {
+    let owned = |&(tag, status, data): &(u64, u8, &str)| (tag, status, data.as_bytes().to_vec());
+    let messages = Vec::from_iter(messages.iter().map(owned));
     let (mut dialer, mut sender) = dialed();
     for (tag, status, data) in &messages {
         sender.try_send((*tag, *status), data).unwrap();
     }
     sender.flush();
-    assert_eq!(sent(&mut dialer, rig::MESSAGES), addressed(MESSAGES, OUR_ID));
+    assert_eq!(sent(&mut dialer, rig::MESSAGES), addressed(frame, OUR_ID));
 
     let (mut listener, _port) = accepted();
-    listener.put(addressed(MESSAGES, listener.link));
+    listener.put(addressed(frame, listener.link));
     assert_eq!(outcome(&mut listener).0, messages);
     listener.run(Duration::from_millis(10));
     let status = listener.line().outgoing.pop_back().unwrap();

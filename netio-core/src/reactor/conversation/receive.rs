@@ -96,8 +96,9 @@ impl Conversation {
         let (index, limit) = (buffer[HEADER..].get(payload..)?, self.link.terms.max_message);
         let sound = match kind {
             Kind::Messages => {
-                let summary = Entries { index, label }.summarise()?;
-                count > 0
+                let entries = Entries::of_frame(index, label, count as u32, payload as u32);
+                let summary = entries.summarise()?;
+                (1..=self.link.terms.page_size).contains(&count)
                     && (summary.messages as usize, summary.bytes) == (count, payload as u64)
                     && summary.longest <= limit
             }
@@ -179,14 +180,8 @@ impl Conversation {
             _ => return,
         };
         self.inbound.paged = self.link.incoming.taken;
-        let page = Page {
-            storage,
-            popped: None,
-            label,
-            count,
-            number: self.inbound.paged - 1,
-            receipts: self.inbound.receipts.clone(),
-        };
+        let receipts = self.inbound.receipts.clone();
+        let page = Page::new(storage, label, count, self.inbound.paged - 1, receipts);
         self.counters.received += u64::from(count);
         self.counters.received_bytes += page.payload().len() as u64;
         if self.peer.0.reactor.config.count_tags {

@@ -110,8 +110,8 @@ impl Conversation {
         let label = Label::from(frame.header.tag.get());
         let last = frame.body.pieces().last().map_or(&[][..], |piece| piece.bytes);
         let index = &last[last.len() - (frame.body.len() - frame.header.payload.get() as usize)..];
-        let whole = frame.is(Kind::Piece).then_some((label, frame.bytes as usize));
-        let messages = Entries { index, label }.chain(whole).map(|(label, len)| (label.tag, len));
+        let entries = Entries::of_frame(index, label, frame.messages as u32, frame.bytes as u32);
+        let messages = entries.map(|(label, len)| (label.tag, len));
         self.peer.count_tags(messages, |counts, len| {
             counts.submitted += 1;
             counts.submitted_bytes += len;

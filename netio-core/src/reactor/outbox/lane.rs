@@ -84,10 +84,13 @@ impl Lane {
     fn emit(&mut self, queue: &mut Queue) {
         let Some(page) = self.page.as_ref().filter(|_| self.back < self.framed) else { return };
         let index = self.back..mem::replace(&mut self.framed, self.back);
-        let entries = Entries { index: page.read(index.clone()), label: self.label };
+        let entries = Entries { index: page.read(index.clone()), label: self.label, alike: (0, 0) };
         let summary = entries.summarise().expect("only whole entries are published");
         let mut frame = mem::replace(&mut self.draft, queue.blank());
-        frame.describe(Kind::Messages, self.label, summary.messages as usize, frame.body.len());
+        let (label, index) =
+            if summary.alike { (summary.label, 0..0) } else { (self.label, index) };
+        frame.describe(Kind::Messages, label, summary.messages as usize, frame.body.len());
+        // Even a frame with no bytes in the page holds it, since pages are what bound a sender.
         frame.body.edit().push_page(page, index);
         (frame.messages, frame.bytes, self.label) =
             (summary.messages.into(), summary.bytes, summary.label);
