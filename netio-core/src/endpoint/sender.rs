@@ -99,8 +99,12 @@ impl Sender {
             Some(writer)
                 if data.len() <= self.small && data.len() + MAX_ENTRY + SLACK <= writer.room() =>
             {
-                writer.push_front(data);
-                publish(writer, &mut self.label, label, data.len());
+                if label == self.label {
+                    writer.push_both(data, (data.len() as u32).to_le_bytes());
+                } else {
+                    writer.push_front(data);
+                    publish(writer, &mut self.label, label, data.len());
+                }
                 if self.peer.0.outbox.wants_attention() { self.attend() } else { Ok(()) }
             }
             _ => self.send_at_boundary(label, data),

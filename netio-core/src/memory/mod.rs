@@ -4,6 +4,7 @@
 
 mod body;
 mod budget;
+mod copy;
 mod mapping;
 #[cfg(doctest)]
 mod misuse;

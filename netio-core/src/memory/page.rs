@@ -4,6 +4,7 @@ use std::ops::{Deref, Range};
 use std::sync::{Arc, Weak};
 use std::{fmt, ptr, slice};
 
+use super::copy::append;
 use super::{Memory, pool};
 use crate::sync::{AtomicU64, AtomicUsize, Ordering};
 
@@ -28,6 +29,11 @@ impl Slot {
     #[inline]
     fn start(&self) -> *mut u8 {
         self.memory.as_ptr().wrapping_add(self.offset)
+    }
+
+    #[inline]
+    fn publish(&self, front: usize, back: usize) {
+        self.published.store(front as u64 | (back as u64) << 32, Ordering::Release);
     }
 }
 
@@ -129,23 +135,6 @@ impl fmt::Debug for Buffer {
     }
 }
 
-/// Asks for the lines that the next short messages will be written to. A page has often left the
-/// cache since its last use, and with many links open the processor does not foresee these writes.
-#[inline(always)]
-fn prefetch(_front: *const u8, _len: usize) {
-    #[cfg(target_arch = "x86_64")]
-    {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        const AHEAD: usize = 1024;
-        // SAFETY: a prefetch reads nothing, at any address, and x86-64 always has SSE.
-        let line = |at| unsafe { _mm_prefetch::<_MM_HINT_T0>(_front.wrapping_add(at).cast()) };
-        line(AHEAD);
-        if (65..=AHEAD).contains(&_len) {
-            (AHEAD + 64..AHEAD + _len).step_by(64).for_each(line);
-        }
-    }
-}
-
 /// Fills a page from both ends: payloads at the front, and their index at the back.
 pub(crate) struct Writer {
     page: PageRef,
@@ -208,8 +197,7 @@ impl Writer {
     #[inline(always)]
     pub fn push_front(&mut self, bytes: &[u8]) {
         let (front, room) = (self.front, self.room);
-        prefetch(self.start.wrapping_add(front), bytes.len());
-        self.space(bytes.len()).copy_from_slice(bytes);
+        append(self.space(bytes.len()), bytes);
         (self.front, self.room) = (front + bytes.len(), room - bytes.len());
     }
 
@@ -222,12 +210,24 @@ impl Writer {
         unsafe { ptr::write_unaligned(self.start.add(self.back).cast(), bytes) };
     }
 
+    /// As `push_front`, `push_back` and `publish`, but reads and writes each field only once.
+    #[inline(always)]
+    pub fn push_both(&mut self, bytes: &[u8], entry: [u8; 4]) {
+        let Writer { start, front, back, room, .. } = *self;
+        assert!(bytes.len() + entry.len() <= room);
+        let (end, back) = (front + bytes.len(), back - entry.len());
+        (self.front, self.back, self.room) = (end, back, room - bytes.len() - entry.len());
+        // SAFETY: both were in the gap, and are not published yet.
+        unsafe {
+            append(slice::from_raw_parts_mut(start.add(front), bytes.len()), bytes);
+            ptr::write_unaligned(start.add(back).cast(), entry);
+        }
+        self.page.0.publish(end, back);
+    }
+
     /// Lets readers see all that has been pushed.
     #[inline]
     pub fn publish(&self) {
-        self.page
-            .0
-            .published
-            .store(self.front as u64 | (self.back as u64) << 32, Ordering::Release);
+        self.page.0.publish(self.front, self.back);
     }
 }

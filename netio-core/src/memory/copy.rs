@@ -1,0 +1,54 @@
+//! Copies messages into a page, one after another.
+
+/// How far ahead lines are asked for. A page has often left the cache since its last use, and with
+/// many links open the processor does not foresee these writes.
+const AHEAD: usize = 1024;
+
+#[inline(always)]
+fn prefetch(_line: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch reads nothing, at any address, and x86-64 always has SSE.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_line.cast());
+    }
+}
+
+/// As `copy_from_slice`, where more will soon be written after `to`.
+#[inline(always)]
+pub(super) fn append(to: &mut [u8], from: &[u8]) {
+    let len = from.len();
+    if !(16..=64).contains(&len) || to.len() != len {
+        return append_any(to, from);
+    }
+    prefetch(to.as_ptr().wrapping_add(AHEAD));
+    // A call would cost more than the copy. Four words, which may overlap, cover all these lengths.
+    let inner = len / 32 * 16;
+    for at in [0, inner, len - 16 - inner, len - 16] {
+        // SAFETY: `inner + 16 <= len`, so each word lies within both slices.
+        unsafe {
+            let word = from.as_ptr().add(at).cast::<[u8; 16]>().read();
+            to.as_mut_ptr().add(at).cast::<[u8; 16]>().write(word);
+        }
+    }
+}
+
+#[inline(never)]
+fn append_any(to: &mut [u8], from: &[u8]) {
+    if from.len() <= AHEAD {
+        (0..from.len()).step_by(64).for_each(|at| prefetch(to.as_ptr().wrapping_add(AHEAD + at)));
+    }
+    to.copy_from_slice(from);
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_length_is_copied_and_nothing_beside_it() {
+        let from = Vec::from_iter(1..=200);
+        for len in 0..=from.len() {
+            let mut page = [0; 300];
+            super::append(&mut page[50..50 + len], &from[..len]);
+            assert_eq!(page[..], [&[0; 50], &from[..len], &[0; 250][len..]].concat());
+        }
+    }
+}
