@@ -22,7 +22,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::thread::{CpuSet, sched_setaffinity};
 
@@ -73,7 +73,7 @@ pub struct Reactor {
 impl Reactor {
     /// A reactor that gets its backends from `opener`. `netio::reactor` supplies the usual one.
     pub fn with_opener(config: Config, opener: Opener) -> Result<Reactor> {
-        Reactor::with_clock(config, opener, Clock::Real(Instant::now()))
+        Reactor::with_clock(config, opener, Clock::start())
     }
 
     /// A reactor whose time, in nanoseconds, is `now`. It never sleeps. For netio's own tests.

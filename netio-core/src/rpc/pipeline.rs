@@ -86,7 +86,7 @@ impl Pipeline {
 
     #[inline]
     pub fn deadline(&self, timeout: Duration) -> Nanos {
-        self.now() + nanos(timeout)
+        self.handle.0.clock.roughly_after(nanos(timeout))
     }
 
     #[inline]
