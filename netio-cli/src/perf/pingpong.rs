@@ -116,14 +116,19 @@ impl Pinger {
             };
         }
         let now = Instant::now();
-        self.clock.into_iter().for_each(|(sent, _)| self.trips.add(now - sent));
-        let end = self.clock.map_or(now + self.plan.duration, |(_, end)| end);
-        if now >= end || self.signals.is_stopping() {
-            self.report.set(Ok(self.trips.outcome()));
-            return Ok(());
+        let end = self.clock.map_or_else(|| now + self.plan.duration, |(_, end)| end);
+        let over = now >= end || self.signals.is_stopping();
+        if !over {
+            self.voice.speak()?;
         }
-        self.clock = Some((now, end));
-        self.voice.speak()
+        // Recorded while the next message travels, so that the histogram is no part of its trip.
+        if let Some((sent, _)) = self.clock.replace((now, end)) {
+            self.trips.add(now - sent);
+        }
+        if over {
+            self.report.set(Ok(self.trips.outcome()));
+        }
+        Ok(())
     }
 }
 

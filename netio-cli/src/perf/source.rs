@@ -9,26 +9,28 @@ use crate::failure::Result;
 /// Messages to copy from. Each has its sequence number written a few messages ahead, as a real
 /// source's data is: copying bytes straight after storing them stalls the processor.
 pub struct Buffers {
-    bytes: Vec<u8>,
-    size: usize,
-    count: u64,
+    messages: [Vec<u8>; 8],
+    /// One less than the number that are used.
+    mask: u64,
 }
 
 impl Buffers {
     pub fn new(size: usize) -> Buffers {
         let count = if size <= 1024 { 8 } else { 1 };
-        let mut bytes = payload(count * size);
-        bytes.chunks_mut(size).zip(0..).for_each(|(message, sequence)| stamp(message, sequence));
-        Buffers { bytes, size, count: count as u64 }
+        let mut messages: [Vec<u8>; 8] = Default::default();
+        for (sequence, message) in (0..count).zip(&mut messages) {
+            *message = payload(size);
+            stamp(message, sequence);
+        }
+        Buffers { messages, mask: count - 1 }
     }
 
     /// Calls `send` with message `sequence`. Sequence numbers must come in order from 0.
-    #[inline]
+    #[inline(always)]
     pub fn with(&mut self, sequence: u64, send: impl FnOnce(&[u8]) -> Result) -> Result {
-        let start = (sequence & (self.count - 1)) as usize * self.size;
-        let message = &mut self.bytes[start..start + self.size];
+        let message = &mut self.messages[(sequence & self.mask) as usize % 8][..];
         send(message)?;
-        stamp(message, sequence + self.count);
+        stamp(message, sequence + self.mask + 1);
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::thread;
 
-use netio::{Address, Event, Page, Sender};
+use netio::{Address, Event, Page, SendError, Sender};
 
 use super::Ready;
 use super::bench::{Bench, Verdict};
@@ -72,21 +72,42 @@ pub fn drive(bench: &mut Bench, address: &Address) -> Result<Outcome> {
     bench.close(&senders).map(|()| Outcome::default())
 }
 
+#[inline(never)]
 fn send_copies(bench: &mut Bench, senders: &mut [Sender]) -> Result {
-    let (mut buffers, stride) = (Buffers::new(bench.plan.size), bench.stride());
-    let (end, mut sequence, mut link) = (bench.start(), 0, 0);
+    let (mut buffers, stride) = (Buffers::new(bench.plan.size), bench.stride() as u64);
+    let (end, mut first, mut links) = (bench.start(), 0, (0..senders.len()).cycle());
     while bench.goes_on(end) {
-        for _ in 0..stride {
-            let sender = &mut senders[link];
-            buffers.with(sequence, |message| {
-                while let Err(refusal) = sender.try_send(link as u64, message) {
-                    bench.outlast(sender, refusal)?;
-                }
-                Ok(())
-            })?;
-            sequence += 1;
-            link = if link + 1 == senders.len() { 0 } else { link + 1 };
+        let mut sequences = first..first + stride;
+        first += stride;
+        match senders {
+            [only] => sequences.try_for_each(|sequence| {
+                buffers.with(sequence, |message| send_copy(bench, only, 0, message))
+            })?,
+            _ => sequences.zip(&mut links).try_for_each(|(sequence, link)| {
+                let sender = &mut senders[link];
+                buffers.with(sequence, |message| send_copy(bench, sender, link as u64, message))
+            })?,
         }
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn send_copy(bench: &mut Bench, sender: &mut Sender, tag: u64, message: &[u8]) -> Result {
+    sender.try_send(tag, message).or_else(|refusal| resend(bench, sender, tag, message, refusal))
+}
+
+#[cold]
+fn resend(
+    bench: &mut Bench,
+    sender: &mut Sender,
+    tag: u64,
+    message: &[u8],
+    refusal: SendError,
+) -> Result {
+    bench.outlast(sender, refusal)?;
+    while let Err(refusal) = sender.try_send(tag, message) {
+        bench.outlast(sender, refusal)?;
     }
     Ok(())
 }
