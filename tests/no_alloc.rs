@@ -1,5 +1,7 @@
 //! Steady traffic allocates nothing, on any thread. What libfabric takes from `malloc` is not seen.
 
+// This test needs only a few of the helpers.
+#[allow(dead_code, unused_imports)]
 #[path = "conformance/harness/mod.rs"]
 mod harness;
 
