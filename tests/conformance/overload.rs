@@ -37,6 +37,7 @@ fn resident_memory_stays_bounded_while_the_receiver_keeps_every_page() {
     const LEN: usize = 64 * KIB;
     each_scheme(|on| {
         let mut receiving = on.spawn("", |on, _| {
+            use_small_pages();
             let net = on.start(config());
             let receiver = net.receiver(on.url()).unwrap();
             say(receiver.address());
@@ -51,6 +52,7 @@ fn resident_memory_stays_bounded_while_the_receiver_keeps_every_page() {
             say(next);
         });
         let mut sending = on.spawn(receiving.hear(), |on, address| {
+            use_small_pages();
             let net = on.start(config());
             let (mut sender, _events) = connect(&net, &address.parse().unwrap());
             say("connected");

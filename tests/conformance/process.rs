@@ -187,6 +187,7 @@ fn the_child_of_a_killed_server_holds_neither_its_links_nor_its_port() {
 
 /// Listens, and answers each line with its counts.
 fn count_visitors(on: &Scheme, _: &str) {
+    use_small_pages();
     let net = on.start(config_with(|config| config.peer_timeout = millis(2000)));
     let listener = net.listen(on.url(), |event| {
         if let Event::Page(page) = event {

@@ -45,6 +45,12 @@ pub fn hear() -> String {
     std::io::stdin().lines().next().map(Result::unwrap).unwrap_or_default()
 }
 
+/// In a child: makes [`Child::resident`] count only the pages that it touches. Transparent huge
+/// pages would round its stacks and heaps up, by megabytes and at any time.
+pub fn use_small_pages() {
+    rustix::thread::disable_transparent_huge_pages(true).unwrap();
+}
+
 /// A running role. It is killed when this is dropped, or when the thread that started it ends.
 pub struct Child {
     process: std::process::Child,

@@ -34,7 +34,7 @@ use std::sync::{LazyLock, mpsc};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-pub use child::{Child, hear, say};
+pub use child::{Child, hear, say, use_small_pages};
 pub use links::*;
 use netio::backend::Opener;
 use netio::{Address, Config, ErrorKind, Reactor, ReactorThread};

@@ -113,6 +113,7 @@ fn check_revocation_without_the_holder(on: &Scheme, silence: fn(Child) -> Option
     pair.sender.send(0, payload(0, 64), patience()).unwrap();
     pair.sender.flush();
     eventually("the other link's message arrives", || {
+        assert!(pair.peer.is_open(), "{:?}", pair.peer.error());
         matches!(pair.receiver.try_recv(), Some(netio::Event::Page(_)))
     });
     assert!(read(pair.owner(), &kept.handle(), 0, MIB).as_slice() == payload(2, MIB));
