@@ -120,7 +120,7 @@ impl Link<'_> {
     fn explain_end(&self) -> Failure {
         self.drain();
         let peer: &Peer = self.sender.peer();
-        let early = format_args!("{} closed the link before the input ended", peer.address());
+        let early = format!("{} closed the link before the input ended", peer.address());
         peer.error().map_or_else(|| Failure::new(early), Failure::from)
     }
 

@@ -125,7 +125,7 @@ impl Scheme {
             let named = domain.map_or(String::new(), |name| format!(" named {name}"));
             let at = node.map_or(String::new(), |node| format!(" with the address {node}"));
             let cause = format_args!("the {} provider has no domain{named}{at}", self.provider);
-            let remedy = format_args!("use a local address on one of: {}", self.domains());
+            let remedy = format!("use a local address on one of: {}", self.domains());
             return Err(Error::new(ErrorKind::InvalidAddress, cause).with_remedy(remedy));
         };
         // Receives are posted to one card, so one listener cannot serve several.
@@ -133,7 +133,7 @@ impl Scheme {
             && source.is_some_and(|ip| ip.is_unspecified())
             && found.any(|other| other.domain_name() != first.domain_name())
         {
-            let cause = format_args!("this host has several cards: {}", self.domains());
+            let cause = format!("this host has several cards: {}", self.domains());
             return Err(Error::new(ErrorKind::InvalidAddress, cause)
                 .with_remedy("listen on the address of one, or on each in turn"));
         }
