@@ -283,3 +283,17 @@ fn both_ends_learn_that_their_reactor_has_gone() {
         );
     });
 }
+
+#[test]
+fn a_slow_shutdown_does_not_make_a_publisher_seem_unreachable() {
+    each_scheme(|on| {
+        let mut link = on.pair(narrow());
+        let (publisher, _news) = publisher(&link.near, on.url());
+        let subscriber = subscriber(&link.near, Mode::Lossless, publisher.address(), ..);
+        // This link cannot drain, so the subscriber has the time to redial.
+        Way::Copied.fill(&mut link.sender, 0, KIB);
+        link.near.shutdown(millis(500)).unwrap_err();
+        assert!(matches!(subscriber.try_recv(), Some(SubscriberEvent::Left { error: None, .. })));
+        check_error(&subscriber.recv(patience()).unwrap_err(), ErrorKind::Closed, &[]);
+    });
+}

@@ -141,6 +141,8 @@ impl Source {
             self.handle_end(failure, &feed);
         } else if let Err(error) = self.dial(feed.clone())
             && self.handle_end(Some(error.clone()), &feed)
+            // A reactor that is shutting down says nothing about the publisher.
+            && error.kind() != ErrorKind::Closed
         {
             feed.push(SubscriberEvent::Unreachable { address: self.address.clone(), error });
         }
