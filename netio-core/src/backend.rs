@@ -32,6 +32,7 @@ pub struct Port(pub u64);
 
 /// Where a frame came in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Origin {
     /// The listener, unless it came to an endpoint that only reaches out.
     pub port: Option<Port>,

@@ -44,7 +44,7 @@ impl Windows {
         let registration = register(card, &window, key)?;
         let is_virtual = domain.mr_mode & FI_MR_VIRT_ADDR != 0;
         let address = if is_virtual { window.as_ptr().addr() as u64 } else { 0 };
-        let grant = Grant { address, key: registration.key() };
+        let grant = Grant::new(address, registration.key());
         self.open.insert(window.id(), (registration, window, channel));
         Ok(grant)
     }

@@ -116,7 +116,7 @@ impl Connection {
             }
             _ => {}
         }
-        let origin = Origin { port: self.port, connection: Some(self.channel) };
+        let origin = Origin::new(self.port, Some(self.channel));
         let enough = self.reader.total + TURN_BYTES;
         for _ in 0..TURN_FRAMES {
             match self.reader.next(&self.stream, pool) {

@@ -11,6 +11,7 @@ use crate::sync::Ordering;
 
 /// What a provider needs in order to reach remote bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Grant {
     /// The provider's address of the first byte.
     pub address: u64,

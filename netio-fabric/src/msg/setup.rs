@@ -43,7 +43,7 @@ impl Connected {
         let connection =
             Connection { hub, ours, theirs, state, port, peer, unproven: Some(Instant::now()) };
         let channel = Channel(self.connections.insert(connection));
-        let origin = Origin { port, connection: Some(channel) };
+        let origin = Origin::new(port, Some(channel));
         let started = self.hubs[hub].add(ours, info, origin).and_then(|endpoint| match port {
             Some(_) => endpoint.accept(&greeting(ours)),
             None => endpoint.connect(&names::encode(peer), &greeting(ours)),

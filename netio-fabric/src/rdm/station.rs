@@ -146,7 +146,7 @@ impl Station {
         now: Instant,
         completions: &mut Vec<Completion>,
     ) -> bool {
-        let origin = |_| Some(Origin { port, connection: None });
+        let origin = |_| Some(Origin::new(port, None));
         // SAFETY: as in `open`.
         unsafe { self.traffic.poll(Inlet::Endpoint(&self.endpoint), now, completions, origin) }
     }

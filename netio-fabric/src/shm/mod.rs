@@ -75,7 +75,7 @@ struct Connection {
 
 impl Connection {
     fn origin(&self, channel: Channel) -> Origin {
-        Origin { port: self.port, connection: Some(channel) }
+        Origin::new(self.port, Some(channel))
     }
 }
 
