@@ -9,7 +9,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use netio::group::{Buffer, Event, Membership, Registered};
+use netio::group::{Buffer, GroupEvent, Membership, Registered};
 use netio::remote::Access;
 use netio::{Address, Config, Region};
 
@@ -76,16 +76,16 @@ fn member(rank: u32, urls: &[String]) -> Result {
     let mut steps_left = if rank == 0 { 2 } else { 1 };
     while steps_left > 0 {
         match events.recv(PATIENCE)? {
-            Event::Registered(buffer) if buffer.rank + 1 == rank => {
+            GroupEvent::Registered(buffer) if buffer.rank + 1 == rank => {
                 owned = Some(own(pull(&buffer)?)?)
             }
             // The next owner has its copy.
-            Event::Registered(buffer) if buffer.rank == rank + 1 => {
+            GroupEvent::Registered(buffer) if buffer.rank == rank + 1 => {
                 owned.take().ok_or("we never owned it")?.unregister().wait(PATIENCE)?;
                 eprintln!("rank {rank} has let it go");
                 steps_left -= 1;
             }
-            Event::Registered(buffer) if rank == 0 => {
+            GroupEvent::Registered(buffer) if rank == 0 => {
                 if !pull(&buffer)?.as_slice().iter().copied().eq(pattern(3)) {
                     return Err("the buffer has changed on its way".into());
                 }
@@ -93,8 +93,8 @@ fn member(rank: u32, urls: &[String]) -> Result {
                 group.push(buffer.rank, 0, b"checked", PATIENCE)?;
                 steps_left -= 1;
             }
-            Event::Page { .. } => steps_left -= 1,
-            Event::Left { error: Some(error), .. } | Event::Refused { error, .. } => {
+            GroupEvent::Page { .. } => steps_left -= 1,
+            GroupEvent::Left { error: Some(error), .. } | GroupEvent::Refused { error, .. } => {
                 return Err(error.into());
             }
             _ => {}

@@ -115,7 +115,7 @@ fn group_pushes(on: &Scheme) {
         group.flush();
         let mut missing = 2;
         while missing > 0 {
-            if let netio::group::Event::Page { page, .. } = events.recv(patience()).unwrap() {
+            if let netio::group::GroupEvent::Page { page, .. } = events.recv(patience()).unwrap() {
                 missing -= page.len();
             }
         }

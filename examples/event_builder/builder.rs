@@ -109,7 +109,7 @@ pub fn run(setup: &Setup, index: u64, urls: Vec<String>) -> Result {
             Ok(SubscriberEvent::Left { publisher, error, .. }) => {
                 error.iter().for_each(|error| eprintln!("builder {index}: {error}"));
                 // The run goes on without it, rather than waiting for it to come back.
-                subscriber.disconnect(publisher.address(), PATIENCE);
+                subscriber.disconnect(publisher.address(), PATIENCE)?;
                 let place = builder.find(publisher.address())?;
                 builder.readouts[place].reached = u64::MAX;
             }

@@ -182,8 +182,7 @@ pub unsafe extern "C" fn netio_subscriber_disconnect(
     guard(|| {
         // SAFETY: it is a C string or null.
         let url = unsafe { string(url, "url") }?;
-        need!(subscriber).0.disconnect(&url.parse()?, time(timeout_ns));
-        Ok(())
+        Ok(need!(subscriber).0.disconnect(url, time(timeout_ns))?)
     })
 }
 

@@ -9,7 +9,7 @@ use crate::{Error, Page, Peer, PeerId, Totals};
 /// Its pages and its changes of buffers keep the order in which it made them.
 #[derive(Debug)]
 #[non_exhaustive]
-pub enum Event {
+pub enum GroupEvent {
     /// A member's link is ready. Its buffers follow as `Registered`.
     #[non_exhaustive]
     Joined {

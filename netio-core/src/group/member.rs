@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::mesh::{Mesh, Sink};
 use super::roster::{Roster, State};
-use super::{Event, Membership, Traffic};
+use super::{GroupEvent, Membership, Traffic};
 use crate::time::deadline;
 use crate::{Address, Error, ErrorKind, Handle, Inbox, Listener, Peer, Result, SendError};
 
@@ -34,9 +34,9 @@ struct Member {
 impl Handle {
     /// Takes our place in a group, whose other members need not be there yet. The events wait in
     /// the inbox.
-    pub fn join_group(&self, membership: Membership) -> Result<(Group, Inbox<Event>)> {
+    pub fn join_group(&self, membership: Membership) -> Result<(Group, Inbox<GroupEvent>)> {
         let (feed, inbox) = self.inbox_of(|event| match event {
-            Event::Page { page, .. } => Some(page),
+            GroupEvent::Page { page, .. } => Some(page),
             _ => None,
         });
         Ok((Group::join(self, membership, Sink::Inbox(feed))?, inbox))
@@ -47,7 +47,7 @@ impl Handle {
     pub fn join_group_with(
         &self,
         membership: Membership,
-        handler: impl FnMut(Event) + Send + 'static,
+        handler: impl FnMut(GroupEvent) + Send + 'static,
     ) -> Result<Group> {
         Group::join(self, membership, Sink::Callback(Box::new(handler)))
     }

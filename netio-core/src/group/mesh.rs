@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::roster::{Link, Roster};
 use super::wire::Note;
-use super::{Event, MOST_BUFFERS};
+use super::{GroupEvent, MOST_BUFFERS};
 use crate::error::printable;
 use crate::reactor::event::Internal;
 use crate::sync::{Mutex, lock};
@@ -21,8 +21,8 @@ const PAUSE: Duration = Duration::from_millis(100);
 const LONG_PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) enum Sink {
-    Inbox(Feed<Event>),
-    Callback(Box<dyn FnMut(Event) + Send>),
+    Inbox(Feed<GroupEvent>),
+    Callback(Box<dyn FnMut(GroupEvent) + Send>),
 }
 
 /// The handler of all of a member's links. Only the reactor's thread takes its lock.
@@ -90,11 +90,11 @@ impl Mesh {
 }
 
 impl Links {
-    fn emit(&mut self, event: Event) {
+    fn emit(&mut self, event: GroupEvent) {
         match &mut self.sink {
             Sink::Inbox(feed) => feed.push(event),
             Sink::Callback(callback) => {
-                if let Event::Page { page, .. } = &event {
+                if let GroupEvent::Page { page, .. } = &event {
                     page.hand_over();
                     page.peer().wake();
                 }
@@ -112,7 +112,7 @@ impl Links {
     fn report(&mut self, rank: Option<u32>, error: Error) {
         if self.reported.insert(rank, error.cause().into()).as_deref() != Some(error.cause()) {
             log::warn!("{error}");
-            self.emit(Event::Refused { rank, error });
+            self.emit(GroupEvent::Refused { rank, error });
         }
     }
 
@@ -167,7 +167,7 @@ impl Links {
         })?;
         self.known.entry(peer.id()).and_modify(|known| known.joined = true);
         self.reported.remove(&Some(rank));
-        self.emit(Event::Joined { rank, peer: peer.clone() });
+        self.emit(GroupEvent::Joined { rank, peer: peer.clone() });
         Ok(())
     }
 
@@ -189,12 +189,12 @@ impl Links {
                 if link.buffers.len() < MOST_BUFFERS && !link.buffers.contains_key(&id) =>
             {
                 link.buffers.insert(id, handle);
-                Event::Registered(link.buffer(rank, id, handle))
+                GroupEvent::Registered(link.buffer(rank, id, handle))
             }
             Note::Unregister(id) => match link.buffers.remove(&id) {
                 Some(handle) => {
                     peer.give_up_access(&handle);
-                    Event::Unregistered(link.buffer(rank, id, handle))
+                    GroupEvent::Unregistered(link.buffer(rank, id, handle))
                 }
                 None => return broken("it withdrew a buffer that it never registered"),
             },
@@ -208,7 +208,7 @@ impl Links {
 
     fn page(&mut self, page: Page) {
         match self.known.get(&page.peer().id()) {
-            Some(&Known { rank, joined: true, .. }) => self.emit(Event::Page { rank, page }),
+            Some(&Known { rank, joined: true, .. }) => self.emit(GroupEvent::Page { rank, page }),
             _ => page.peer().abort(refusal("it sent messages before it had joined")),
         }
     }
@@ -217,7 +217,7 @@ impl Links {
         let Some(&Known { rank, .. }) = self.known.get(&peer.id()) else { return };
         let has_room = self.roster.update(|state| state.link(rank).is_some_and(Link::tell));
         if has_room {
-            self.emit(Event::Writable { rank });
+            self.emit(GroupEvent::Writable { rank });
         }
     }
 
@@ -235,7 +235,7 @@ impl Links {
             mesh.dial_after(&self.roster, rank, if refused { LONG_PAUSE } else { PAUSE });
         }
         match error {
-            _ if joined => self.emit(Event::Left { rank, totals, error }),
+            _ if joined => self.emit(GroupEvent::Left { rank, totals, error }),
             Some(error) if refused => self.report(peer.0.dialed.then_some(rank), error),
             _ => {}
         }
@@ -253,7 +253,7 @@ impl Handler for Mesh {
             crate::Event::Page(page) => links.page(page),
             crate::Event::Writable(peer) => links.writable(&peer),
             crate::Event::Returned { peer, key, delivered } => {
-                links.emit(Event::Returned { peer, key, delivered });
+                links.emit(GroupEvent::Returned { peer, key, delivered });
             }
             crate::Event::Closed(peer, totals) => links.ended(self, &peer, totals, None),
             crate::Event::Lost(peer, totals, error) => {

@@ -2,7 +2,7 @@
 //!
 //! ```no_run
 //! # use std::time::Duration;
-//! # use netio_core::group::{Event, Membership};
+//! # use netio_core::group::{GroupEvent, Membership};
 //! # fn member(net: netio_core::Handle, rank: u32) -> netio_core::Result<()> {
 //! let patience = Duration::from_secs(30);
 //! let addresses = ["tcp://10.0.0.1:7000", "tcp://10.0.0.2:7000", "tcp://10.0.0.3:7000"];
@@ -10,7 +10,7 @@
 //! group.wait_complete(patience)?;
 //! group.broadcast(0, b"hello", patience)?;
 //! while let Ok(event) = events.recv(patience) {
-//!     if let Event::Page { rank, page, .. } = event {
+//!     if let GroupEvent::Page { rank, page, .. } = event {
 //!         println!("{} messages from member {rank}", page.len());
 //!     }
 //! }
@@ -31,7 +31,7 @@ mod roster;
 mod wire;
 
 pub use buffers::{Buffer, RegisterError, Registered};
-pub use event::Event;
+pub use event::GroupEvent;
 pub use member::Group;
 pub use membership::Membership;
 pub use roster::Traffic;

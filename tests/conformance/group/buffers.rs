@@ -16,7 +16,7 @@ impl Member {
     #[track_caller]
     fn registered(&self) -> Buffer {
         match self.next() {
-            Event::Registered(buffer) => buffer,
+            GroupEvent::Registered(buffer) => buffer,
             other => panic!("expected a buffer: {other:?}"),
         }
     }
@@ -24,7 +24,7 @@ impl Member {
     #[track_caller]
     fn unregistered(&self) -> Buffer {
         match self.next() {
-            Event::Unregistered(buffer) => buffer,
+            GroupEvent::Unregistered(buffer) => buffer,
             other => panic!("expected a withdrawal: {other:?}"),
         }
     }
@@ -156,9 +156,13 @@ fn changes_that_wait_for_a_stalled_member_merge_and_stay_ahead_of_pushes() {
             scope.spawn(|| owner.group.push(1, 1, b"last", 3 * patience()).unwrap());
             loop {
                 match slow.next() {
-                    Event::Registered(new) => assert!(known.insert(new.id, new.handle).is_none()),
-                    Event::Unregistered(old) => assert_eq!(known.remove(&old.id), Some(old.handle)),
-                    Event::Page { page, .. } if page.payload() == b"last" => break,
+                    GroupEvent::Registered(new) => {
+                        assert!(known.insert(new.id, new.handle).is_none())
+                    }
+                    GroupEvent::Unregistered(old) => {
+                        assert_eq!(known.remove(&old.id), Some(old.handle))
+                    }
+                    GroupEvent::Page { page, .. } if page.payload() == b"last" => break,
                     _ => continue,
                 }
                 changes += 1;

@@ -7,7 +7,7 @@ use std::sync::{Barrier, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use netio::group::{Event, Group, Membership};
+use netio::group::{Group, GroupEvent, Membership};
 use netio::{Address, Config, Error, ErrorKind, Inbox, Page, ReactorThread, SendError};
 
 use crate::harness::*;
@@ -15,7 +15,7 @@ use crate::harness::*;
 const ID: u64 = 42;
 
 struct Member {
-    events: Inbox<Event>,
+    events: Inbox<GroupEvent>,
     group: Group,
     net: ReactorThread,
 }
@@ -56,10 +56,10 @@ fn join_as_ordered(on: &Scheme, order: &str) -> Member {
 
 impl Member {
     #[track_caller]
-    fn next(&self) -> Event {
+    fn next(&self) -> GroupEvent {
         loop {
             match self.events.recv(patience()).unwrap() {
-                Event::Writable { .. } => {}
+                GroupEvent::Writable { .. } => {}
                 event => return event,
             }
         }
@@ -68,7 +68,7 @@ impl Member {
     #[track_caller]
     fn joined(&self) -> u32 {
         match self.next() {
-            Event::Joined { rank, .. } => rank,
+            GroupEvent::Joined { rank, .. } => rank,
             other => panic!("expected a member to join: {other:?}"),
         }
     }
@@ -76,7 +76,7 @@ impl Member {
     #[track_caller]
     fn left(&self) -> (u32, Option<Error>) {
         match self.next() {
-            Event::Left { rank, error, .. } => (rank, error),
+            GroupEvent::Left { rank, error, .. } => (rank, error),
             other => panic!("expected a member to leave: {other:?}"),
         }
     }
@@ -84,7 +84,7 @@ impl Member {
     #[track_caller]
     fn page(&self) -> (u32, Page) {
         match self.next() {
-            Event::Page { rank, page, .. } => (rank, page),
+            GroupEvent::Page { rank, page, .. } => (rank, page),
             other => panic!("expected a page: {other:?}"),
         }
     }
@@ -172,7 +172,7 @@ fn pushes_and_broadcasts_between_processes_arrive_in_order_and_are_counted() {
             });
             let mut next = [0; 3];
             while next.iter().sum::<u64>() < 2 * count {
-                if let Event::Page { rank, page, .. } = member.next() {
+                if let GroupEvent::Page { rank, page, .. } = member.next() {
                     check_page(&page, &mut next[rank as usize], len);
                 }
             }
@@ -216,7 +216,7 @@ fn a_broadcast_reaches_every_member_or_none() {
             take(&slow, &mut taken[1], sent);
             while !matches!(
                 sender.events.recv(patience()).unwrap(),
-                Event::Writable { rank: 2, .. }
+                GroupEvent::Writable { rank: 2, .. }
             ) {}
             let error = sender.group.broadcast(0, &[0; 8 * KIB + 1], patience()).unwrap_err();
             assert_eq!(error.kind(), ErrorKind::TooLarge);
@@ -281,11 +281,11 @@ fn a_handler_can_push_and_send_zero_copy_on_the_callers_own_thread() {
         let other = join(on, 0, &places);
         let ((report, returned), region) = (mpsc::channel(), region_of(payload(9, 64 * KIB)));
         let handler = move |event| match event {
-            Event::Joined { peer, .. } => {
+            GroupEvent::Joined { peer, .. } => {
                 let spans = [region.span(..).unwrap()];
                 peer.sender().unwrap().try_send_spans(9, &[], &spans, 77).unwrap();
             }
-            Event::Returned { key, delivered, .. } => report.send((key, delivered)).unwrap(),
+            GroupEvent::Returned { key, delivered, .. } => report.send((key, delivered)).unwrap(),
             _ => {}
         };
         let membership = Membership::new(ID, 1, &places).unwrap();
@@ -314,11 +314,11 @@ fn leaving_ends_the_events_and_frees_the_address() {
         // Rank 0 never comes, so there are attempts to stop as well.
         let (Member { events, group, net }, other) = (join(on, 1, &places), join(on, 2, &places));
         assert_eq!(other.joined(), 1);
-        assert!(matches!(events.recv(patience()).unwrap(), Event::Joined { rank: 2, .. }));
+        assert!(matches!(events.recv(patience()).unwrap(), GroupEvent::Joined { rank: 2, .. }));
         group.close(patience()).unwrap();
         assert_eq!(group.try_push(2, 0, b""), Err(SendError::Closed));
         assert_eq!(group.wait_complete(patience()).unwrap_err().kind(), ErrorKind::Closed);
-        assert!(matches!(events.recv(patience()).unwrap(), Event::Left { error: None, .. }));
+        assert!(matches!(events.recv(patience()).unwrap(), GroupEvent::Left { error: None, .. }));
         assert_eq!(events.recv(patience()).unwrap_err().kind(), ErrorKind::Closed);
         assert!(matches!(other.left(), (1, None)));
 

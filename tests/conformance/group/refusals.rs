@@ -8,7 +8,7 @@ impl Member {
     #[track_caller]
     fn refused(&self, expected: Option<u32>, words: &str) {
         match self.next() {
-            Event::Refused { rank, error, .. } if rank == expected => {
+            GroupEvent::Refused { rank, error, .. } if rank == expected => {
                 assert!(error.kind() == ErrorKind::Refused, "{error:?}");
                 assert!(error.cause().contains(words), "{error:?}");
             }

@@ -92,7 +92,7 @@ fn changes_take_effect_and_come_as_events() {
         assert_eq!(publish_run(&mut publisher, probes), [0, 4, 9]);
         assert_eq!(tags_of_run(&subscriber), [0, 4, 9]);
 
-        subscriber.disconnect(&address, patience());
+        subscriber.disconnect(&address, patience()).unwrap();
         let tell = |_| match news.find(Some) {
             PublisherEvent::Subscribed { tags, .. } => format!("+{tags}"),
             PublisherEvent::Unsubscribed { tags, .. } => format!("-{tags}"),

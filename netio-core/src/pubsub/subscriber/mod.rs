@@ -110,9 +110,7 @@ impl Subscriber {
         open.sources.insert(address.clone(), source.clone());
         // Dialing waits for the reactor, where a handler may be about to subscribe too.
         drop(guard);
-        source
-            .dial(Feed::clone(&feed))
-            .inspect_err(|_| self.disconnect(address, Duration::ZERO))?;
+        source.dial(Feed::clone(&feed)).inspect_err(|_| self.forget(address, Duration::ZERO))?;
         Ok(number)
     }
 
@@ -143,8 +141,13 @@ impl Subscriber {
     }
 
     /// Forgets a publisher and its tags, and starts to close the link with it, if there is one.
-    /// What it has accepted still comes, for up to `timeout`.
-    pub fn disconnect(&self, publisher: &Address, timeout: Duration) {
+    /// What it has accepted still comes, for up to `timeout`. Only a bad URL makes this fail.
+    pub fn disconnect(&self, publisher: impl ToAddress, timeout: Duration) -> Result<()> {
+        self.forget(&publisher.to_address()?, timeout);
+        Ok(())
+    }
+
+    fn forget(&self, publisher: &Address, timeout: Duration) {
         let source = lock(&self.open).as_mut().and_then(|open| open.sources.remove(publisher));
         source.into_iter().for_each(|source| source.start_close(timeout));
     }
