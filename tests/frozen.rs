@@ -25,14 +25,15 @@ all_are!(Debug, Send, Sync =>
     Event, Inbox, Listener, Page, ReactorThread, Receiver, Region, Ring, Watch,
     pubsub::PublisherEvent, pubsub::Received<'_>, pubsub::Subscriber, pubsub::SubscriberEvent,
     rpc::Completion, rpc::Responder, remote::Exposed, remote::Pending<Region>,
-    group::Registered, Completion, Refusal, backend::Buffer, backend::Transfer, backend::Window,
+    group::GroupEvent, group::Registered,
+    Completion, Refusal, backend::Buffer, backend::Quota, backend::Transfer, backend::Window,
 );
 all_are!(Debug, Send, Sync, Clone =>
     Config, Feed, Handle, Key, Messages<'_>, Peer, Scheme, Signal, rpc::Client, rpc::Reply,
     remote::Notice, remote::Outcome, group::Buffer, group::Group, group::Membership,
-    Body, backend::Memory,
+    Body, backend::Memory, backend::Pool,
 );
-all_are!(Debug, Send, Sync, Copy => Span<'_>, Spans<'_>, backend::Limits);
+all_are!(Debug, Send, Sync, Copy => Span<'_>, Spans<'_>, backend::Limits, backend::Piece<'_>);
 all_are!(Debug, Send, Sync, Copy, Eq =>
     Counters, Message<'_>, PeerCounters, PoolCounters, SendError, TagCounters, Totals,
     group::Traffic, Origin, backend::Grant,

@@ -6,7 +6,6 @@
 //!
 //! Implement [`Backend`], and give a reactor an [`Opener`] for it.
 
-use std::fmt;
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
@@ -96,7 +95,7 @@ impl Default for Limits {
 }
 
 /// What a backend is opened with.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Context<'a> {
     /// The scheme that it is to serve, in lower case.
@@ -105,12 +104,6 @@ pub struct Context<'a> {
     pub config: &'a Config,
     /// Where its receive buffers come from.
     pub pool: &'a Pool,
-}
-
-impl fmt::Debug for Context<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Context({})", self.scheme)
-    }
 }
 
 /// A transport. Later releases add only methods whose default keeps a backend correct.

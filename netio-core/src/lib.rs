@@ -4,6 +4,7 @@
 //! that re-exports is stable.
 
 #![deny(unsafe_code)]
+#![warn(missing_debug_implementations)]
 
 mod address;
 pub mod backend;

@@ -1,6 +1,7 @@
 //! The netio backend for libfabric, which serves every `ofi+...` scheme.
 //!
 //! libfabric is loaded on first use, so a program that includes this crate starts without it.
+//! The crate is internal: programs reach it through the `netio` library.
 //!
 //! ```
 //! for (scheme, provider) in netio_fabric::schemes() {

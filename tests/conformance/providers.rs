@@ -299,6 +299,6 @@ fn a_shared_memory_name_has_one_listener_and_killed_processes_leave_nothing() {
         let next = on.start(config());
         let _other = next.receiver(on.url()).unwrap();
         eventually("the name is swept away", || files_in_shared_memory(name) == 0);
-        net.receiver(&url).unwrap();
+        drop(net.receiver(&url).unwrap());
     });
 }

@@ -110,6 +110,7 @@ impl fmt::Debug for Listener {
 /// # }
 /// ```
 #[derive(Debug)]
+#[must_use = "dropping a receiver closes it"]
 pub struct Receiver {
     pub(super) listener: Listener,
     pub(super) inbox: Inbox,

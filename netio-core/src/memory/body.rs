@@ -157,6 +157,12 @@ fn offset(memory: &Memory, bytes: &[u8]) -> usize {
     bytes.as_ptr().addr() - memory.as_ptr().addr()
 }
 
+impl fmt::Debug for Piece<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Piece({} bytes)", self.bytes.len())
+    }
+}
+
 impl fmt::Debug for Body {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Body({} bytes in {} pieces)", self.len(), self.0.runs.len())

@@ -5,6 +5,7 @@
 //! progress alone, so none waits on another. At most half the pool is lent beyond the guarantees,
 //! which leaves room to admit peers while others are busy.
 
+use std::fmt;
 use std::sync::Arc;
 
 use super::Memory;
@@ -19,6 +20,12 @@ pub(crate) const FRAME_OVERHEAD: usize = 256;
 /// The shared buffer manager.
 #[derive(Clone)]
 pub struct Pool(Arc<Shared>);
+
+impl fmt::Debug for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Pool").field(&self.counters()).finish()
+    }
+}
 
 pub(super) struct Shared {
     buffer_size: usize,
@@ -150,6 +157,8 @@ impl Ledger {
 }
 
 /// A right to hold some of a pool's pages.
+#[derive(Debug)]
+#[must_use = "dropping a quota gives its pages up"]
 pub struct Quota {
     pool: Pool,
     guaranteed: usize,

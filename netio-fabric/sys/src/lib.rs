@@ -1,4 +1,4 @@
-//! The libfabric 1.17 ABI, loaded at run time.
+//! The libfabric 1.17 ABI, loaded at run time. Internal to netio, and not a stable API.
 //!
 //! Nothing links against libfabric. [`library`] opens `libfabric.so.1` on first use and finds its
 //! few exported functions; everything else goes through the ops tables with [`call!`]. Later
