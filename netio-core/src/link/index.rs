@@ -4,7 +4,7 @@
 //! sides. An entry is a `u32` length. Its top bits say whether a new tag and a new status come
 //! next. Payloads thus lie back to back, and checking a frame does not touch them.
 //!
-//! Messages of one length and one label need no index: their frame's header says it all.
+//! Messages of one label and one length, other than 0, need no index: their frame's header says it all.
 
 /// A message's tag and status. A plain `u64` converts to a label with status 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

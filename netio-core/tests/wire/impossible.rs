@@ -14,7 +14,7 @@ use crate::{NOW, accepted, dialed, listening, outcome};
 #[test]
 fn an_impossible_frame_ends_its_link_and_reaches_no_application() {
     type Frames = fn(Head, Head, Head) -> Vec<Vec<u8>>;
-    let cases: [Frames; 15] = [
+    let cases: [Frames; 16] = [
         |_, _, status| vec![status.with(b"")[..63].to_vec()],
         |_, _, status| vec![Head { received: 1, ..status }.with(b"")],
         |_, _, status| vec![Head { delivered: 1, ..status }.with(b"")],
@@ -25,7 +25,8 @@ fn an_impossible_frame_ends_its_link_and_reaches_no_application() {
         |one, _, _| vec![one.with(b"x\x01\0\0\x80")],
         |one, _, _| vec![Head { count: 0, ..one }.with(b"x")],
         |one, _, _| vec![Head { count: 2, payload: 3, ..one }.with(b"xyz")],
-        |one, _, _| vec![Head { count: 1025, payload: 0, ..one }.with(b"")],
+        |one, _, _| vec![Head { payload: 0, ..one }.with(b"")],
+        |one, _, _| vec![Head { count: 305, payload: 305, ..one }.with(&[0; 305])],
         |one, _, status| vec![Head { flags: 8, ..status }.with(b""), one.with(b"x\x01\0\0\0")],
         |_, piece, _| vec![Head { count: 4097, ..piece }.with(b"xy")],
         |_, piece, _| vec![piece.with(b"xy"), Head { sequence: 1, ..piece }.with(b"xy")],

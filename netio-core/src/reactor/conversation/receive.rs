@@ -6,7 +6,7 @@ use super::{Conversation, Io};
 use crate::link::index::Entries;
 use crate::link::wire::{HEADER, Header, Kind, MAX_NOTE};
 use crate::link::{Heard, MIN_WINDOW, Phase};
-use crate::memory::{Buffer, Large, Ticket};
+use crate::memory::{Buffer, FRAME_OVERHEAD, Large, Ticket};
 use crate::reactor::event::Delivery;
 use crate::reactor::page::{Receipts, Storage};
 use crate::sync::Ordering;
@@ -98,7 +98,9 @@ impl Conversation {
             Kind::Messages => {
                 let entries = Entries::of_frame(index, label, count as u32, payload as u32);
                 let summary = entries.summarise()?;
-                (1..=self.link.terms.page_size).contains(&count)
+                // Without an index too, each message costs the peer a byte, and a page holds no more.
+                let most = (self.link.terms.page_size + FRAME_OVERHEAD - HEADER) / 4;
+                (1..=most.min(payload + index.len())).contains(&count)
                     && (summary.messages as usize, summary.bytes) == (count, payload as u64)
                     && summary.longest <= limit
             }

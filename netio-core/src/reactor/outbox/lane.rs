@@ -87,8 +87,8 @@ impl Lane {
         let entries = Entries { index: page.read(index.clone()), label: self.label, alike: (0, 0) };
         let summary = entries.summarise().expect("only whole entries are published");
         let mut frame = mem::replace(&mut self.draft, queue.blank());
-        let (label, index) =
-            if summary.alike { (summary.label, 0..0) } else { (self.label, index) };
+        let alike = summary.alike && summary.bytes > 0;
+        let (label, index) = if alike { (summary.label, 0..0) } else { (self.label, index) };
         frame.describe(Kind::Messages, label, summary.messages as usize, frame.body.len());
         // Even a frame with no bytes in the page holds it, since pages are what bound a sender.
         frame.body.edit().push_page(page, index);
