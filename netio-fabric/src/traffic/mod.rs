@@ -30,6 +30,8 @@ const BATCH: usize = 32;
 const MOST_READS: usize = 16;
 /// A poll returns once it has received this much, so that it is used while it is in the cache.
 const MOST_BYTES: usize = 128 << 10;
+/// Or this many frames. Even a short one takes a page, and a card pins all that the pool has grown to.
+const MOST_FRAMES: usize = 16;
 /// Under this many bytes, latency matters more than rate.
 const SHORT: usize = 4 << 10;
 
@@ -224,7 +226,7 @@ impl Traffic {
         completions: &mut Vec<Completion>,
         origin: impl Fn(Option<u64>) -> Option<Origin>,
     ) -> bool {
-        let (mut worked, mut bytes) = (false, 0);
+        let (mut worked, mut bytes, before) = (false, 0, completions.len());
         for _ in 0..MOST_READS {
             let mut room = [MaybeUninit::uninit(); BATCH];
             let count = self.read(&mut room, now, completions, &origin, &mut bytes);
@@ -243,7 +245,8 @@ impl Traffic {
                 self.receives.probe(inlet);
             }
             // A read is often a system call, so make another only if more is likely to be waiting.
-            if !(count == BATCH || exhausted && count > 0) || bytes >= MOST_BYTES {
+            let enough = bytes >= MOST_BYTES || completions.len() >= before + MOST_FRAMES;
+            if enough || !(count == BATCH || exhausted && count > 0) {
                 break;
             }
         }
