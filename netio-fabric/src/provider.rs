@@ -73,6 +73,16 @@ pub(crate) fn traits(provider: &str) -> Traits {
     }
 }
 
+/// Why the provider behind `ofi+CORE`, with `+msg` if `connected`, must not be used.
+pub(crate) fn refusal(core: &str, connected: bool, version: (u32, u32)) -> Option<&'static str> {
+    match core {
+        "net" if connected && version < (1, 18) => {
+            Some("its MSG endpoints crash as connections end")
+        }
+        _ => traits(core).refusal,
+    }
+}
+
 /// True if pending frames of these lengths are far from filling the queue of a provider that
 /// `reconnects`. The shortest holds 128 entries, and rxm takes one for every 16 KiB up to 128 KiB.
 pub(crate) fn fit_easily(frames: impl Iterator<Item = usize>) -> bool {

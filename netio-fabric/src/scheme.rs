@@ -52,7 +52,7 @@ impl Scheme {
         let library = library()?;
         let provider = provider::name(core, rxm, connected, library.version);
         let traits = provider::traits(&provider);
-        if let Some(why) = provider::traits(core).refusal {
+        if let Some(why) = provider::refusal(core, connected, library.version) {
             let cause = format_args!("libfabric's {core} provider is not supported: {why}");
             return Err(Error::new(ErrorKind::Unavailable, cause).with_remedy("use ofi+tcp"));
         }
