@@ -109,8 +109,15 @@ impl Card {
         Ok(descriptor)
     }
 
-    /// Ends the registrations that nothing will use again.
+    /// Ends the registrations that nothing will use again. One that is attached to an endpoint may
+    /// refuse until that has closed.
     pub fn sweep(&self) {
-        self.registered.borrow_mut().retain(|_, (_, memory)| !memory.is_retired());
+        self.registered.borrow_mut().retain(|_, (registration, memory)| {
+            if !memory.is_retired() {
+                return true;
+            }
+            *registration = registration.take().and_then(Registration::try_close);
+            registration.is_some()
+        });
     }
 }

@@ -202,6 +202,7 @@ fn a_flood_of_large_messages_does_not_keep_the_budget_to_itself() {
                         kept.push_back(page);
                         flooded += 1;
                     }
+                    Ok(Event::Lost(_, _, error)) => panic!("{error}"),
                     _ => drop(kept.pop_front()),
                 }
             }

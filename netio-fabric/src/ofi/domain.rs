@@ -167,6 +167,12 @@ impl Registration {
         self.handle.enable()
     }
 
+    /// Gives the registration back if the provider refuses to close it now.
+    pub fn try_close(mut self) -> Option<Registration> {
+        self.handle.closed = self.handle.close().is_ok();
+        (!self.handle.closed).then_some(self)
+    }
+
     pub fn belongs_to(&self, domain: &Rc<Domain>) -> bool {
         Rc::ptr_eq(&self.domain, domain)
     }

@@ -71,7 +71,7 @@ fn registered_memory_is_let_go_only_if_its_registration_closes() {
         if jammed {
             jam(&registration.handle);
         }
-        drop(registration);
+        assert_eq!(registration.try_close().is_some(), jammed);
         assert_eq!(Rc::strong_count(&memory), if jammed { 2 } else { 1 });
     });
 }

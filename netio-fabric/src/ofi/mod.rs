@@ -52,7 +52,10 @@ impl Error {
             return self;
         }
         let cause = std::os::unix::net::UnixDatagram::unbound().err();
-        Error { code: cause.and_then(|cause| cause.raw_os_error()).unwrap_or(self.code), ..self }
+        match cause.and_then(|cause| cause.raw_os_error()) {
+            Some(code @ (libc::EMFILE | libc::ENFILE)) => Error { code, ..self },
+            _ => self,
+        }
     }
 }
 
