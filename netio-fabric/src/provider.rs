@@ -16,6 +16,9 @@ pub(crate) const ENVIRONMENT: &[&CStr] = &[
     // Otherwise rxm 1.17 over verbs crashes if a frame arrives as a connection closes: it posts the
     // receive again, to the endpoint that it has just freed. Over tcp this is the default.
     c"FI_OFI_RXM_USE_SRX=1",
+    // rxm 1.17 loops for ever if a connection closes between two segments of a message. Without
+    // segments, all that is over 16 KiB goes by rendezvous.
+    c"FI_OFI_RXM_SAR_LIMIT=0",
     // rxm 2.6 otherwise sleeps through new connections.
     c"FI_OFI_RXM_CM_PROGRESS_INTERVAL=0",
 ];

@@ -158,6 +158,31 @@ fn ends_of_different_kinds_never_meet_and_the_error_suggests_why() {
     });
 }
 
+/// rxm would cut frames of this size into segments.
+#[test]
+fn a_listener_outlives_senders_that_die_in_the_middle_of_a_frame() {
+    const LEN: usize = 120 * KIB;
+    each_scheme(|on| {
+        let net = on.start(config_with(|config| {
+            (config.page_size, config.peer_timeout) = (LEN, millis(1000));
+        }));
+        let listener = net.listen(on.url(), |_| {}).unwrap();
+        for _ in 0..4 {
+            let sender = on.spawn(listener.address(), |on, address| {
+                let net = on.start(config());
+                let mut sender = net.sender(address).unwrap();
+                (0..40).for_each(|number| Way::ZeroCopy.send(&mut sender, number, LEN));
+                say("streaming");
+                (40..).for_each(|number| Way::ZeroCopy.send(&mut sender, number, LEN));
+            });
+            sender.hear();
+            sender.kill();
+        }
+        eventually("every sender is lost", || net.counters().peers_lost == 4);
+        net.shutdown(patience()).unwrap();
+    });
+}
+
 #[test]
 fn a_missing_or_unsafe_provider_is_an_error_and_nothing_stands_in_for_it() {
     once(|| {
