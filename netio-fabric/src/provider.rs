@@ -42,6 +42,8 @@ pub(crate) struct Traits {
     pub reconnects: bool,
     /// It is known to check the key, the bounds and the rights of a remote read or write.
     pub enforces_keys: bool,
+    /// It fetches a large frame in steps, and crashes if one of them ends as the endpoint closes.
+    pub fetches: bool,
     /// The send and receive queue sizes to ask for, or 0 for the default.
     pub queue: usize,
 }
@@ -54,19 +56,25 @@ const OTHER: Traits = Traits {
     stalls_spread: true,
     reconnects: false,
     enforces_keys: false,
+    fetches: false,
     queue: 0,
 };
 
 const TCP: Traits =
     Traits { patient: true, stalls_spread: false, reconnects: true, enforces_keys: true, ..OTHER };
 
+const VERBS: Traits = Traits { rdma: true, enforces_keys: true, ..OTHER };
+
 /// The row for a provider, by its full name.
 pub(crate) fn traits(provider: &str) -> Traits {
     let refused = |why| Traits { refusal: Some(why), ..OTHER };
     match provider {
         "tcp" | "net" => TCP,
-        "tcp;ofi_rxm" | "net;ofi_rxm" => Traits { stalls_spread: true, queue: 256, ..TCP },
-        "verbs" | "verbs;ofi_rxm" => Traits { rdma: true, enforces_keys: true, ..OTHER },
+        "tcp;ofi_rxm" | "net;ofi_rxm" => {
+            Traits { stalls_spread: true, fetches: true, queue: 256, ..TCP }
+        }
+        "verbs" => VERBS,
+        "verbs;ofi_rxm" => Traits { fetches: true, ..VERBS },
         "shm" => Traits { shared_memory: true, queue: 64, ..OTHER },
         "sockets" => refused("it crashes on stray bytes"),
         _ if provider == "udp" || provider.ends_with("rxd") => {

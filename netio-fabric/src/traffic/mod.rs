@@ -8,7 +8,7 @@ mod transfer;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use libc::iovec;
 use libfabric_sys::{FI_ETRUNC, FI_REMOTE_CQ_DATA};
@@ -262,6 +262,24 @@ impl Traffic {
     ) {
         while self.read(&mut [MaybeUninit::uninit(); BATCH], now, completions, &origin, &mut 0) > 0
         {
+        }
+    }
+
+    /// For an endpoint that is about to close: lets no more frames begin, and waits for those that
+    /// have, until none has ended for `patience`. They are thrown away.
+    pub fn settle(&mut self, inlet: Inlet<'_>, patience: Duration) {
+        self.receives.cancel(inlet);
+        let (mut left, mut since) = (self.receives.slots.len(), Instant::now());
+        loop {
+            let now = Instant::now();
+            self.drain(now, &mut Vec::new(), |_| None);
+            if self.receives.slots.len() < left {
+                (left, since) = (self.receives.slots.len(), now);
+            }
+            if left == 0 || now >= since + patience {
+                break;
+            }
+            std::thread::sleep(Duration::from_micros(100));
         }
     }
 
