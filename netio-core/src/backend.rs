@@ -86,11 +86,13 @@ pub struct Limits {
     pub frame: usize,
     /// The most pieces in a body. Every backend must take 3.
     pub pieces: usize,
+    /// The longest [`Transfer`], in bytes. Longer reads and writes are cut to fit.
+    pub transfer: usize,
 }
 
 impl Default for Limits {
     fn default() -> Limits {
-        Limits { frame: usize::MAX, pieces: 64 }
+        Limits { frame: usize::MAX, pieces: 64, transfer: usize::MAX }
     }
 }
 

@@ -16,9 +16,8 @@ pub(crate) const ENVIRONMENT: &[&CStr] = &[
     // Otherwise rxm 1.17 over verbs crashes if a frame arrives as a connection closes: it posts the
     // receive again, to the endpoint that it has just freed. Over tcp this is the default.
     c"FI_OFI_RXM_USE_SRX=1",
-    // rxm 1.17 loops for ever if a connection closes between two segments of a message. Without
-    // segments, all that is over 16 KiB goes by rendezvous.
-    c"FI_OFI_RXM_SAR_LIMIT=0",
+    // The longest frame on rxm: a page of 16 KiB and its header. See `Traits::eager_only`.
+    c"FI_OFI_RXM_BUFFER_SIZE=16640",
     // rxm 2.6 otherwise sleeps through new connections.
     c"FI_OFI_RXM_CM_PROGRESS_INTERVAL=0",
 ];
@@ -42,8 +41,9 @@ pub(crate) struct Traits {
     pub reconnects: bool,
     /// It is known to check the key, the bounds and the rights of a remote read or write.
     pub enforces_keys: bool,
-    /// It fetches a large frame in steps, and crashes if one of them ends as the endpoint closes.
-    pub fetches: bool,
+    /// A frame must fit its own buffer. It moves a longer one in steps, and if the connection ends
+    /// between two of them it loops for ever, or goes on with memory that it has freed.
+    pub eager_only: bool,
     /// The send and receive queue sizes to ask for, or 0 for the default.
     pub queue: usize,
 }
@@ -56,7 +56,7 @@ const OTHER: Traits = Traits {
     stalls_spread: true,
     reconnects: false,
     enforces_keys: false,
-    fetches: false,
+    eager_only: false,
     queue: 0,
 };
 
@@ -71,16 +71,16 @@ pub(crate) fn traits(provider: &str) -> Traits {
     match provider {
         "tcp" | "net" => TCP,
         "tcp;ofi_rxm" | "net;ofi_rxm" => {
-            Traits { stalls_spread: true, fetches: true, queue: 256, ..TCP }
+            Traits { stalls_spread: true, eager_only: true, queue: 256, ..TCP }
         }
         "verbs" => VERBS,
-        "verbs;ofi_rxm" => Traits { fetches: true, ..VERBS },
+        "verbs;ofi_rxm" => Traits { eager_only: true, ..VERBS },
         "shm" => Traits { shared_memory: true, queue: 64, ..OTHER },
         "sockets" => refused("it crashes on stray bytes"),
         _ if provider == "udp" || provider.ends_with("rxd") => {
             refused("it crashes on stray bytes, and cuts messages short without an error")
         }
-        _ => OTHER,
+        _ => Traits { eager_only: provider.ends_with(";ofi_rxm"), ..OTHER },
     }
 }
 
@@ -94,10 +94,13 @@ pub(crate) fn refusal(core: &str, connected: bool, version: (u32, u32)) -> Optio
     }
 }
 
-/// True if pending frames of these lengths are far from filling the queue of a provider that
-/// `reconnects`. The shortest holds 128 entries, and rxm takes one for every 16 KiB up to 128 KiB.
-pub(crate) fn fit_easily(frames: impl Iterator<Item = usize>) -> bool {
-    frames.map(|len| if len > 128 << 10 { 1 } else { 1 + len / (16 << 10) }).sum::<usize>() < 32
+/// The longest frame that is safe, where that is less than the provider claims.
+pub(crate) fn longest_frame(traits: &Traits) -> usize {
+    if !traits.eager_only {
+        return usize::MAX;
+    }
+    let chosen = std::env::var("FI_OFI_RXM_BUFFER_SIZE").ok();
+    chosen.and_then(|size| size.parse().ok()).unwrap_or(16640)
 }
 
 /// The scheme for a provider that none of `SCHEMES` stands for.

@@ -34,7 +34,9 @@ fn saturate(
 
 #[test]
 fn resident_memory_stays_bounded_while_the_receiver_keeps_every_page() {
-    const LEN: usize = 64 * KIB;
+    fn len(on: &Scheme) -> usize {
+        on.page_size(&config()).min(64 * KIB)
+    }
     each_scheme(|on| {
         let mut receiving = on.spawn("", |on, _| {
             use_small_pages();
@@ -47,8 +49,8 @@ fn resident_memory_stays_bounded_while_the_receiver_keeps_every_page() {
             say("holding");
             hear();
             check_quiet(&receiver);
-            kept.into_iter().for_each(|page| check_page(&page, &mut next, |_| LEN));
-            until_end(&receiver, |page| check_page(&page, &mut next, |_| LEN));
+            kept.into_iter().for_each(|page| check_page(&page, &mut next, |_| len(on)));
+            until_end(&receiver, |page| check_page(&page, &mut next, |_| len(on)));
             say(next);
         });
         let mut sending = on.spawn(receiving.hear(), |on, address| {
@@ -59,16 +61,17 @@ fn resident_memory_stays_bounded_while_the_receiver_keeps_every_page() {
             hear();
             let mut next = 0;
             eventually("the receiver has a window of pages", || {
-                next = Way::Copied.fill(&mut sender, next, LEN);
+                next = Way::Copied.fill(&mut sender, next, len(on));
                 sender.peer().counters().frames_sent == 16
                     && sender.wait_writable(millis(50)).is_err()
             });
             // Each of these ends in a refusal.
-            (0..2048 * MIB / LEN).for_each(|_| next = Way::Copied.fill(&mut sender, next, LEN));
+            (0..2048 * MIB / len(on))
+                .for_each(|_| next = Way::Copied.fill(&mut sender, next, len(on)));
             say(next);
             hear();
             let count = next + volume(500) as u64;
-            (next..count).for_each(|number| Way::Copied.send(&mut sender, number, LEN));
+            (next..count).for_each(|number| Way::Copied.send(&mut sender, number, len(on)));
             say(sender.close(patience()).unwrap().delivered);
         });
         sending.hear();
@@ -77,8 +80,11 @@ fn resident_memory_stays_bounded_while_the_receiver_keeps_every_page() {
         sending.tell("offer");
         let accepted: usize = sending.hear().parse().unwrap();
         receiving.hear();
-        let window = config().window * config().page_size;
-        assert!(accepted * LEN <= 2 * window + config().page_size, "{accepted} were accepted");
+        let window = config().window * on.page_size(&config());
+        assert!(
+            accepted * len(on) <= 2 * window + on.page_size(&config()),
+            "{accepted} were accepted"
+        );
         for (child, before) in [&sending, &receiving].into_iter().zip(before) {
             let grown = child.resident().saturating_sub(before);
             assert!(grown < window + 12 * MIB, "grew by {grown} bytes");
@@ -184,7 +190,7 @@ fn a_flood_of_large_messages_does_not_keep_the_budget_to_itself() {
     each_scheme(|on| {
         // With room for one, the flooder holds nothing when it asks again. With three, it does.
         for (room, len) in [(1, 100 * KIB), (3, 100 * KIB), (3, 300 * KIB)] {
-            let mut config = config_with(|config| config.page_size = 64 * KIB);
+            let mut config = on.widen(config_with(|config| config.page_size = 64 * KIB));
             config.large_budget = room * 100 * KIB;
             let mut link = on.pair(config);
             let (mut other, _events) = connect(&link.near, link.receiver.address());

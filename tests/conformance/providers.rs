@@ -158,7 +158,7 @@ fn ends_of_different_kinds_never_meet_and_the_error_suggests_why() {
     });
 }
 
-/// rxm would cut frames of this size into segments.
+/// rxm would move frames of this size in steps, and crash or hang.
 #[test]
 fn a_listener_outlives_senders_that_die_in_the_middle_of_a_frame() {
     const LEN: usize = 120 * KIB;

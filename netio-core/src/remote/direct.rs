@@ -205,7 +205,7 @@ impl Direct {
             return false;
         }
         let room = way.peer.0.reactor.config.window * way.page_size;
-        let longest = LONGEST_TRANSFER.min(room / 2).min(way.backend.limits(channel).frame);
+        let longest = LONGEST_TRANSFER.min(room / 2).min(way.backend.limits(channel).transfer);
         while self.outstanding < room {
             let Some(flight) = self
                 .flights

@@ -95,7 +95,7 @@ impl Transfer {
         self.memory().as_ptr().wrapping_add(self.job.place.1 + self.at)
     }
 
-    /// The length in bytes: never 0, and within [`Limits::frame`](crate::backend::Limits::frame).
+    /// The length in bytes: never 0, and within [`Limits::transfer`](crate::backend::Limits::transfer).
     pub fn size(&self) -> usize {
         self.len
     }

@@ -60,12 +60,7 @@ impl Station {
     }
 
     /// Returns the windows that no endpoint reaches any more.
-    pub fn close(mut self, supplies: &Supplies) -> Windows {
-        if supplies.traits.fetches {
-            // Only a card goes on while the provider is not called.
-            let patience = supplies.config.peer_timeout / 10 * u32::from(supplies.traits.rdma);
-            self.traffic.settle(Inlet::Endpoint(&self.endpoint), patience);
-        }
+    pub fn close(mut self) -> Windows {
         let closed = self.endpoint.close();
         if closed { std::mem::take(&mut self.traffic.windows) } else { Windows::default() }
     }

@@ -11,14 +11,6 @@ use netio_core::{Error, ErrorKind};
 use super::{Connectionless, Role};
 use crate::windows::Windows;
 
-impl Drop for Connectionless {
-    fn drop(&mut self) {
-        for (_, post) in self.posts.iter_mut() {
-            post.station.take().map(|station| station.close(&self.supplies));
-        }
-    }
-}
-
 impl Connectionless {
     pub(super) fn tick(&mut self, now: Instant) {
         self.cards.iter().for_each(|card| card.sweep());
@@ -70,7 +62,7 @@ impl Connectionless {
         for (_, route) in self.routes.iter_mut().filter(|(_, route)| route.post == post) {
             route.entry = None;
         }
-        station.close(&self.supplies)
+        station.close()
     }
 
     pub(super) fn close_post(&mut self, post: u64) {

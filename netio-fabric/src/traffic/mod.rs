@@ -8,7 +8,7 @@ mod transfer;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use libc::iovec;
 use libfabric_sys::{FI_ETRUNC, FI_REMOTE_CQ_DATA};
@@ -17,7 +17,7 @@ use netio_core::{Config, Result, Wait};
 
 use crate::card::Card;
 use crate::ofi::{self, CompletionQueue, Endpoint, SharedReceive};
-use crate::provider::Traits;
+use crate::provider::{self, Traits};
 use crate::wait::{Sleep, Waiter, Watch};
 use crate::windows::Windows;
 use receive::Receives;
@@ -100,6 +100,7 @@ pub(crate) struct Traffic {
     pub card: Rc<Card>,
     pool: Pool,
     inject: usize,
+    longest_frame: usize,
     /// The most pieces that the provider takes in one send.
     gather: usize,
     window: usize,
@@ -173,6 +174,7 @@ impl Traffic {
             receives,
             pool: pool.clone(),
             inject: info.send().inject_size,
+            longest_frame: provider::longest_frame(traits),
             gather: info.send().iov_limit.clamp(1, MOST_PIECES),
             window: config.window,
             patient: traits.patient,
@@ -262,24 +264,6 @@ impl Traffic {
     ) {
         while self.read(&mut [MaybeUninit::uninit(); BATCH], now, completions, &origin, &mut 0) > 0
         {
-        }
-    }
-
-    /// For an endpoint that is about to close: lets no more frames begin, and waits for those that
-    /// have, until none has ended for `patience`. They are thrown away.
-    pub fn settle(&mut self, inlet: Inlet<'_>, patience: Duration) {
-        self.receives.cancel(inlet);
-        let (mut left, mut since) = (self.receives.slots.len(), Instant::now());
-        loop {
-            let now = Instant::now();
-            self.drain(now, &mut Vec::new(), |_| None);
-            if self.receives.slots.len() < left {
-                (left, since) = (self.receives.slots.len(), now);
-            }
-            if left == 0 || now >= since + patience {
-                break;
-            }
-            std::thread::sleep(Duration::from_micros(100));
         }
     }
 

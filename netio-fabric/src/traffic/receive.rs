@@ -152,11 +152,6 @@ impl Receives {
         }
     }
 
-    /// Asks for every receive back that no frame has taken.
-    pub fn cancel(&mut self, inlet: Inlet<'_>) {
-        self.free.iter().for_each(|slot| _ = inlet.cancel(slot.context()));
-    }
-
     /// Call when the queue has been drained. True if a probe has found every receive taken.
     #[inline]
     pub fn conclude(&mut self, now: Instant) -> bool {

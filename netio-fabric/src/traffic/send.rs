@@ -9,7 +9,6 @@ use netio_core::{Error, ErrorKind};
 
 use super::Traffic;
 use crate::ofi::{Endpoint, Gather};
-use crate::provider;
 
 /// The most pieces that one send is given, its head included.
 pub(super) const MOST_PIECES: usize = 16;
@@ -40,7 +39,8 @@ fn piece(bytes: &[u8]) -> iovec {
 impl Traffic {
     pub fn limits(&self) -> Limits {
         let mut limits = Limits::default();
-        limits.frame = self.card.info().endpoint().max_msg_size;
+        limits.transfer = self.card.info().endpoint().max_msg_size;
+        limits.frame = limits.transfer.min(self.longest_frame);
         limits.pieces = (self.gather - 1).max(3);
         limits
     }
@@ -125,8 +125,8 @@ impl Traffic {
 
     /// True if a lack of room cannot be why a send was refused.
     pub fn has_room(&self) -> bool {
-        let frames = self.sends.iter().map(|(_, sent)| sent.body.as_ref().map_or(0, Body::len));
-        provider::fit_easily(frames) && self.pool.counters().free > 0
+        // The shortest queue of a provider that `reconnects` holds 128.
+        self.pending() < 32 && self.pool.counters().free > 0
     }
 
     /// How many sends have not completed.

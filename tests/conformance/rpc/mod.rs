@@ -105,7 +105,9 @@ fn small_calls_share_frames_and_complete_as_a_stream() {
         }
         client.close(patience()).unwrap();
         let frames = client.peer().counters().frames_sent;
-        assert!(frames <= 3 * rounds, "{rounds} batches took {frames} frames");
+        // With its heading, a call takes under 128 bytes.
+        let pages = (500 * 128usize).div_ceil(client.peer().counters().page_size as usize) as u64;
+        assert!(frames <= (2 + pages) * rounds, "{rounds} batches took {frames} frames");
         assert_eq!(client.recv(patience()).unwrap_err().kind(), ErrorKind::Closed);
         child.finish();
     });
