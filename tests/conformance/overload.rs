@@ -80,11 +80,10 @@ fn resident_memory_stays_bounded_while_the_receiver_keeps_every_page() {
         sending.tell("offer");
         let accepted: usize = sending.hear().parse().unwrap();
         receiving.hear();
-        let window = config().window * on.page_size(&config());
-        assert!(
-            accepted * len(on) <= 2 * window + on.page_size(&config()),
-            "{accepted} were accepted"
-        );
+        let (window, page) = (config().window, on.page_size(&config()));
+        assert!(accepted * len(on) <= (2 * window + 1) * page, "{accepted} were accepted");
+        // A card pins a page whole, however little of it a link may use.
+        let window = window * config().page_size;
         for (child, before) in [&sending, &receiving].into_iter().zip(before) {
             let grown = child.resident().saturating_sub(before);
             assert!(grown < window + 12 * MIB, "grew by {grown} bytes");

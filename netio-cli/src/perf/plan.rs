@@ -152,14 +152,17 @@ impl Plan {
 }
 
 /// What `docs/performance.md` advises for this load.
-fn tuned(load: &Load, _scheme: &str) -> Config {
+fn tuned(load: &Load, scheme: &str) -> Config {
     let mut config = Config::default();
     // A reactor that spins would take its core from the worker.
     config.wait = if load.worker { Wait::Adaptive } else { Wait::Spin };
     config.page_size = load.size.clamp(config.page_size, 16 << 20);
     if load.links > 1 {
-        config.page_size = load.size.clamp(64 << 10, 16 << 20);
+        config.page_size = load.size.clamp(120 << 10, 16 << 20);
         config.flush_interval = Duration::from_millis(50);
+    }
+    if scheme == "ofi+verbs" || scheme.ends_with("+rxm") {
+        (config.page_size, config.window) = (16 << 10, 256);
     }
     config
 }
