@@ -38,7 +38,8 @@ impl Hub {
         }
         let events = EventQueue::open(card.domain.fabric())?;
         let _watch = supplies.waiter.watch(events.descriptor())?;
-        let traffic = Traffic::new(card, supplies, true)?;
+        let mut traffic = Traffic::new(card, supplies, true)?;
+        traffic.share_among(1);
         let shared =
             SharedReceive::open(&traffic.card.domain, info.receive().size, &traffic.queue)?;
         let mut hub =
@@ -72,6 +73,7 @@ impl Hub {
     /// Opens an endpoint whose frames come from `origin`.
     pub fn add(&mut self, token: Token, info: &mut Info, origin: Origin) -> ofi::Result<&Endpoint> {
         let endpoint = Endpoint::connected(info, &self.traffic.queue, &self.events, &self.shared)?;
+        self.traffic.share_among(self.endpoints.len() + 1);
         Ok(&self.endpoints.entry(token).or_insert((endpoint, origin)).0)
     }
 
@@ -146,6 +148,7 @@ impl Hub {
     }
 
     pub fn tick(&mut self, now: Instant) {
+        self.traffic.share_among(self.endpoints.len().max(1));
         self.traffic.tick(Inlet::Shared(&self.shared), now, self.endpoints.len());
     }
 

@@ -187,6 +187,14 @@ impl Traffic {
         })
     }
 
+    /// For shared receives: says how many connections they serve. A `patient` provider needs one
+    /// for each, and any more would only push the pages out of the cache.
+    pub fn share_among(&mut self, connections: usize) {
+        if self.patient {
+            self.receives.limit(connections + 1);
+        }
+    }
+
     /// Posts the first receives.
     ///
     /// # Safety

@@ -24,6 +24,8 @@ pub(super) struct Receives {
     /// The others, with when that was found, oldest first.
     taken: VecDeque<(usize, Instant)>,
     depth: usize,
+    /// The depth that pages are reserved for.
+    deepest: usize,
     /// `depth` counts the frames that are known to be on their way.
     on_demand: bool,
     /// How many may be taken before no more are posted.
@@ -47,6 +49,7 @@ impl Receives {
             free: VecDeque::with_capacity(depth),
             taken: VecDeque::with_capacity(64),
             depth,
+            deepest: depth,
             on_demand: false,
             most_taken: 2 * depth,
             probing: false,
@@ -59,6 +62,11 @@ impl Receives {
     pub fn on_demand(pool: &Pool) -> Result<Receives> {
         let free = VecDeque::with_capacity(128);
         Ok(Receives { on_demand: true, free, ..Receives::reserving(pool, 0, 0)? })
+    }
+
+    /// Keeps only so many free from now on, or as many as at first if that is less.
+    pub fn limit(&mut self, depth: usize) {
+        self.depth = depth.min(self.deepest);
     }
 
     #[inline]
