@@ -44,6 +44,8 @@ pub(crate) struct Traits {
     /// A frame must fit its own buffer. It moves a longer one in steps, and if the connection ends
     /// between two of them it loops for ever, or goes on with memory that it has freed.
     pub eager_only: bool,
+    /// It writes to a socket for every completion, to wake a thread that might be waiting.
+    pub signals: bool,
     /// The send and receive queue sizes to ask for, or 0 for the default.
     pub queue: usize,
 }
@@ -57,6 +59,7 @@ const OTHER: Traits = Traits {
     reconnects: false,
     enforces_keys: false,
     eager_only: false,
+    signals: false,
     queue: 0,
 };
 
@@ -82,6 +85,11 @@ pub(crate) fn traits(provider: &str) -> Traits {
         }
         _ => Traits { eager_only: provider.ends_with(";ofi_rxm"), ..OTHER },
     }
+}
+
+/// The row for a provider in one version of libfabric.
+pub(crate) fn traits_in(provider: &str, version: (u32, u32)) -> Traits {
+    Traits { signals: provider == "tcp" && version < (1, 18), ..traits(provider) }
 }
 
 /// Why the provider behind `ofi+CORE`, with `+msg` if `connected`, must not be used.

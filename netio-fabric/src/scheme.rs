@@ -51,7 +51,7 @@ impl Scheme {
         };
         let library = library()?;
         let provider = provider::name(core, rxm, connected, library.version);
-        let traits = provider::traits(&provider);
+        let traits = provider::traits_in(&provider, library.version);
         if let Some(why) = provider::refusal(core, connected, library.version) {
             let cause = format_args!("libfabric's {core} provider is not supported: {why}");
             return Err(Error::new(ErrorKind::Unavailable, cause).with_remedy("use ofi+tcp"));

@@ -183,6 +183,42 @@ fn a_listener_outlives_senders_that_die_in_the_middle_of_a_frame() {
     });
 }
 
+/// tcp 1.17 would write to a socket of its own for each frame.
+#[test]
+fn a_spinning_receiver_is_not_signalled_for_each_frame() {
+    fn writes() -> Option<u64> {
+        let counts = fs::read_to_string("/proc/thread-self/io").ok()?;
+        counts.lines().find_map(|line| line.strip_prefix("syscw: ")?.parse().ok())
+    }
+    each_scheme(|on| {
+        if on.name() != "ofi+tcp+msg" {
+            return;
+        }
+        let mut reactor = on.reactor(config_with(|config| config.wait = netio::Wait::Spin));
+        let (receiver, net) = (reactor.receiver(on.url()).unwrap(), on.start(config()));
+        let mut sender = net.sender(receiver.address()).unwrap();
+        while sender.wait_writable(millis(0)).is_err() {
+            reactor.poll(millis(0));
+        }
+        let mut pass = |number| {
+            Way::Copied.send(&mut sender, number, 64);
+            sender.flush();
+            while !matches!(receiver.try_recv(), Some(Event::Page(_))) {
+                reactor.poll(millis(0));
+            }
+        };
+        pass(0);
+        let Some(before) = writes() else { return skip("the kernel does not count writes") };
+        (1..=200).for_each(&mut pass);
+        let written = writes().unwrap() - before;
+        assert!(written < 100, "200 frames took {written} writes");
+        sender.peer().start_close(patience());
+        while !matches!(receiver.try_recv(), Some(Event::Closed(..))) {
+            reactor.poll(millis(0));
+        }
+    });
+}
+
 #[test]
 fn a_missing_or_unsafe_provider_is_an_error_and_nothing_stands_in_for_it() {
     once(|| {

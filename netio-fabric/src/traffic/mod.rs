@@ -154,16 +154,19 @@ impl Traffic {
         let Supplies { config, pool, traits, waiter } = supplies;
         // A wait descriptor costs a little on each frame, and not every provider has one.
         let waitable = config.wait != Wait::Spin || traits.shared_memory;
-        let queue =
-            CompletionQueue::open(&card.domain, size, waitable).or_else(|error| {
-                match error.code {
-                    libc::ENOSYS | libc::EINVAL | libc::EOPNOTSUPP => {
-                        CompletionQueue::open(&card.domain, size, false)
-                    }
-                    _ => Err(error),
-                }
-            })?;
-        let watch = queue.descriptor().map(|descriptor| waiter.watch(descriptor)).transpose()?;
+        let open = |with_descriptor| CompletionQueue::open(&card.domain, size, with_descriptor);
+        let queue = open(waitable || traits.signals).or_else(|error| match error.code {
+            libc::ENOSYS | libc::EINVAL | libc::EOPNOTSUPP => open(false),
+            _ => Err(error),
+        })?;
+        let watch = match queue.descriptor() {
+            Some(descriptor) if waitable => Some(waiter.watch(descriptor)?),
+            Some(_) => {
+                queue.mute();
+                None
+            }
+            None => None,
+        };
         let info = card.info();
         let now = Instant::now();
         Ok(Traffic {
