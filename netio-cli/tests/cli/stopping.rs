@@ -114,8 +114,9 @@ fn an_output_that_stays_blocked_leaves_its_messages_unconfirmed() {
     let scratch = Scratch::new();
     let (path, _) = scratch.pattern();
     for scheme in schemes() {
-        let (_blocked, url) = recv(&scheme, &[]);
-        let sender = send(&url, &[&path, "--close-timeout", "300ms"]);
+        // The whole file must fit the window, in rxm's small pages too.
+        let (_blocked, url) = recv(&scheme, &["--window", "128"]);
+        let sender = send(&url, &[&path, "--window", "128", "--close-timeout", "300ms"]);
         assert!(sender.exit(1).says(&["deadline", "--close-timeout"]).balance() > 0);
     }
 }
