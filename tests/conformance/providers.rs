@@ -173,7 +173,7 @@ fn a_listener_outlives_senders_that_die_in_the_middle_of_a_frame() {
                 let mut sender = net.sender(address).unwrap();
                 (0..40).for_each(|number| Way::ZeroCopy.send(&mut sender, number, LEN));
                 say("streaming");
-                (40..).for_each(|number| Way::ZeroCopy.send(&mut sender, number, LEN));
+                (40..u64::MAX).for_each(|number| Way::ZeroCopy.send(&mut sender, number, LEN));
             });
             sender.hear();
             sender.kill();
