@@ -4,7 +4,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, thread};
 
-use netio::{ErrorKind, Event, Region, Sender};
+use netio::{ErrorKind, Event, Region, SendError, Sender};
 use rustix::process::{Resource, Rlimit, setrlimit};
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 
@@ -195,13 +195,14 @@ fn a_spinning_receiver_is_not_signalled_for_each_frame() {
             return;
         }
         let mut reactor = on.reactor(config_with(|config| config.wait = netio::Wait::Spin));
-        let (receiver, net) = (reactor.receiver(on.url()).unwrap(), on.start(config()));
-        let mut sender = net.sender(receiver.address()).unwrap();
-        while sender.wait_writable(millis(0)).is_err() {
-            reactor.poll(millis(0));
-        }
+        // One reactor has both ends, since waking another would be a write too.
+        let receiver = reactor.receiver(on.url()).unwrap();
+        let mut sender = reactor.sender(receiver.address()).unwrap();
         let mut pass = |number| {
-            Way::Copied.send(&mut sender, number, 64);
+            while let Err(refusal) = Way::Copied.try_send(&mut sender, number, 64) {
+                assert!(matches!(refusal, SendError::NotConnected | SendError::Full), "{refusal}");
+                reactor.poll(millis(0));
+            }
             sender.flush();
             while !matches!(receiver.try_recv(), Some(Event::Page(_))) {
                 reactor.poll(millis(0));
