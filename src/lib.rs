@@ -6,7 +6,7 @@
 //!
 //! let patience = Duration::from_secs(10);
 //! let net = netio::start(Config::default())?;
-//! let receiver = net.receiver("tcp://127.0.0.1:0")?; // or ofi+verbs://, ofi+shm://, ...
+//! let receiver = net.receiver("tcp://127.0.0.1:0")?; // or ofi+verbs+msg://, ofi+shm://, ...
 //! let mut sender = net.sender(receiver.address())?;
 //! sender.send(7, b"fragment", patience)?;
 //! sender.peer().start_close(patience);
