@@ -22,6 +22,7 @@ pub mod pubsub;
 mod reactor;
 pub mod remote;
 pub mod rpc;
+pub mod support;
 mod sync;
 mod time;
 

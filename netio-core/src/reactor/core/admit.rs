@@ -8,11 +8,9 @@ use crate::link::wire::{self, Greeting, Header, Offer};
 use crate::link::{Attach, Heard, Link, Phase};
 use crate::reactor::conversation::{Arrival, Conversation};
 use crate::reactor::shared::Shared;
+use crate::support::log_limiter::LogLimiter;
 use crate::sync::Ordering;
-use crate::time::{MILLISECOND, Nanos};
 use crate::{Address, Error, ErrorKind, PeerId, Result};
-
-const LOG_INTERVAL: Nanos = 1000 * MILLISECOND;
 
 #[derive(Default)]
 pub(super) struct Gate {
@@ -21,12 +19,11 @@ pub(super) struct Gate {
     /// Slots, oldest first.
     half_open: BTreeMap<PeerId, usize>,
     admitted: usize,
-    quiet_until: Nanos,
-    unlogged: u64,
+    log: LogLimiter,
 }
 
 impl Gate {
-    pub fn leave(&mut self, conversation: &Conversation, now: Nanos, shared: &Shared) {
+    pub fn leave(&mut self, conversation: &Conversation, shared: &Shared) {
         if conversation.peer.0.dialed {
             return;
         }
@@ -38,20 +35,13 @@ impl Gate {
             self.admitted -= 1;
         }
         if let Some(error) = &conversation.refusal {
-            self.refused(error, now, shared);
+            self.refused(error, shared);
         }
     }
 
-    fn refused(&mut self, error: &Error, now: Nanos, shared: &Shared) {
+    fn refused(&mut self, error: &Error, shared: &Shared) {
         shared.tally.peers_refused.fetch_add(1, Ordering::Relaxed);
-        if now < self.quiet_until {
-            return self.unlogged += 1;
-        }
-        match std::mem::take(&mut self.unlogged) {
-            0 => log::warn!("{error}"),
-            more => log::warn!("{error} (and {more} more since the last such message)"),
-        }
-        self.quiet_until = now + LOG_INTERVAL;
+        self.log.warn(error);
     }
 
     fn check_room(&self, shared: &Shared) -> Result<()> {
@@ -153,7 +143,7 @@ impl Core {
         let mut conversation = match made {
             Ok(conversation) => conversation,
             Err(error) => {
-                self.gate.refused(&error.during("admit", "a peer"), self.now, &self.shared);
+                self.gate.refused(&error.during("admit", "a peer"), &self.shared);
                 self.hang_up(backend, origin);
                 return None;
             }

@@ -201,7 +201,7 @@ impl Core {
 
     fn forget(&mut self, slot: usize) {
         let conversation = self.table.remove(slot);
-        self.gate.leave(&conversation, self.now, &self.shared);
+        self.gate.leave(&conversation, &self.shared);
         if let Some(id) = conversation.listener {
             self.leave_listener(id);
         }

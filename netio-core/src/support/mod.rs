@@ -1,0 +1,3 @@
+//! What the core and netio's own backends have in common. The `netio` library does not export it.
+
+pub mod log_limiter;
