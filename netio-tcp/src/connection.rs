@@ -16,7 +16,7 @@ use crate::writer::Writer;
 const TURN_FRAMES: usize = 16;
 const TURN_BYTES: u64 = 256 << 10;
 
-enum State {
+enum ConnectionState {
     Connecting,
     Open,
     /// Nothing more can be written. What has arrived is still to be delivered.
@@ -27,52 +27,53 @@ enum State {
 
 /// How a connection's turn ended.
 pub enum Turn {
-    /// It waits for an event.
+    /// The connection waits for an epoll event.
     Idle,
-    /// It has more to deliver.
+    /// The connection has more to deliver.
     More,
-    /// It waits for a buffer.
-    Starved,
+    /// The connection waits for a buffer from the pool.
+    NoBuffer,
     Broken(Error),
 }
 
 pub struct Connection {
-    pub channel: Channel,
+    /// The listener that accepted it, unless it was dialled.
     pub port: Option<Port>,
     pub peer: SocketAddr,
     pub stream: TcpStream,
     pub reader: Reader,
-    /// It is in the queue for a turn.
+    /// The connection is in the queue for a turn.
     pub queued: bool,
     writer: Writer,
     writable: bool,
-    state: State,
+    state: ConnectionState,
 }
 
 impl Connection {
-    /// `port` is the listener that accepted it; without one, it is still connecting.
+    /// Without a `port`, the stream is still connecting. `limit` is the longest frame to accept.
     pub fn new(
-        channel: Channel,
         port: Option<Port>,
-        (stream, peer): (TcpStream, SocketAddr),
+        stream: TcpStream,
+        peer: SocketAddr,
         limit: usize,
     ) -> Connection {
-        let state = if port.is_some() { State::Open } else { State::Connecting };
+        let state =
+            if port.is_some() { ConnectionState::Open } else { ConnectionState::Connecting };
         let (reader, writer) = (Reader::new(limit), Writer::new());
         let (queued, writable) = (false, false);
-        Connection { channel, port, peer, stream, reader, queued, writer, writable, state }
+        Connection { port, peer, stream, reader, queued, writer, writable, state }
     }
 
-    /// True if only input can give it work.
+    /// True if only input can give the connection work.
     pub fn only_reads(&self) -> bool {
-        matches!(self.state, State::Open) && !self.writer.is_pending()
+        matches!(self.state, ConnectionState::Open) && !self.writer.is_pending()
     }
 
     pub fn has_failed(&self) -> bool {
-        matches!(self.state, State::Failed(_))
+        matches!(self.state, ConnectionState::Failed(_))
     }
 
-    pub fn notice(&mut self, event: &Event) {
+    pub fn handle_event(&mut self, event: &Event) {
         self.reader.readable |= event.is_readable();
         self.reader.ending |= event.is_read_closed() || event.is_error();
         self.writable |= event.is_writable() || event.is_write_closed() || event.is_error();
@@ -82,7 +83,7 @@ impl Connection {
         if !self.only_reads() {
             return Err(Refusal::Busy);
         }
-        // A failure is reported by a later turn, behind the frames that came before it.
+        // A failure is reported by a later turn, after the frames that arrived before it.
         self.writer.start(&self.stream, head, body).map_err(|error| {
             self.fail(error);
             Refusal::Busy
@@ -90,33 +91,38 @@ impl Connection {
     }
 
     fn fail(&mut self, error: io::Error) {
-        self.state = State::Failed(error);
+        self.state = ConnectionState::Failed(error);
         self.reader.ending = true;
     }
 
     /// Carries on writing, then delivers some frames.
-    pub fn take_turn(&mut self, pool: &Pool, completions: &mut Vec<Completion>) -> Turn {
+    pub fn take_turn(
+        &mut self,
+        channel: Channel,
+        pool: &Pool,
+        completions: &mut Vec<Completion>,
+    ) -> Turn {
         let writable = std::mem::take(&mut self.writable);
         match self.state {
-            State::Broken => return Turn::Idle,
-            State::Connecting => match socket::is_connected(&self.stream) {
+            ConnectionState::Broken => return Turn::Idle,
+            ConnectionState::Connecting => match socket::is_connected(&self.stream) {
                 Ok(false) => return Turn::Idle,
                 Ok(true) => {
-                    self.state = State::Open;
-                    completions.push(Completion::Ready(self.channel));
+                    self.state = ConnectionState::Open;
+                    completions.push(Completion::Ready(channel));
                 }
                 Err(error) => return Turn::Broken(broken(error)),
             },
-            State::Open if writable && self.writer.is_pending() => {
+            ConnectionState::Open if writable && self.writer.is_pending() => {
                 match self.writer.resume(&self.stream) {
                     Ok(()) if self.writer.is_pending() => {}
-                    Ok(()) => completions.push(Completion::Ready(self.channel)),
+                    Ok(()) => completions.push(Completion::Ready(channel)),
                     Err(error) => self.fail(error),
                 }
             }
             _ => {}
         }
-        let origin = Origin::new(self.port, Some(self.channel));
+        let origin = Origin::new(self.port, Some(channel));
         let enough = self.reader.total + TURN_BYTES;
         for _ in 0..TURN_FRAMES {
             match self.reader.next(&self.stream, pool) {
@@ -132,14 +138,14 @@ impl Connection {
 
     fn stopped(&self, stop: Stop, completions: &mut Vec<Completion>) -> Turn {
         Turn::Broken(match (stop, &self.state) {
-            (Stop::Starved, _) => return Turn::Starved,
-            (Stop::Absurd(len), _) => {
+            (Stop::NoBuffer, _) => return Turn::NoBuffer,
+            (Stop::BadLength(len), _) => {
                 completions.push(Completion::Discarded);
                 let cause = format!("the peer sent something other than a frame (length {len})");
                 Error::new(ErrorKind::Protocol, cause)
                     .with_remedy("check that both ends are netio, and use the same scheme")
             }
-            (_, State::Failed(error)) => broken(error),
+            (_, ConnectionState::Failed(error)) => broken(error),
             (Stop::Drained, _) => return Turn::Idle,
             (Stop::Ended, _) => broken("the peer closed the connection"),
             (Stop::Failed(error), _) => broken(error),
@@ -147,7 +153,7 @@ impl Connection {
     }
 
     pub fn mark_broken(&mut self) {
-        self.state = State::Broken;
+        self.state = ConnectionState::Broken;
     }
 }
 

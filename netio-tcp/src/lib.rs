@@ -1,13 +1,15 @@
 //! The netio backend for kernel TCP.
 //!
-//! Each frame goes on the stream behind its length, a little-endian `u32`. Programs do not use
-//! this crate directly: the `netio` library opens it for `tcp://` addresses.
+//! Programs do not use this crate directly: the `netio` library opens it for `tcp://` addresses.
 
 #![forbid(unsafe_code)]
 
 mod connection;
+mod framing;
+mod listeners;
 mod reader;
 mod socket;
+mod table;
 #[cfg(test)]
 mod tests;
 mod transport;
@@ -15,9 +17,6 @@ mod writer;
 
 use netio_core::Result;
 use netio_core::backend::{Backend, Context};
-
-/// The bytes of length before each frame.
-const PREFIX: usize = size_of::<u32>();
 
 /// Opens the backend for `tcp://`.
 pub fn open(context: &Context<'_>) -> Result<Box<dyn Backend>> {

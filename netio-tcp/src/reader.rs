@@ -11,12 +11,13 @@ use netio_core::backend::{Buffer, Pool};
 use rustix::io::{Errno, readv};
 use rustix::net::{RecvFlags, recv};
 
-use crate::PREFIX;
+use crate::framing::PREFIX;
 
 /// Room for a frame with a 4 KiB message, whose copy costs less than a second read.
 const STASH: usize = 4096 + 256;
 
-/// How far to read past a large frame. The next is probably large too, and this much is copied.
+/// How far to read past a large frame. The next is probably large too, and whatever is read
+/// of it here must be copied into its buffer.
 const LOOK_AHEAD: usize = 1024;
 
 /// Why there is no frame to hand over.
@@ -24,11 +25,11 @@ pub enum Stop {
     /// The socket has nothing more now.
     Drained,
     /// The pool has no buffer now.
-    Starved,
+    NoBuffer,
     /// The peer closed the stream.
     Ended,
     /// The stream holds this length, which no frame can have.
-    Absurd(usize),
+    BadLength(usize),
     Failed(io::Error),
 }
 
@@ -76,13 +77,13 @@ impl Reader {
         let Some((prefix, rest)) = stashed.split_first_chunk() else { return Ok(None) };
         let len = u32::from_le_bytes(*prefix) as usize;
         if len == 0 || len > self.limit {
-            return Err(Stop::Absurd(len));
+            return Err(Stop::BadLength(len));
         }
         let got = rest.len().min(len);
         if got < len && PREFIX + len <= STASH {
             return Ok(None);
         }
-        let mut frame = pool.take().ok_or(Stop::Starved)?;
+        let mut frame = pool.take().ok_or(Stop::NoBuffer)?;
         frame.space()[..got].copy_from_slice(&rest[..got]);
         frame.set_len(len);
         self.start += PREFIX + got;

@@ -9,45 +9,50 @@ use netio_core::{Address, Error, ErrorKind, Result};
 use rustix::io::Errno;
 use socket2::{Domain, SockRef, Socket, Type};
 
+pub const SCHEME: &str = "tcp";
+
 fn invalid(cause: &str) -> Error {
     Error::new(ErrorKind::InvalidAddress, cause)
 }
 
 fn create(address: &Address) -> Result<(Socket, SocketAddr)> {
-    let place = address.socket()?;
+    let socket_address = address.socket()?;
     if address.domain().is_some() {
         let error = invalid("domain= names a libfabric card, which tcp:// does not use");
         return Err(error.with_remedy("choose an interface with source=IP"));
     }
-    Ok((Socket::new(Domain::for_address(place), Type::STREAM.nonblocking(), None)?, place))
+    Ok((
+        Socket::new(Domain::for_address(socket_address), Type::STREAM.nonblocking(), None)?,
+        socket_address,
+    ))
 }
 
 pub fn listen(address: &Address) -> Result<TcpListener> {
-    let (socket, place) = create(address)?;
+    let (socket, socket_address) = create(address)?;
     socket.set_reuse_address(true)?;
-    socket.bind(&place.into())?;
+    socket.bind(&socket_address.into())?;
     // The kernel lowers this to net.core.somaxconn.
     socket.listen(i32::MAX)?;
     Ok(TcpListener::from_std(socket.into()))
 }
 
-/// Starts to connect. The outer error is for good, and the inner one for this attempt only.
+/// Starts to connect. The outer error is permanent, and the inner one ends only this attempt.
 pub fn dial(address: &Address) -> Result<io::Result<TcpStream>> {
-    let (socket, place) = create(address)?;
-    if place.port() == 0 {
+    let (socket, socket_address) = create(address)?;
+    if socket_address.port() == 0 {
         let error = invalid("nothing listens on port 0");
         return Err(error.with_remedy("use the port that the listener reports"));
     }
     if let Some(source) = address.source().map(|source| source.to_canonical()) {
-        if source.is_ipv4() != place.is_ipv4() {
+        if source.is_ipv4() != socket_address.is_ipv4() {
             return Err(invalid("the source and the host must both be IPv4, or both IPv6"));
         }
         socket.bind(&SocketAddr::new(source, 0).into())?;
     }
     socket.set_tcp_nodelay(true)?;
-    let going_on = |error| matches!(error, Some(Errno::INPROGRESS | Errno::INTR));
-    Ok(match socket.connect(&place.into()) {
-        Err(error) if !going_on(Errno::from_io_error(&error)) => Err(error),
+    let in_progress = |error| matches!(error, Some(Errno::INPROGRESS | Errno::INTR));
+    Ok(match socket.connect(&socket_address.into()) {
+        Err(error) if !in_progress(Errno::from_io_error(&error)) => Err(error),
         _ => Ok(TcpStream::from_std(socket.into())),
     })
 }

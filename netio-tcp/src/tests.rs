@@ -7,7 +7,7 @@ use netio_core::{Address, Config, ErrorKind};
 
 use crate::transport::Tcp;
 
-struct Rig {
+struct Fixture {
     tcp: Tcp,
     pool: Pool,
     address: Address,
@@ -18,15 +18,15 @@ fn framed(frame: &[u8]) -> Vec<u8> {
     [&(frame.len() as u32).to_le_bytes(), frame].concat()
 }
 
-impl Rig {
-    fn new(change: impl FnOnce(&mut Config)) -> Rig {
+impl Fixture {
+    fn new(change: impl FnOnce(&mut Config)) -> Fixture {
         let mut config = Config::default();
         config.peer_timeout = Duration::from_secs(600);
         change(&mut config);
         let pool = Pool::new(&config).unwrap();
         let mut tcp = Tcp::new(&config, &pool).unwrap();
         let (_, address) = tcp.listen(&"127.0.0.1:0".parse().unwrap()).unwrap();
-        Rig { tcp, pool, address, seen: Default::default() }
+        Fixture { tcp, pool, address, seen: Default::default() }
     }
 
     /// Sleeps as a reactor would, so a missed wake-up trips the watchdog.
@@ -69,10 +69,10 @@ impl Rig {
 
 #[test]
 fn frames_of_every_size_survive_any_cut_and_come_before_the_end() {
-    let mut rig = Rig::new(|_| {});
-    let (mut client, channel) = rig.client();
-    rig.tcp.establish(channel);
-    let sizes = (1..40).chain(1015..1030).chain(4340..4360).chain([rig.pool.buffer_size(), 1]);
+    let mut fixture = Fixture::new(|_| {});
+    let (mut client, channel) = fixture.client();
+    fixture.tcp.establish(channel);
+    let sizes = (1..40).chain(1015..1030).chain(4340..4360).chain([fixture.pool.buffer_size(), 1]);
     let frames: Vec<Vec<u8>> =
         sizes.map(|len| (0..len).map(|at| (at * 31 + len) as u8).collect()).collect();
     let stream: Vec<u8> = frames.iter().flat_map(|frame| framed(frame)).collect();
@@ -83,21 +83,21 @@ fn frames_of_every_size_survive_any_cut_and_come_before_the_end() {
         }
     });
     for frame in frames.iter().cycle().take(3 * frames.len()) {
-        assert!(rig.frame().1 == *frame, "the frame of {} bytes differs", frame.len());
+        assert!(fixture.frame().1 == *frame, "the frame of {} bytes differs", frame.len());
     }
-    assert_eq!(rig.broken().0, channel);
+    assert_eq!(fixture.broken().0, channel);
     writer.join().unwrap();
-    assert_eq!(rig.pool.counters().free, rig.pool.counters().pages);
+    assert_eq!(fixture.pool.counters().free, fixture.pool.counters().pages);
 }
 
 #[test]
 fn a_full_socket_is_busy_then_ready_and_loses_nothing() {
-    let mut rig = Rig::new(|_| {});
-    let (mut client, channel) = rig.client();
+    let mut fixture = Fixture::new(|_| {});
+    let (mut client, channel) = fixture.client();
     let mut expected = Vec::new();
     for number in 0.. {
         let head = [number as u8; MAX_HEAD - 1];
-        match rig.tcp.send(channel, &head, None) {
+        match fixture.tcp.send(channel, &head, None) {
             Ok(()) => expected.extend(framed(&head)),
             Err(Refusal::Busy) => break,
             Err(other) => panic!("{other:?}"),
@@ -110,30 +110,30 @@ fn a_full_socket_is_busy_then_ready_and_loses_nothing() {
         client.read_to_end(&mut received).unwrap();
         received
     });
-    assert!(matches!(rig.next(), Completion::Ready(ready) if ready == channel));
-    rig.tcp.disconnect(channel);
+    assert!(matches!(fixture.next(), Completion::Ready(ready) if ready == channel));
+    fixture.tcp.disconnect(channel);
     assert!(reader.join().unwrap() == expected);
 }
 
 #[test]
 fn frames_that_arrived_come_before_a_write_error() {
-    let mut rig = Rig::new(|_| {});
-    let (mut client, channel) = rig.client();
+    let mut fixture = Fixture::new(|_| {});
+    let (mut client, channel) = fixture.client();
     client.write_all(&framed(b"last words")).unwrap();
     drop(client);
-    while rig.tcp.send(channel, b"anyone?", None).is_ok() {}
-    assert_eq!(rig.frame().1, b"last words");
-    assert_eq!(rig.broken().0, channel);
+    while fixture.tcp.send(channel, b"anyone?", None).is_ok() {}
+    assert_eq!(fixture.frame().1, b"last words");
+    assert_eq!(fixture.broken().0, channel);
 }
 
 #[test]
 fn a_stranger_is_discarded_and_a_large_frame_needs_a_link() {
-    let mut rig = Rig::new(|_| {});
+    let mut fixture = Fixture::new(|_| {});
     for bytes in [b"GET / HTTP/1.1\r\n".to_vec(), framed(&[]), framed(&[0; MAX_HEAD + 1])] {
-        let (mut client, channel) = rig.client();
+        let (mut client, channel) = fixture.client();
         client.write_all(&bytes).unwrap();
-        assert!(matches!(rig.next(), Completion::Discarded));
-        let (broken, error) = rig.broken();
+        assert!(matches!(fixture.next(), Completion::Discarded));
+        let (broken, error) = fixture.broken();
         assert_eq!((broken, error.kind()), (channel, ErrorKind::Protocol));
         assert!(error.to_string().contains("same scheme"));
     }
@@ -141,51 +141,51 @@ fn a_stranger_is_discarded_and_a_large_frame_needs_a_link() {
 
 #[test]
 fn unfinished_handshakes_are_bounded_in_number_and_in_time() {
-    let mut rig = Rig::new(|config| config.max_handshakes = 2);
-    let (_kept, established) = rig.client();
-    rig.tcp.establish(established);
-    let (oldest, _second) = (rig.client(), rig.client());
-    let _third = TcpStream::connect(rig.address.socket().unwrap()).unwrap();
-    assert_eq!(rig.broken().0, oldest.1);
+    let mut fixture = Fixture::new(|config| config.max_handshakes = 2);
+    let (_kept, established) = fixture.client();
+    fixture.tcp.establish(established);
+    let (oldest, _second) = (fixture.client(), fixture.client());
+    let _third = TcpStream::connect(fixture.address.socket().unwrap()).unwrap();
+    assert_eq!(fixture.broken().0, oldest.1);
 
-    let mut rig = Rig::new(|config| config.peer_timeout = Duration::from_millis(50));
-    let _silent = TcpStream::connect(rig.address.socket().unwrap()).unwrap();
-    assert_eq!(rig.broken().1.kind(), ErrorKind::TimedOut);
+    let mut fixture = Fixture::new(|config| config.peer_timeout = Duration::from_millis(50));
+    let _silent = TcpStream::connect(fixture.address.socket().unwrap()).unwrap();
+    assert_eq!(fixture.broken().1.kind(), ErrorKind::TimedOut);
 }
 
 #[test]
 fn an_empty_pool_delays_a_frame_without_spinning() {
-    let mut rig = Rig::new(|config| config.pool_size = 16 * config.page_size);
-    let (mut client, _) = rig.client();
-    let held: Vec<_> = std::iter::from_fn(|| rig.pool.take()).collect();
+    let mut fixture = Fixture::new(|config| config.pool_size = 16 * config.page_size);
+    let (mut client, _) = fixture.client();
+    let held: Vec<_> = std::iter::from_fn(|| fixture.pool.take()).collect();
     client.write_all(&framed(b"patience")).unwrap();
     let mut batch = Vec::new();
-    while rig.tcp.sleep_limit().is_none_or(|limit| limit.is_zero() || limit.as_secs() > 0) {
-        rig.tcp.poll(&mut batch);
+    while fixture.tcp.sleep_limit().is_none_or(|limit| limit.is_zero() || limit.as_secs() > 0) {
+        fixture.tcp.poll(&mut batch);
         assert!(batch.is_empty());
     }
     drop(held);
-    assert_eq!(rig.frame().1, b"patience");
+    assert_eq!(fixture.frame().1, b"patience");
 }
 
 #[test]
 fn a_dial_leaves_from_its_source_and_a_refusal_is_a_break() {
-    let mut rig = Rig::new(|_| {});
+    let mut fixture = Fixture::new(|_| {});
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("{}?source=127.0.0.9", server.local_addr().unwrap());
-    let channel = rig.tcp.connect(&url.parse().unwrap()).unwrap();
-    assert!(matches!(rig.next(), Completion::Ready(ready) if ready == channel));
+    let channel = fixture.tcp.connect(&url.parse().unwrap()).unwrap();
+    assert!(matches!(fixture.next(), Completion::Ready(ready) if ready == channel));
     let (_accepted, from) = server.accept().unwrap();
     assert_eq!(from.ip().to_string(), "127.0.0.9");
 
     // Our own dialling socket has this port, and does not listen on it.
-    let channel = rig.tcp.connect(&Address::from_socket("tcp", from)).unwrap();
-    let (broken, error) = rig.broken();
+    let channel = fixture.tcp.connect(&Address::from_socket("tcp", from)).unwrap();
+    let (broken, error) = fixture.broken();
     assert_eq!(broken, channel);
     assert!(error.cause().contains("refused"), "{error}");
 
     for url in ["127.0.0.1:0", "tcp://name", "127.0.0.1:1?source=::1", "127.0.0.1:1?domain=d"] {
-        let error = rig.tcp.connect(&url.parse().unwrap()).unwrap_err();
+        let error = fixture.tcp.connect(&url.parse().unwrap()).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::InvalidAddress, "{url}");
     }
 }

@@ -7,10 +7,10 @@ use netio_core::backend::{Body, MAX_HEAD};
 use rustix::io::Errno;
 use rustix::net::{SendAncillaryBuffer, SendFlags, send, sendmsg};
 
-use crate::PREFIX;
+use crate::framing::PREFIX;
 
 /// The most pieces in one system call.
-pub const MOST_PIECES: usize = 64;
+pub const MAX_PIECES: usize = 64;
 
 pub struct Writer {
     /// The prefix and the head.
@@ -68,7 +68,7 @@ impl Writer {
     }
 
     fn gather(&self, to: &TcpStream, body: &Body) -> rustix::io::Result<usize> {
-        let mut slices = [IoSlice::new(&[]); 1 + MOST_PIECES];
+        let mut slices = [IoSlice::new(&[]); 1 + MAX_PIECES];
         let (mut count, mut skip) = (0, self.written);
         for bytes in [&self.front[..]].into_iter().chain(body.pieces().map(|piece| piece.bytes)) {
             if skip < bytes.len() && count < slices.len() {

@@ -1,3 +1,4 @@
 //! What the core and netio's own backends have in common. The `netio` library does not export it.
 
+pub mod handshakes;
 pub mod log_limiter;
