@@ -235,17 +235,59 @@ typedef struct netio_subscriber netio_subscriber;
 // Keeps a timer or a descriptor's callback going.
 typedef struct netio_watch netio_watch;
 
-// Takes one line of the log, with no newline. It may run on several threads at once, and must
-// not call netio.
-typedef void (*netio_log_fn)(void *user, netio_log_level level, const char *line);
+// A reactor's running counts. It may grow.
+typedef struct netio_counters {
+    // Links that are open now.
+    uint64_t peers;
+    // Links that ended cleanly.
+    uint64_t peers_closed;
+    // Links that were open and then lost.
+    uint64_t peers_lost;
+    // Incoming handshakes that were refused, or never finished.
+    uint64_t peers_refused;
+    // Frames that were malformed, impossible, or for no known link.
+    uint64_t refused_frames;
+    // All the pages that the pool may hold.
+    uint64_t pool_pages;
+    // Those that hold no data and are not posted for receiving.
+    uint64_t pool_free;
+    // The lowest that `pool_free` has been.
+    uint64_t pool_low_water;
+    // Those promised to links and backends, whether in use or not.
+    uint64_t pool_reserved;
+} netio_counters;
 
-// One message, which borrows its event. `data` has no particular alignment.
-typedef struct netio_message {
-    const void *data;
-    size_t size;
-    uint64_t tag;
-    uint8_t status;
-} netio_message;
+// Takes one peer of a list, which is borrowed until this returns.
+typedef void (*netio_peer_fn)(void *user, const struct netio_peer *peer);
+
+// One link's running counts. Bytes are payload only. It may grow.
+typedef struct netio_peer_counters {
+    // Messages that have left the senders' pages.
+    uint64_t submitted;
+    uint64_t submitted_bytes;
+    // Messages that the peer has confirmed.
+    uint64_t delivered;
+    uint64_t delivered_bytes;
+    // Messages from the peer.
+    uint64_t received;
+    uint64_t received_bytes;
+    // Messages that a publisher dropped for this lossy subscriber.
+    uint64_t dropped;
+    // Frames that carried messages out, not counting resends.
+    uint64_t frames_sent;
+    // Frames that carried messages in, not counting duplicates.
+    uint64_t frames_received;
+    // The page size that the two ends agreed.
+    uint64_t page_size;
+    // How often the link recovered from a broken connection or from lost frames.
+    uint64_t resumes;
+    // Time for which data waited because the peer had given no credit.
+    uint64_t blocked_on_credit_ns;
+    // Time for which data waited because the transport took nothing.
+    uint64_t blocked_on_transport_ns;
+    // How full the frames sent were on average, from 0 to 1.
+    double page_fill;
+} netio_peer_counters;
 
 // The final count of a link's messages: accepted = delivered + unconfirmed. It may grow.
 typedef struct netio_totals {
@@ -258,6 +300,42 @@ typedef struct netio_totals {
     // Messages from the peer that were passed on in events.
     uint64_t received;
 } netio_totals;
+
+// One tag's running counts on one link. It may grow.
+typedef struct netio_tag_counters {
+    uint64_t tag;
+    uint64_t submitted;
+    uint64_t submitted_bytes;
+    uint64_t received;
+    uint64_t received_bytes;
+} netio_tag_counters;
+
+// Takes one line of the log, with no newline. It may run on several threads at once, and must
+// not call netio.
+typedef void (*netio_log_fn)(void *user, netio_log_level level, const char *line);
+
+// Runs on the reactor's thread.
+typedef void (*netio_watch_fn)(void *user);
+
+// Says that the library has finished with `user`. It runs exactly once, on any thread. If the
+// call that took it fails it runs too, perhaps after that has returned. It may always be NULL.
+typedef void (*netio_release_fn)(void *user);
+
+// Consecutive bytes of a ring: `first` before its wrap, and `second`, often empty, after it.
+typedef struct netio_ring_bytes {
+    void *first;
+    size_t first_size;
+    void *second;
+    size_t second_size;
+} netio_ring_bytes;
+
+// One message, which borrows its event. `data` has no particular alignment.
+typedef struct netio_message {
+    const void *data;
+    size_t size;
+    uint64_t tag;
+    uint8_t status;
+} netio_message;
 
 // The tags from `first` to `last`, both included. {0, UINT64_MAX} is all of them.
 typedef struct netio_tag_range {
@@ -298,10 +376,6 @@ typedef struct netio_event {
 // Takes an event, which is borrowed until this returns.
 typedef void (*netio_event_fn)(void *user, const struct netio_event *event);
 
-// Says that the library has finished with `user`. It runs exactly once, on any thread. If the
-// call that took it fails it runs too, perhaps after that has returned. It may always be NULL.
-typedef void (*netio_release_fn)(void *user);
-
 // Where an endpoint's events go: set either `on_event` or `inbox`. The library takes a copy.
 typedef struct netio_handler {
     // Runs on the reactor's thread, perhaps before the call that opens the endpoint returns. It
@@ -322,20 +396,6 @@ typedef struct netio_span {
     const struct netio_ring *ring;
 } netio_span;
 
-// Consecutive bytes of a ring: `first` before its wrap, and `second`, often empty, after it.
-typedef struct netio_ring_bytes {
-    void *first;
-    size_t first_size;
-    void *second;
-    size_t second_size;
-} netio_ring_bytes;
-
-// Takes one peer of a list, which is borrowed until this returns.
-typedef void (*netio_peer_fn)(void *user, const struct netio_peer *peer);
-
-// Runs on the reactor's thread.
-typedef void (*netio_watch_fn)(void *user);
-
 // What a client asks. Later versions add fields.
 typedef struct netio_call {
     const void *data;
@@ -351,69 +411,12 @@ typedef void (*netio_call_fn)(void *user,
                               const struct netio_call *call,
                               struct netio_responder *responder);
 
-// A reactor's running counts. It may grow.
-typedef struct netio_counters {
-    // Links that are open now.
-    uint64_t peers;
-    // Links that ended cleanly.
-    uint64_t peers_closed;
-    // Links that were open and then lost.
-    uint64_t peers_lost;
-    // Incoming handshakes that were refused, or never finished.
-    uint64_t peers_refused;
-    // Frames that were malformed, impossible, or for no known link.
-    uint64_t refused_frames;
-    // All the pages that the pool may hold.
-    uint64_t pool_pages;
-    // Those that hold no data and are not posted for receiving.
-    uint64_t pool_free;
-    // The lowest that `pool_free` has been.
-    uint64_t pool_low_water;
-    // Those promised to links and backends, whether in use or not.
-    uint64_t pool_reserved;
-} netio_counters;
-
-// One link's running counts. Bytes are payload only. It may grow.
-typedef struct netio_peer_counters {
-    // Messages that have left the senders' pages.
-    uint64_t submitted;
-    uint64_t submitted_bytes;
-    // Messages that the peer has confirmed.
-    uint64_t delivered;
-    uint64_t delivered_bytes;
-    // Messages from the peer.
-    uint64_t received;
-    uint64_t received_bytes;
-    // Messages that a publisher dropped for this lossy subscriber.
-    uint64_t dropped;
-    // Frames that carried messages out, not counting resends.
-    uint64_t frames_sent;
-    // Frames that carried messages in, not counting duplicates.
-    uint64_t frames_received;
-    // The page size that the two ends agreed.
-    uint64_t page_size;
-    // How often the link recovered from a broken connection or from lost frames.
-    uint64_t resumes;
-    // Time for which data waited because the peer had given no credit.
-    uint64_t blocked_on_credit_ns;
-    // Time for which data waited because the transport took nothing.
-    uint64_t blocked_on_transport_ns;
-    // How full the frames sent were on average, from 0 to 1.
-    double page_fill;
-} netio_peer_counters;
-
-// One tag's running counts on one link. It may grow.
-typedef struct netio_tag_counters {
-    uint64_t tag;
-    uint64_t submitted;
-    uint64_t submitted_bytes;
-    uint64_t received;
-    uint64_t received_bytes;
-} netio_tag_counters;
-
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
+
+// Frees a string that a call gave as `char *`. Its length must not have been changed.
+netio_status netio_string_free(char *string);
 
 // The message of this thread's last failed call: the operation, the address, the cause and, if
 // known, the remedy. It is never NULL, and lasts until the thread's next failure.
@@ -427,9 +430,6 @@ const char *netio_status_text(int32_t status);
 
 // The version of the library that is loaded, such as "0.1.0".
 const char *netio_version(void);
-
-// Frees a string that a call gave as `char *`. Its length must not have been changed.
-netio_status netio_string_free(char *string);
 
 // Makes the default settings.
 netio_status netio_config_new(struct netio_config **out);
@@ -445,10 +445,70 @@ netio_status netio_config_set_key(struct netio_config *config, const void *key, 
 // Frees settings. A reactor has its own copy.
 netio_status netio_config_free(struct netio_config *config);
 
+// Reads the reactor's counts. `size` is `sizeof *out`.
+netio_status netio_reactor_get_counters(const struct netio_reactor *reactor,
+                                        struct netio_counters *out,
+                                        size_t size);
+
+// All of the reactor's counts, as Prometheus text. Free with netio_string_free.
+netio_status netio_reactor_metrics(const struct netio_reactor *reactor, char **out);
+
+// Calls `visit`, now and on this thread, with each open link, oldest first.
+netio_status netio_reactor_each_peer(const struct netio_reactor *reactor,
+                                     netio_peer_fn visit,
+                                     void *user);
+
+// Reads a link's counts, as of the reactor's last look at it. `size` is `sizeof *out`.
+netio_status netio_peer_get_counters(const struct netio_peer *peer,
+                                     struct netio_peer_counters *out,
+                                     size_t size);
+
+// Reads a link's final counts, or fails with NETIO_EMPTY before its end. `size` is `sizeof *out`.
+netio_status netio_peer_get_totals(const struct netio_peer *peer,
+                                   struct netio_totals *out,
+                                   size_t size);
+
+// Calls `visit`, now and on this thread, with the counts of each of the link's tags, in order.
+// There are none without the setting count_tags.
+netio_status netio_peer_each_tag(const struct netio_peer *peer,
+                                 void (*visit)(void *user, const struct netio_tag_counters *counters),
+                                 void *user);
+
 // Passes the process's log, up to a netio_log_level, to `write`. The log is off at the start.
 // `write` may be NULL with NETIO_LOG_OFF. When this returns, the earlier function is not running
 // and will not run again.
 netio_status netio_set_log(int32_t level, netio_log_fn write, void *user);
+
+// Makes a handle of your own from a borrowed one.
+netio_status netio_peer_keep(const struct netio_peer *peer, struct netio_peer **out);
+
+// The number that the link's events have as `peer_id`.
+netio_status netio_peer_id(const struct netio_peer *peer, uint64_t *out);
+
+// The address that we reached out to, or that the peer first reached us from. Free with
+// netio_string_free.
+netio_status netio_peer_address(const struct netio_peer *peer, char **out);
+
+// NETIO_OK while the link is open. Otherwise NETIO_NOT_CONNECTED, NETIO_CLOSED, or the error
+// with which it was lost.
+netio_status netio_peer_status(const struct netio_peer *peer);
+
+// The largest message that the two ends agreed. Fails with NETIO_NOT_CONNECTED before they have.
+netio_status netio_peer_max_message(const struct netio_peer *peer, size_t *out);
+
+// Waits until the link is ready for messages.
+netio_status netio_peer_wait_connected(const struct netio_peer *peer, uint64_t timeout_ns);
+
+// Starts to close the link, in both directions, and returns at once. What was accepted drains,
+// and NETIO_EVENT_CLOSED or NETIO_EVENT_LOST follows within the timeout.
+netio_status netio_peer_start_close(const struct netio_peer *peer, uint64_t timeout_ns);
+
+// Closes the link and waits for its end. NETIO_OK means that everything was delivered. Either
+// way, netio_peer_get_totals then has the counts.
+netio_status netio_peer_close(const struct netio_peer *peer, uint64_t timeout_ns);
+
+// Frees a handle from netio_peer_keep.
+netio_status netio_peer_free(struct netio_peer *peer);
 
 // Starts a reactor on a thread of its own, which blocks the program's signals. `config` may be
 // NULL for the defaults.
@@ -487,6 +547,113 @@ netio_status netio_reactor_shutdown(const struct netio_reactor *reactor, uint64_
 // Shuts the reactor down within close_timeout, if that has not been done, and frees it. Where
 // netio_reactor_shutdown may not be called, this fails and the reactor lives on.
 netio_status netio_reactor_free(struct netio_reactor *reactor);
+
+// Runs `callback` once, after the delay.
+netio_status netio_watch_after(const struct netio_reactor *reactor,
+                               uint64_t delay_ns,
+                               netio_watch_fn callback,
+                               void *user,
+                               netio_release_fn release,
+                               struct netio_watch **out);
+
+// Runs `callback` once each period. Missed ticks are skipped.
+netio_status netio_watch_every(const struct netio_reactor *reactor,
+                               uint64_t period_ns,
+                               netio_watch_fn callback,
+                               void *user,
+                               netio_release_fn release,
+                               struct netio_watch **out);
+
+// Runs `callback` when `fd`, which stays yours, becomes readable. This is edge-triggered, so the
+// callback should read until it would block.
+netio_status netio_watch_fd(const struct netio_reactor *reactor,
+                            int fd,
+                            netio_watch_fn callback,
+                            void *user,
+                            netio_release_fn release,
+                            struct netio_watch **out);
+
+// Cancels and frees a watch. On another thread than the reactor's, a call that has begun may
+// still be running, until `release`.
+netio_status netio_watch_free(struct netio_watch *watch);
+
+// Maps `size` bytes of zeroes.
+netio_status netio_region_new(size_t size, struct netio_region **out);
+
+// Wraps memory of your own, such as a driver's DMA buffer. It must stay readable and writable
+// until `release` runs, which is after the region is freed and its last send is over.
+netio_status netio_region_wrap(void *data,
+                               size_t size,
+                               void *user,
+                               netio_release_fn release,
+                               struct netio_region **out);
+
+// The region's first byte.
+netio_status netio_region_data(const struct netio_region *region, void **out);
+
+// Whether any send from the region is outstanding.
+netio_status netio_region_is_lent(const struct netio_region *region, bool *out);
+
+// Registers a region with the reactor's open backends, so that a refusal shows now. Otherwise it
+// is registered at its first send, and a refusal ends that link.
+netio_status netio_region_register(const struct netio_region *region,
+                                   const struct netio_reactor *reactor);
+
+// Frees a region. Its memory stays until its sends are over.
+netio_status netio_region_free(struct netio_region *region);
+
+// Makes an empty ring of a region that is not lent. It takes the region over, even if it fails:
+// do not use or free that handle again.
+netio_status netio_ring_new(struct netio_region *region, struct netio_ring **out);
+
+// The bytes that may be written now, for a producer that is not a card.
+netio_status netio_ring_space(struct netio_ring *ring, struct netio_ring_bytes *out);
+
+// Says that `size` more bytes have been written. Fails if they were not free.
+netio_status netio_ring_fill(struct netio_ring *ring, size_t size);
+
+// The next `size` bytes, only to read. To send them, name the ring in a netio_span. They stay
+// next until netio_ring_advance. Fails if they are not filled.
+netio_status netio_ring_peek(const struct netio_ring *ring,
+                             size_t size,
+                             struct netio_ring_bytes *out);
+
+// Moves past `size` bytes, which are released once their sends, and all before, are over. Fails
+// if they are not filled.
+netio_status netio_ring_advance(struct netio_ring *ring, size_t size);
+
+// Where the written bytes end.
+netio_status netio_ring_filled(const struct netio_ring *ring, uint64_t *out);
+
+// Where the next bytes start.
+netio_status netio_ring_taken(const struct netio_ring *ring, uint64_t *out);
+
+// Where the bytes end that every receiver has finished with: the number to write to the card.
+netio_status netio_ring_released(struct netio_ring *ring, uint64_t *out);
+
+// Calls `visit`, on this thread, with each peer of the reactor that holds the ring's oldest bytes
+// and so keeps the release position where it is. This waits for the reactor's next turn.
+netio_status netio_ring_each_holder(struct netio_ring *ring,
+                                    const struct netio_reactor *reactor,
+                                    netio_peer_fn visit,
+                                    void *user);
+
+// Frees a ring. Its memory stays until its sends are over.
+netio_status netio_ring_free(struct netio_ring *ring);
+
+// Makes an inbox, to name in a netio_handler. A page counts as delivered when it is taken.
+netio_status netio_inbox_new(const struct netio_reactor *reactor, struct netio_inbox **out);
+
+// Takes the next event, or fails with NETIO_EMPTY.
+netio_status netio_inbox_try_recv(const struct netio_inbox *inbox, struct netio_event **out);
+
+// Waits for the next event, or fails with NETIO_TIMED_OUT. An inbox outlasts its endpoints.
+netio_status netio_inbox_recv(const struct netio_inbox *inbox,
+                              uint64_t timeout_ns,
+                              struct netio_event **out);
+
+// Frees an inbox. A link whose page can no longer be taken ends, so that its sender knows.
+netio_status netio_inbox_free(struct netio_inbox *inbox);
 
 // Keeps an event, with its messages, beyond its callback: on any thread, for as long as you like.
 // Nothing is copied. A peer whose pages are all kept waits, and no other does.
@@ -536,51 +703,6 @@ netio_status netio_receiver_recv(const struct netio_receiver *receiver,
 // Frees a receiver. The senders of pages that were not taken learn that those are unconfirmed.
 netio_status netio_receiver_free(struct netio_receiver *receiver);
 
-// Makes an inbox, to name in a netio_handler. A page counts as delivered when it is taken.
-netio_status netio_inbox_new(const struct netio_reactor *reactor, struct netio_inbox **out);
-
-// Takes the next event, or fails with NETIO_EMPTY.
-netio_status netio_inbox_try_recv(const struct netio_inbox *inbox, struct netio_event **out);
-
-// Waits for the next event, or fails with NETIO_TIMED_OUT. An inbox outlasts its endpoints.
-netio_status netio_inbox_recv(const struct netio_inbox *inbox,
-                              uint64_t timeout_ns,
-                              struct netio_event **out);
-
-// Frees an inbox. A link whose page can no longer be taken ends, so that its sender knows.
-netio_status netio_inbox_free(struct netio_inbox *inbox);
-
-// Makes a handle of your own from a borrowed one.
-netio_status netio_peer_keep(const struct netio_peer *peer, struct netio_peer **out);
-
-// The number that the link's events have as `peer_id`.
-netio_status netio_peer_id(const struct netio_peer *peer, uint64_t *out);
-
-// The address that we reached out to, or that the peer first reached us from. Free with
-// netio_string_free.
-netio_status netio_peer_address(const struct netio_peer *peer, char **out);
-
-// NETIO_OK while the link is open. Otherwise NETIO_NOT_CONNECTED, NETIO_CLOSED, or the error
-// with which it was lost.
-netio_status netio_peer_status(const struct netio_peer *peer);
-
-// The largest message that the two ends agreed. Fails with NETIO_NOT_CONNECTED before they have.
-netio_status netio_peer_max_message(const struct netio_peer *peer, size_t *out);
-
-// Waits until the link is ready for messages.
-netio_status netio_peer_wait_connected(const struct netio_peer *peer, uint64_t timeout_ns);
-
-// Starts to close the link, in both directions, and returns at once. What was accepted drains,
-// and NETIO_EVENT_CLOSED or NETIO_EVENT_LOST follows within the timeout.
-netio_status netio_peer_start_close(const struct netio_peer *peer, uint64_t timeout_ns);
-
-// Closes the link and waits for its end. NETIO_OK means that everything was delivered. Either
-// way, netio_peer_get_totals then has the counts.
-netio_status netio_peer_close(const struct netio_peer *peer, uint64_t timeout_ns);
-
-// Frees a handle from netio_peer_keep.
-netio_status netio_peer_free(struct netio_peer *peer);
-
 // Starts a link that only sends, and has no events, to the listener at `url`. That need not be
 // there yet.
 netio_status netio_sender_open(const struct netio_reactor *reactor,
@@ -618,6 +740,29 @@ netio_status netio_send(struct netio_sender *sender,
                         size_t size,
                         uint64_t timeout_ns);
 
+// Sends one message made of `header`, which is copied and fits a page, and then `spans`. It is
+// refused as netio_try_send is. If it is accepted, the spans' bytes must not change until `key`
+// comes back in NETIO_EVENT_RETURNED.
+netio_status netio_try_send_spans(struct netio_sender *sender,
+                                  uint64_t tag,
+                                  uint8_t status,
+                                  const void *header,
+                                  size_t header_size,
+                                  const struct netio_span *spans,
+                                  size_t span_count,
+                                  uint64_t key);
+
+// As netio_try_send_spans, but waits up to the timeout for the peer and for room.
+netio_status netio_send_spans(struct netio_sender *sender,
+                              uint64_t tag,
+                              uint8_t status,
+                              const void *header,
+                              size_t header_size,
+                              const struct netio_span *spans,
+                              size_t span_count,
+                              uint64_t key,
+                              uint64_t timeout_ns);
+
 // Reserves `size` bytes, with no particular alignment, for a message that is written in place.
 // It is refused as netio_try_send is. The sender then only commits or cancels.
 netio_status netio_sender_try_reserve(struct netio_sender *sender, size_t size, void **out);
@@ -647,93 +792,6 @@ netio_status netio_sender_close(struct netio_sender *sender, uint64_t timeout_ns
 // Frees a sender. Freeing the last one of a link that we started closes the link, which drains
 // for up to close_timeout.
 netio_status netio_sender_free(struct netio_sender *sender);
-
-// Maps `size` bytes of zeroes.
-netio_status netio_region_new(size_t size, struct netio_region **out);
-
-// Wraps memory of your own, such as a driver's DMA buffer. It must stay readable and writable
-// until `release` runs, which is after the region is freed and its last send is over.
-netio_status netio_region_wrap(void *data,
-                               size_t size,
-                               void *user,
-                               netio_release_fn release,
-                               struct netio_region **out);
-
-// The region's first byte.
-netio_status netio_region_data(const struct netio_region *region, void **out);
-
-// Whether any send from the region is outstanding.
-netio_status netio_region_is_lent(const struct netio_region *region, bool *out);
-
-// Registers a region with the reactor's open backends, so that a refusal shows now. Otherwise it
-// is registered at its first send, and a refusal ends that link.
-netio_status netio_region_register(const struct netio_region *region,
-                                   const struct netio_reactor *reactor);
-
-// Frees a region. Its memory stays until its sends are over.
-netio_status netio_region_free(struct netio_region *region);
-
-// Sends one message made of `header`, which is copied and fits a page, and then `spans`. It is
-// refused as netio_try_send is. If it is accepted, the spans' bytes must not change until `key`
-// comes back in NETIO_EVENT_RETURNED.
-netio_status netio_try_send_spans(struct netio_sender *sender,
-                                  uint64_t tag,
-                                  uint8_t status,
-                                  const void *header,
-                                  size_t header_size,
-                                  const struct netio_span *spans,
-                                  size_t span_count,
-                                  uint64_t key);
-
-// As netio_try_send_spans, but waits up to the timeout for the peer and for room.
-netio_status netio_send_spans(struct netio_sender *sender,
-                              uint64_t tag,
-                              uint8_t status,
-                              const void *header,
-                              size_t header_size,
-                              const struct netio_span *spans,
-                              size_t span_count,
-                              uint64_t key,
-                              uint64_t timeout_ns);
-
-// Makes an empty ring of a region that is not lent. It takes the region over, even if it fails:
-// do not use or free that handle again.
-netio_status netio_ring_new(struct netio_region *region, struct netio_ring **out);
-
-// The bytes that may be written now, for a producer that is not a card.
-netio_status netio_ring_space(struct netio_ring *ring, struct netio_ring_bytes *out);
-
-// Says that `size` more bytes have been written. Fails if they were not free.
-netio_status netio_ring_fill(struct netio_ring *ring, size_t size);
-
-// The next `size` bytes, only to read. To send them, name the ring in a netio_span. They stay
-// next until netio_ring_advance. Fails if they are not filled.
-netio_status netio_ring_peek(const struct netio_ring *ring,
-                             size_t size,
-                             struct netio_ring_bytes *out);
-
-// Moves past `size` bytes, which are released once their sends, and all before, are over. Fails
-// if they are not filled.
-netio_status netio_ring_advance(struct netio_ring *ring, size_t size);
-
-// Where the written bytes end.
-netio_status netio_ring_filled(const struct netio_ring *ring, uint64_t *out);
-
-// Where the next bytes start.
-netio_status netio_ring_taken(const struct netio_ring *ring, uint64_t *out);
-
-// Where the bytes end that every receiver has finished with: the number to write to the card.
-netio_status netio_ring_released(struct netio_ring *ring, uint64_t *out);
-
-// Calls `visit`, on this thread, with each peer of the reactor that holds the ring's oldest bytes
-// and so keeps the release position where it is. This waits for the reactor's next turn.
-netio_status netio_ring_each_holder(struct netio_ring *ring,
-                                    const struct netio_reactor *reactor,
-                                    netio_peer_fn visit,
-                                    void *user);
-
-// Frees a ring. Its memory stays until its sends are over.
-netio_status netio_ring_free(struct netio_ring *ring);
 
 // Listens for subscribers at `url`. `handler` has `on_event`, not `inbox`, or is NULL for no events.
 netio_status netio_publisher_open(const struct netio_reactor *reactor,
@@ -816,55 +874,6 @@ netio_status netio_publisher_close(struct netio_publisher *publisher, uint64_t t
 
 // Frees a publisher. Links that are still open drain for up to close_timeout.
 netio_status netio_publisher_free(struct netio_publisher *publisher);
-
-// Makes a subscriber with a netio_mode, and no subscriptions yet.
-netio_status netio_subscriber_new(const struct netio_reactor *reactor,
-                                  int32_t mode,
-                                  struct netio_subscriber **out);
-
-// Asks the publisher at `url` for more tags, without waiting for it. `request`, which may be
-// NULL, gets the number that NETIO_EVENT_CONFIRMED will have or exceed.
-netio_status netio_subscribe(const struct netio_subscriber *subscriber,
-                             const char *url,
-                             const struct netio_tag_range *tags,
-                             size_t range_count,
-                             uint64_t *request);
-
-// Gives up tags, as netio_subscribe asks for them. Their messages may come until the confirmation.
-netio_status netio_unsubscribe(const struct netio_subscriber *subscriber,
-                               const char *url,
-                               const struct netio_tag_range *tags,
-                               size_t range_count,
-                               uint64_t *request);
-
-// Waits until every publisher has confirmed every request so far, or one has refused us. A
-// confirmation travels behind the messages before it, so pages that are not taken delay it.
-netio_status netio_subscriber_wait_confirmed(const struct netio_subscriber *subscriber,
-                                             uint64_t timeout_ns);
-
-// Takes the next event, or fails with NETIO_EMPTY. A page counts as delivered when it is taken.
-netio_status netio_subscriber_try_recv(const struct netio_subscriber *subscriber,
-                                       struct netio_event **out);
-
-// Waits for the next event. Fails with NETIO_TIMED_OUT, or with NETIO_CLOSED once there can be
-// no more.
-netio_status netio_subscriber_recv(const struct netio_subscriber *subscriber,
-                                   uint64_t timeout_ns,
-                                   struct netio_event **out);
-
-// Forgets the publisher at `url` and its tags, and starts to close the link with it. What it has
-// accepted still comes, for up to the timeout.
-netio_status netio_subscriber_disconnect(const struct netio_subscriber *subscriber,
-                                         const char *url,
-                                         uint64_t timeout_ns);
-
-// Disconnects from every publisher for good. After the last event, netio_subscriber_recv fails
-// with NETIO_CLOSED.
-netio_status netio_subscriber_start_close(const struct netio_subscriber *subscriber,
-                                          uint64_t timeout_ns);
-
-// Frees a subscriber. Links with pages that were not taken end as lost.
-netio_status netio_subscriber_free(struct netio_subscriber *subscriber);
 
 // Starts a link to the server at `url`, which need not be there yet. `depth`, from 1 to 65,536,
 // is the most calls in flight. A call counts until its outcome is taken.
@@ -997,63 +1006,54 @@ netio_status netio_responder_defer(struct netio_responder *responder, struct net
 // Frees a handle from netio_responder_defer, answered or not.
 netio_status netio_responder_free(struct netio_responder *responder);
 
-// Reads the reactor's counts. `size` is `sizeof *out`.
-netio_status netio_reactor_get_counters(const struct netio_reactor *reactor,
-                                        struct netio_counters *out,
-                                        size_t size);
+// Makes a subscriber with a netio_mode, and no subscriptions yet.
+netio_status netio_subscriber_new(const struct netio_reactor *reactor,
+                                  int32_t mode,
+                                  struct netio_subscriber **out);
 
-// All of the reactor's counts, as Prometheus text. Free with netio_string_free.
-netio_status netio_reactor_metrics(const struct netio_reactor *reactor, char **out);
+// Asks the publisher at `url` for more tags, without waiting for it. `request`, which may be
+// NULL, gets the number that NETIO_EVENT_CONFIRMED will have or exceed.
+netio_status netio_subscribe(const struct netio_subscriber *subscriber,
+                             const char *url,
+                             const struct netio_tag_range *tags,
+                             size_t range_count,
+                             uint64_t *request);
 
-// Calls `visit`, now and on this thread, with each open link, oldest first.
-netio_status netio_reactor_each_peer(const struct netio_reactor *reactor,
-                                     netio_peer_fn visit,
-                                     void *user);
+// Gives up tags, as netio_subscribe asks for them. Their messages may come until the confirmation.
+netio_status netio_unsubscribe(const struct netio_subscriber *subscriber,
+                               const char *url,
+                               const struct netio_tag_range *tags,
+                               size_t range_count,
+                               uint64_t *request);
 
-// Reads a link's counts, as of the reactor's last look at it. `size` is `sizeof *out`.
-netio_status netio_peer_get_counters(const struct netio_peer *peer,
-                                     struct netio_peer_counters *out,
-                                     size_t size);
+// Waits until every publisher has confirmed every request so far, or one has refused us. A
+// confirmation travels behind the messages before it, so pages that are not taken delay it.
+netio_status netio_subscriber_wait_confirmed(const struct netio_subscriber *subscriber,
+                                             uint64_t timeout_ns);
 
-// Reads a link's final counts, or fails with NETIO_EMPTY before its end. `size` is `sizeof *out`.
-netio_status netio_peer_get_totals(const struct netio_peer *peer,
-                                   struct netio_totals *out,
-                                   size_t size);
+// Takes the next event, or fails with NETIO_EMPTY. A page counts as delivered when it is taken.
+netio_status netio_subscriber_try_recv(const struct netio_subscriber *subscriber,
+                                       struct netio_event **out);
 
-// Calls `visit`, now and on this thread, with the counts of each of the link's tags, in order.
-// There are none without the setting count_tags.
-netio_status netio_peer_each_tag(const struct netio_peer *peer,
-                                 void (*visit)(void *user, const struct netio_tag_counters *counters),
-                                 void *user);
+// Waits for the next event. Fails with NETIO_TIMED_OUT, or with NETIO_CLOSED once there can be
+// no more.
+netio_status netio_subscriber_recv(const struct netio_subscriber *subscriber,
+                                   uint64_t timeout_ns,
+                                   struct netio_event **out);
 
-// Runs `callback` once, after the delay.
-netio_status netio_watch_after(const struct netio_reactor *reactor,
-                               uint64_t delay_ns,
-                               netio_watch_fn callback,
-                               void *user,
-                               netio_release_fn release,
-                               struct netio_watch **out);
+// Forgets the publisher at `url` and its tags, and starts to close the link with it. What it has
+// accepted still comes, for up to the timeout.
+netio_status netio_subscriber_disconnect(const struct netio_subscriber *subscriber,
+                                         const char *url,
+                                         uint64_t timeout_ns);
 
-// Runs `callback` once each period. Missed ticks are skipped.
-netio_status netio_watch_every(const struct netio_reactor *reactor,
-                               uint64_t period_ns,
-                               netio_watch_fn callback,
-                               void *user,
-                               netio_release_fn release,
-                               struct netio_watch **out);
+// Disconnects from every publisher for good. After the last event, netio_subscriber_recv fails
+// with NETIO_CLOSED.
+netio_status netio_subscriber_start_close(const struct netio_subscriber *subscriber,
+                                          uint64_t timeout_ns);
 
-// Runs `callback` when `fd`, which stays yours, becomes readable. This is edge-triggered, so the
-// callback should read until it would block.
-netio_status netio_watch_fd(const struct netio_reactor *reactor,
-                            int fd,
-                            netio_watch_fn callback,
-                            void *user,
-                            netio_release_fn release,
-                            struct netio_watch **out);
-
-// Cancels and frees a watch. On another thread than the reactor's, a call that has begun may
-// still be running, until `release`.
-netio_status netio_watch_free(struct netio_watch *watch);
+// Frees a subscriber. Links with pages that were not taken end as lost.
+netio_status netio_subscriber_free(struct netio_subscriber *subscriber);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -4,15 +4,19 @@ use std::ffi::c_void;
 
 use netio::Ring;
 
-use crate::boundary::{create, free, give, guard};
-use crate::peer::{netio_peer_fn, visit_each};
-use crate::reactor::netio_reactor;
-use crate::status::netio_status;
-use crate::zero_copy::netio_region;
+use crate::base::args::non_null;
+use crate::base::call::{create, free, guard, output};
+use crate::base::status::netio_status;
+use crate::base::threads::assert_shared;
+use crate::memory::region::netio_region;
+use crate::runtime::peer::{netio_peer_fn, visit_each};
+use crate::runtime::reactor::netio_reactor;
 
 /// A region that is written, sent and released in a circle, by one thread at a time. Its positions
 /// count bytes from the start and never wrap: released <= taken <= filled.
 pub struct netio_ring(pub(crate) Ring);
+
+const _: () = assert_shared::<netio_ring>();
 
 /// Consecutive bytes of a ring: `first` before its wrap, and `second`, often empty, after it.
 #[repr(C)]
@@ -45,7 +49,7 @@ pub extern "C" fn netio_ring_new(
     region: Option<Box<netio_region>>,
     out: Option<&mut *mut netio_ring>,
 ) -> netio_status {
-    create(out, || Ok(netio_ring(Ring::new(need!(region).region)?)))
+    create(out, || Ok(netio_ring(Ring::new(non_null!(region).region)?)))
 }
 
 /// The bytes that may be written now, for a producer that is not a card.
@@ -54,8 +58,8 @@ pub extern "C" fn netio_ring_space(
     ring: Option<&mut netio_ring>,
     out: Option<&mut netio_ring_bytes>,
 ) -> netio_status {
-    give(out, netio_ring_bytes::none(), || {
-        let (first, second) = need!(ring).0.space()?;
+    output(out, netio_ring_bytes::none(), || {
+        let (first, second) = non_null!(ring).0.space()?;
         Ok(netio_ring_bytes::new(&raw mut *first, &raw mut *second))
     })
 }
@@ -63,7 +67,7 @@ pub extern "C" fn netio_ring_space(
 /// Says that `size` more bytes have been written. Fails if they were not free.
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_ring_fill(ring: Option<&mut netio_ring>, size: usize) -> netio_status {
-    guard(|| Ok(need!(ring).0.fill(size)?))
+    guard(|| Ok(non_null!(ring).0.fill(size)?))
 }
 
 /// The next `size` bytes, only to read. To send them, name the ring in a netio_span. They stay
@@ -74,8 +78,8 @@ pub extern "C" fn netio_ring_peek(
     size: usize,
     out: Option<&mut netio_ring_bytes>,
 ) -> netio_status {
-    give(out, netio_ring_bytes::none(), || {
-        let spans = need!(ring).0.peek(size)?;
+    output(out, netio_ring_bytes::none(), || {
+        let spans = non_null!(ring).0.peek(size)?;
         let part = |index: usize| spans.get(index).map_or(&[][..], |span| span);
         Ok(netio_ring_bytes::new(part(0), part(1)))
     })
@@ -85,7 +89,7 @@ pub extern "C" fn netio_ring_peek(
 /// if they are not filled.
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_ring_advance(ring: Option<&mut netio_ring>, size: usize) -> netio_status {
-    guard(|| Ok(need!(ring).0.advance(size)?))
+    guard(|| Ok(non_null!(ring).0.advance(size)?))
 }
 
 /// Where the written bytes end.
@@ -94,7 +98,7 @@ pub extern "C" fn netio_ring_filled(
     ring: Option<&netio_ring>,
     out: Option<&mut u64>,
 ) -> netio_status {
-    give(out, 0, || Ok(need!(ring).0.filled()))
+    output(out, 0, || Ok(non_null!(ring).0.filled()))
 }
 
 /// Where the next bytes start.
@@ -103,7 +107,7 @@ pub extern "C" fn netio_ring_taken(
     ring: Option<&netio_ring>,
     out: Option<&mut u64>,
 ) -> netio_status {
-    give(out, 0, || Ok(need!(ring).0.taken()))
+    output(out, 0, || Ok(non_null!(ring).0.taken()))
 }
 
 /// Where the bytes end that every receiver has finished with: the number to write to the card.
@@ -112,7 +116,7 @@ pub extern "C" fn netio_ring_released(
     ring: Option<&mut netio_ring>,
     out: Option<&mut u64>,
 ) -> netio_status {
-    give(out, 0, || Ok(need!(ring).0.released()))
+    output(out, 0, || Ok(non_null!(ring).0.released()))
 }
 
 /// Calls `visit`, on this thread, with each peer of the reactor that holds the ring's oldest bytes
@@ -127,7 +131,7 @@ pub unsafe extern "C" fn netio_ring_each_holder(
     guard(|| {
         // SAFETY: it is null or live. The borrow ends before `visit`, which may use the ring.
         let ring = unsafe { ring.as_mut() };
-        visit_each(need!(reactor).handle.holders(&mut need!(ring).0)?, visit, user)
+        visit_each(non_null!(reactor).handle.holders(&mut non_null!(ring).0)?, visit, user)
     })
 }
 

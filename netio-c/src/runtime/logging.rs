@@ -7,9 +7,11 @@ use std::sync::{OnceLock, PoisonError, RwLock};
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
 use self::netio_log_level::*;
-use crate::boundary::{Failure, c_string, guard};
-use crate::callback::User;
-use crate::status::netio_status::{self, *};
+use crate::base::args::non_null;
+use crate::base::call::guard;
+use crate::base::failure::{Failure, c_string};
+use crate::base::status::netio_status::{self, *};
+use crate::base::user_data::UserData;
 
 /// How much a line of the log matters.
 #[repr(i32)]
@@ -27,7 +29,7 @@ pub enum netio_log_level {
 pub type netio_log_fn =
     Option<extern "C" fn(user: *mut c_void, level: netio_log_level, line: *const c_char)>;
 
-struct Logger(RwLock<Option<(netio_log_fn, User)>>);
+struct Logger(RwLock<Option<(netio_log_fn, UserData)>>);
 
 static LOGGER: Logger = Logger(RwLock::new(None));
 
@@ -75,7 +77,7 @@ pub extern "C" fn netio_set_log(
                 Failure::new(NETIO_INVALID_INPUT, format_args!("{level} is not a netio_log_level"))
             })?;
         if level != NETIO_LOG_OFF as i32 {
-            need!(write);
+            non_null!(write);
         }
         if LOGGING.get() {
             return Err(Failure::fixed(NETIO_WOULD_DEADLOCK, c"the log's function called netio"));
@@ -84,7 +86,7 @@ pub extern "C" fn netio_set_log(
             return Err(Failure::fixed(NETIO_IN_USE, c"Rust code in this program has the log"));
         }
         let mut sink = LOGGER.0.write().unwrap_or_else(PoisonError::into_inner);
-        *sink = Some((write, User::new(user, None)));
+        *sink = Some((write, UserData::new(user, None)));
         log::set_max_level(filter);
         Ok(())
     })

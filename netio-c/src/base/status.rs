@@ -1,11 +1,10 @@
-//! Error codes, and the calls that need no handle.
+//! Status codes, and the version.
 
-use std::ffi::{CString, c_char};
+use std::ffi::c_char;
 
-use netio::{Error, ErrorKind, SendError};
+use netio::ErrorKind;
 
 use self::netio_status::*;
-use crate::boundary::{Failure, free, last_failure};
 
 /// How a call ended.
 #[repr(i32)]
@@ -91,49 +90,6 @@ impl From<ErrorKind> for netio_status {
     }
 }
 
-impl From<Error> for Failure {
-    #[cold]
-    fn from(error: Error) -> Failure {
-        match error.kind() {
-            // A readout may meet this with every fragment.
-            ErrorKind::NoSubscribers => SendError::NoSubscribers.into(),
-            kind => Failure {
-                remote_code: error.remote_code().unwrap_or(0),
-                ..Failure::new(kind.into(), error)
-            },
-        }
-    }
-}
-
-impl From<SendError> for Failure {
-    #[cold]
-    fn from(refusal: SendError) -> Failure {
-        match refusal {
-            SendError::Full => Failure::fixed(NETIO_FULL, c"the link is full"),
-            SendError::NotConnected => {
-                Failure::fixed(NETIO_NOT_CONNECTED, c"the peer has not answered yet")
-            }
-            SendError::NoSubscribers => {
-                Failure::fixed(NETIO_NO_SUBSCRIBERS, c"nobody is subscribed to the tag")
-            }
-            other => Error::from(other).into(),
-        }
-    }
-}
-
-/// The message of this thread's last failed call: the operation, the address, the cause and, if
-/// known, the remedy. It is never NULL, and lasts until the thread's next failure.
-#[unsafe(no_mangle)]
-pub extern "C" fn netio_last_error() -> *const c_char {
-    last_failure(|failure| failure.message.as_ptr()).unwrap_or(c"the thread is ending".as_ptr())
-}
-
-/// The server's own code, if this thread's last failed call gave NETIO_REMOTE. Otherwise 0.
-#[unsafe(no_mangle)]
-pub extern "C" fn netio_last_remote_code() -> u16 {
-    last_failure(|failure| failure.remote_code).unwrap_or(0)
-}
-
 /// A few words for a netio_status, such as "timed out". They are never NULL, and last for ever.
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_status_text(status: i32) -> *const c_char {
@@ -173,11 +129,4 @@ pub extern "C" fn netio_status_text(status: i32) -> *const c_char {
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
-}
-
-/// Frees a string that a call gave as `char *`. Its length must not have been changed.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn netio_string_free(string: *mut c_char) -> netio_status {
-    // SAFETY: it came from `CString::into_raw`.
-    free((!string.is_null()).then(|| unsafe { CString::from_raw(string) }))
 }

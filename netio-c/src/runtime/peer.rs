@@ -4,17 +4,22 @@ use std::ffi::{c_char, c_void};
 
 use netio::{Peer, SendError};
 
-use crate::boundary::{Result, create, create_string, free, give, guard, time};
-use crate::status::netio_status;
+use crate::base::args::{duration, non_null};
+use crate::base::call::{create, create_string, free, guard, output};
+use crate::base::failure::Result;
+use crate::base::status::netio_status;
+use crate::base::threads::assert_shared;
 
 /// The other end of a link. It does not keep the link open, and can be read after the link's end.
 pub struct netio_peer(pub(crate) Peer);
+
+const _: () = assert_shared::<netio_peer>();
 
 /// Takes one peer of a list, which is borrowed until this returns.
 pub type netio_peer_fn = Option<extern "C" fn(user: *mut c_void, peer: *const netio_peer)>;
 
 pub(crate) fn visit_each(peers: Vec<Peer>, visit: netio_peer_fn, user: *mut c_void) -> Result {
-    let visit = need!(visit);
+    let visit = non_null!(visit);
     peers.into_iter().for_each(|peer| visit(user, &netio_peer(peer)));
     Ok(())
 }
@@ -25,13 +30,13 @@ pub extern "C" fn netio_peer_keep(
     peer: Option<&netio_peer>,
     out: Option<&mut *mut netio_peer>,
 ) -> netio_status {
-    create(out, || Ok(netio_peer(need!(peer).0.clone())))
+    create(out, || Ok(netio_peer(non_null!(peer).0.clone())))
 }
 
 /// The number that the link's events have as `peer_id`.
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_peer_id(peer: Option<&netio_peer>, out: Option<&mut u64>) -> netio_status {
-    give(out, 0, || Ok(need!(peer).0.id().into()))
+    output(out, 0, || Ok(non_null!(peer).0.id().into()))
 }
 
 /// The address that we reached out to, or that the peer first reached us from. Free with
@@ -41,7 +46,7 @@ pub extern "C" fn netio_peer_address(
     peer: Option<&netio_peer>,
     out: Option<&mut *mut c_char>,
 ) -> netio_status {
-    create_string(out, || Ok(need!(peer).0.address()))
+    create_string(out, || Ok(non_null!(peer).0.address()))
 }
 
 /// NETIO_OK while the link is open. Otherwise NETIO_NOT_CONNECTED, NETIO_CLOSED, or the error
@@ -49,7 +54,7 @@ pub extern "C" fn netio_peer_address(
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_peer_status(peer: Option<&netio_peer>) -> netio_status {
     guard(|| {
-        let peer = &need!(peer).0;
+        let peer = &non_null!(peer).0;
         // Read first, or a link that comes up just now would look closed.
         let has_connected = peer.max_message().is_some();
         match (peer.is_open(), peer.totals(), peer.error()) {
@@ -67,7 +72,7 @@ pub extern "C" fn netio_peer_max_message(
     peer: Option<&netio_peer>,
     out: Option<&mut usize>,
 ) -> netio_status {
-    give(out, 0, || Ok(need!(peer).0.max_message().ok_or(SendError::NotConnected)?))
+    output(out, 0, || Ok(non_null!(peer).0.max_message().ok_or(SendError::NotConnected)?))
 }
 
 /// Waits until the link is ready for messages.
@@ -76,7 +81,7 @@ pub extern "C" fn netio_peer_wait_connected(
     peer: Option<&netio_peer>,
     timeout_ns: u64,
 ) -> netio_status {
-    guard(|| Ok(need!(peer).0.wait_connected(time(timeout_ns))?))
+    guard(|| Ok(non_null!(peer).0.wait_connected(duration(timeout_ns))?))
 }
 
 /// Starts to close the link, in both directions, and returns at once. What was accepted drains,
@@ -87,7 +92,7 @@ pub extern "C" fn netio_peer_start_close(
     timeout_ns: u64,
 ) -> netio_status {
     guard(|| {
-        need!(peer).0.start_close(time(timeout_ns));
+        non_null!(peer).0.start_close(duration(timeout_ns));
         Ok(())
     })
 }
@@ -96,7 +101,7 @@ pub extern "C" fn netio_peer_start_close(
 /// way, netio_peer_get_totals then has the counts.
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_peer_close(peer: Option<&netio_peer>, timeout_ns: u64) -> netio_status {
-    guard(|| Ok(need!(peer).0.close(time(timeout_ns)).map(drop)?))
+    guard(|| Ok(non_null!(peer).0.close(duration(timeout_ns)).map(drop)?))
 }
 
 /// Frees a handle from netio_peer_keep.

@@ -5,17 +5,18 @@ use std::ffi::{c_char, c_void};
 use netio::Handle;
 use netio::rpc::{Client, Completion, Reply};
 
-use crate::boundary::{bytes, create, free, give, guard, lend, string, time};
-use crate::callback::{User, netio_release_fn};
-use crate::event::netio_event;
-use crate::event::netio_event_kind::NETIO_EVENT_OUTCOME;
-use crate::parcel::{Contents, Describe};
-use crate::peer::netio_peer;
-use crate::reactor::netio_reactor;
-use crate::receive::take;
-use crate::status::netio_status;
-use crate::watch::netio_watch_fn;
-use crate::zero_copy::{netio_span, parts};
+use crate::base::args::{bytes, duration, non_null, string};
+use crate::base::call::{create, free, guard, output, output_borrowed};
+use crate::base::status::netio_status;
+use crate::base::threads::assert_shared;
+use crate::base::user_data::{UserData, netio_release_fn, netio_watch_fn};
+use crate::events::event::netio_event;
+use crate::events::event::netio_event_kind::NETIO_EVENT_OUTCOME;
+use crate::events::queue::output_event;
+use crate::events::storage::{Describe, EventStorage};
+use crate::memory::span::{message_parts, netio_span};
+use crate::runtime::peer::netio_peer;
+use crate::runtime::reactor::netio_reactor;
 
 /// Calls one server, over one link. Each call has a deadline and exactly one outcome: a reply,
 /// NETIO_REMOTE, NETIO_UNKNOWN_METHOD, NETIO_TIMED_OUT or NETIO_PEER_LOST.
@@ -25,19 +26,21 @@ pub struct netio_rpc_client {
     handle: Handle,
 }
 
+const _: () = assert_shared::<netio_rpc_client>();
+
 impl Describe for Reply {
-    fn describe(self, contents: &mut Contents) {
-        contents.event.kind = NETIO_EVENT_OUTCOME;
-        contents.reply(self);
+    fn describe(self, storage: &mut EventStorage) {
+        storage.event.kind = NETIO_EVENT_OUTCOME;
+        storage.set_reply(self);
     }
 }
 
 impl Describe for Completion {
-    fn describe(self, contents: &mut Contents) {
-        (contents.event.kind, contents.event.ticket) = (NETIO_EVENT_OUTCOME, self.ticket.into());
+    fn describe(self, storage: &mut EventStorage) {
+        (storage.event.kind, storage.event.ticket) = (NETIO_EVENT_OUTCOME, self.ticket.into());
         match self.outcome {
-            Ok(reply) => contents.reply(reply),
-            Err(error) => contents.fail(&error),
+            Ok(reply) => storage.set_reply(reply),
+            Err(error) => storage.set_error(&error),
         }
     }
 }
@@ -53,7 +56,7 @@ pub unsafe extern "C" fn netio_rpc_client_open(
 ) -> netio_status {
     create(out, || {
         // SAFETY: it is a C string or null.
-        let (handle, url) = (need!(reactor).handle.clone(), unsafe { string(url, "url") }?);
+        let (handle, url) = (non_null!(reactor).handle.clone(), unsafe { string(url, "url") }?);
         let client = handle.rpc_client(url, depth)?;
         Ok(netio_rpc_client { peer: netio_peer(client.peer().clone()), client, handle })
     })
@@ -65,7 +68,7 @@ pub extern "C" fn netio_rpc_client_peer(
     client: Option<&netio_rpc_client>,
     out: Option<&mut *const netio_peer>,
 ) -> netio_status {
-    lend(out, || Ok(&need!(client).peer))
+    output_borrowed(out, || Ok(&non_null!(client).peer))
 }
 
 /// Calls `method`, and waits for the outcome, which it returns. The reply is the event's one
@@ -79,10 +82,10 @@ pub unsafe extern "C" fn netio_rpc_call(
     timeout_ns: u64,
     out: Option<&mut *mut netio_event>,
 ) -> netio_status {
-    take(out, || {
+    output_event(out, || {
         // SAFETY: C passes `size` bytes.
         let data = unsafe { bytes(data, size, "data") }?;
-        Ok(Some(need!(client).client.call(method, data, time(timeout_ns))?))
+        Ok(Some(non_null!(client).client.call(method, data, duration(timeout_ns))?))
     })
 }
 
@@ -100,10 +103,13 @@ pub unsafe extern "C" fn netio_rpc_try_call(
     timeout_ns: u64,
     out: Option<&mut u64>,
 ) -> netio_status {
-    give(out, 0, || {
+    output(out, 0, || {
         // SAFETY: C passes that many bytes and spans.
-        let (header, spans) = unsafe { parts(header, header_size, spans, span_count) }?;
-        Ok(need!(client).client.try_call_spans(method, header, &spans, time(timeout_ns))?.into())
+        let (header, spans) = unsafe { message_parts(header, header_size, spans, span_count) }?;
+        Ok(non_null!(client)
+            .client
+            .try_call_spans(method, header, &spans, duration(timeout_ns))?
+            .into())
     })
 }
 
@@ -119,10 +125,13 @@ pub unsafe extern "C" fn netio_rpc_start_call(
     timeout_ns: u64,
     out: Option<&mut u64>,
 ) -> netio_status {
-    give(out, 0, || {
+    output(out, 0, || {
         // SAFETY: C passes that many bytes and spans.
-        let (header, spans) = unsafe { parts(header, header_size, spans, span_count) }?;
-        Ok(need!(client).client.start_call_spans(method, header, &spans, time(timeout_ns))?.into())
+        let (header, spans) = unsafe { message_parts(header, header_size, spans, span_count) }?;
+        Ok(non_null!(client)
+            .client
+            .start_call_spans(method, header, &spans, duration(timeout_ns))?
+            .into())
     })
 }
 
@@ -138,7 +147,7 @@ pub unsafe extern "C" fn netio_rpc_try_call_one_way(
     guard(|| {
         // SAFETY: C passes `size` bytes.
         let data = unsafe { bytes(data, size, "data") }?;
-        Ok(need!(client).client.try_call_one_way(method, data)?)
+        Ok(non_null!(client).client.try_call_one_way(method, data)?)
     })
 }
 
@@ -154,7 +163,7 @@ pub unsafe extern "C" fn netio_rpc_call_one_way(
     guard(|| {
         // SAFETY: C passes `size` bytes.
         let data = unsafe { bytes(data, size, "data") }?;
-        Ok(need!(client).client.call_one_way(method, data, time(timeout_ns))?)
+        Ok(non_null!(client).client.call_one_way(method, data, duration(timeout_ns))?)
     })
 }
 
@@ -162,7 +171,7 @@ pub unsafe extern "C" fn netio_rpc_call_one_way(
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_rpc_flush(client: Option<&netio_rpc_client>) -> netio_status {
     guard(|| {
-        need!(client).client.flush();
+        non_null!(client).client.flush();
         Ok(())
     })
 }
@@ -174,7 +183,7 @@ pub extern "C" fn netio_rpc_poll(
     ticket: u64,
     out: Option<&mut *mut netio_event>,
 ) -> netio_status {
-    take(out, || Ok(need!(client).client.poll(ticket.into()).transpose()?))
+    output_event(out, || Ok(non_null!(client).client.poll(ticket.into()).transpose()?))
 }
 
 /// Waits for the outcome of one call, which comes by its deadline, and returns it as
@@ -185,7 +194,7 @@ pub extern "C" fn netio_rpc_wait(
     ticket: u64,
     out: Option<&mut *mut netio_event>,
 ) -> netio_status {
-    take(out, || Ok(Some(need!(client).client.wait(ticket.into())?)))
+    output_event(out, || Ok(Some(non_null!(client).client.wait(ticket.into())?)))
 }
 
 /// Takes the next outcome of any call, or fails with NETIO_EMPTY. The event has the `ticket`, and
@@ -195,7 +204,7 @@ pub extern "C" fn netio_rpc_try_recv(
     client: Option<&netio_rpc_client>,
     out: Option<&mut *mut netio_event>,
 ) -> netio_status {
-    take(out, || Ok(need!(client).client.try_recv()))
+    output_event(out, || Ok(non_null!(client).client.try_recv()))
 }
 
 /// As netio_rpc_try_recv, but waits. Fails with NETIO_TIMED_OUT, or with NETIO_CLOSED once there
@@ -206,7 +215,7 @@ pub extern "C" fn netio_rpc_recv(
     timeout_ns: u64,
     out: Option<&mut *mut netio_event>,
 ) -> netio_status {
-    take(out, || Ok(Some(need!(client).client.recv(time(timeout_ns))?)))
+    output_event(out, || Ok(Some(non_null!(client).client.recv(duration(timeout_ns))?)))
 }
 
 /// Runs `callback` on the reactor's thread soon, and whenever a call may have ended or the link
@@ -219,9 +228,10 @@ pub extern "C" fn netio_rpc_client_on_ready(
     user: *mut c_void,
     release: netio_release_fn,
 ) -> netio_status {
-    let user = User::new(user, release);
+    let user = UserData::new(user, release);
     guard(|| {
-        let (netio_rpc_client { client, handle, .. }, callback) = (need!(client), need!(callback));
+        let (netio_rpc_client { client, handle, .. }, callback) =
+            (non_null!(client), non_null!(callback));
         client.set_signal(handle.signal(move || user.call(|user| callback(user))));
         Ok(())
     })
@@ -234,7 +244,7 @@ pub extern "C" fn netio_rpc_client_close(
     client: Option<&netio_rpc_client>,
     timeout_ns: u64,
 ) -> netio_status {
-    guard(|| Ok(need!(client).client.close(time(timeout_ns)).map(drop)?))
+    guard(|| Ok(non_null!(client).client.close(duration(timeout_ns)).map(drop)?))
 }
 
 /// Frees a client, which closes its link.

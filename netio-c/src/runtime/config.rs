@@ -5,8 +5,11 @@ use std::ffi::{c_char, c_void};
 use netio::{Config, Key};
 use toml::{Table, Value};
 
-use crate::boundary::{Failure, bytes, create, free, guard, string};
-use crate::status::netio_status::{self, NETIO_INVALID_CONFIG};
+use crate::base::args::{bytes, non_null, string};
+use crate::base::call::{create, free, guard};
+use crate::base::failure::Failure;
+use crate::base::status::netio_status::{self, NETIO_INVALID_CONFIG};
+use crate::base::threads::assert_shared;
 
 /// The settings of a reactor and of all its links.
 #[derive(Default)]
@@ -14,6 +17,8 @@ pub struct netio_config {
     written: Table,
     pub(crate) config: Config,
 }
+
+const _: () = assert_shared::<netio_config>();
 
 /// Makes the default settings.
 #[unsafe(no_mangle)]
@@ -30,7 +35,7 @@ pub unsafe extern "C" fn netio_config_set(
     value: *const c_char,
 ) -> netio_status {
     guard(|| {
-        let settings = need!(config);
+        let settings = non_null!(config);
         // SAFETY: they are C strings or null.
         let (name, text) = unsafe { (string(name, "name")?, string(value, "value")?.trim()) };
         let value = text.parse().map(Value::Integer).or_else(|_| text.parse().map(Value::Boolean));
@@ -55,7 +60,7 @@ pub unsafe extern "C" fn netio_config_set_key(
     size: usize,
 ) -> netio_status {
     guard(|| {
-        let settings = need!(config);
+        let settings = non_null!(config);
         // SAFETY: C passes `size` bytes.
         settings.config.key = Some(Key::new(unsafe { bytes(key, size, "key") }?)?);
         Ok(())

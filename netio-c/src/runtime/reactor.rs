@@ -10,10 +10,13 @@ use std::{mem, ptr};
 
 use netio::{Config, Handle, Reactor, ReactorThread};
 
-use crate::boundary::{Failure, Result, create, free, give, guard, time};
-use crate::callback::outside_callbacks;
-use crate::config::netio_config;
-use crate::status::netio_status::{self, *};
+use crate::base::args::{duration, non_null};
+use crate::base::call::{create, free, guard, output};
+use crate::base::failure::{Failure, Result};
+use crate::base::status::netio_status::{self, *};
+use crate::base::threads::{assert_movable, assert_shared};
+use crate::base::user_data::require_outside_callback;
+use crate::runtime::config::netio_config;
 
 /// Owns the links, moves their data and runs the callbacks.
 pub struct netio_reactor {
@@ -21,7 +24,10 @@ pub struct netio_reactor {
     runner: Runner,
 }
 
-/// Each is empty after the shutdown.
+const _: () = assert_shared::<Handle>();
+const _: () = assert_movable::<ReactorThread>();
+
+/// Who runs the reactor. The `Option` in either variant is `None` after the shutdown.
 enum Runner {
     Thread(Mutex<Option<ReactorThread>>),
     /// Only `owner` touches the cell.
@@ -49,9 +55,10 @@ impl netio_reactor {
         Err(Failure::fixed(NETIO_WRONG_THREAD, message))
     }
 
-    /// The reactor leaves its cell meanwhile, so a panic ends it and its peers see the loss.
+    /// Runs `work` with the reactor taken out of its cell, so that a panic drops the reactor and
+    /// its peers see their links end.
     fn run<T>(&self, work: impl FnOnce(&mut Reactor) -> T) -> Result<T> {
-        outside_callbacks()?;
+        require_outside_callback()?;
         let cell = self.own_cell()?;
         let gone = || Failure::fixed(NETIO_CLOSED, c"the reactor has shut down");
         let mut reactor = cell.take().ok_or_else(gone)?;
@@ -60,9 +67,10 @@ impl netio_reactor {
         Ok(result)
     }
 
-    /// The outer error means that nothing was done. The inner one is about the links.
+    /// The outer error means that the shutdown was refused. The inner one means that a link did
+    /// not end cleanly.
     fn shut_down(&self, timeout: Duration) -> Result<netio::Result<()>> {
-        outside_callbacks()?;
+        require_outside_callback()?;
         let outcome = match &self.runner {
             Runner::Thread(thread) => {
                 // Held to the end, so that a second caller also waits for the last callback.
@@ -79,7 +87,7 @@ fn settings(config: Option<&netio_config>) -> Config {
     config.map(|settings| settings.config.clone()).unwrap_or_default()
 }
 
-/// While this lives, new threads start deaf to the program's signals. Otherwise one of ours could
+/// While this lives, new threads start with signals blocked. Otherwise a thread of ours could
 /// take the signal that should interrupt the program's own wait, or that it means to `sigwait` for.
 struct SignalsBlocked(libc::sigset_t);
 
@@ -145,15 +153,15 @@ pub extern "C" fn netio_reactor_poll(
     timeout_ns: u64,
     worked: Option<&mut bool>,
 ) -> netio_status {
-    give(worked.or(Some(&mut false)), false, || {
-        need!(reactor).run(|own| own.poll(time(timeout_ns)))
+    output(worked.or(Some(&mut false)), false, || {
+        non_null!(reactor).run(|own| own.poll(duration(timeout_ns)))
     })
 }
 
 /// Polls until netio_reactor_stop. Only for the thread that called netio_reactor_new.
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_reactor_run(reactor: Option<&netio_reactor>) -> netio_status {
-    guard(|| need!(reactor).run(Reactor::run))
+    guard(|| non_null!(reactor).run(Reactor::run))
 }
 
 /// The descriptor for another event loop to watch. It stays the reactor's, and closes at the
@@ -163,21 +171,21 @@ pub extern "C" fn netio_reactor_fd(
     reactor: Option<&netio_reactor>,
     out: Option<&mut c_int>,
 ) -> netio_status {
-    give(out, -1, || need!(reactor).run(|own| own.as_raw_fd()))
+    output(out, -1, || non_null!(reactor).run(|own| own.as_raw_fd()))
 }
 
 /// Call this whenever the descriptor is readable. It never blocks, and either kind of triggering
 /// works. Only for the thread that called netio_reactor_new.
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_reactor_drive(reactor: Option<&netio_reactor>) -> netio_status {
-    guard(|| need!(reactor).run(Reactor::drive))
+    guard(|| non_null!(reactor).run(Reactor::drive))
 }
 
 /// Makes netio_reactor_run return. A reactor on its own thread then shuts down.
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_reactor_stop(reactor: Option<&netio_reactor>) -> netio_status {
     guard(|| {
-        need!(reactor).handle.stop();
+        non_null!(reactor).handle.stop();
         Ok(())
     })
 }
@@ -190,7 +198,7 @@ pub extern "C" fn netio_reactor_shutdown(
     reactor: Option<&netio_reactor>,
     timeout_ns: u64,
 ) -> netio_status {
-    guard(|| Ok(need!(reactor).shut_down(time(timeout_ns))??))
+    guard(|| Ok(non_null!(reactor).shut_down(duration(timeout_ns))??))
 }
 
 /// Shuts the reactor down within close_timeout, if that has not been done, and frees it. Where

@@ -4,10 +4,12 @@ use std::ffi::{c_char, c_void};
 
 use netio::{Counters, PeerCounters, TagCounters, Totals};
 
-use crate::boundary::{Failure, check_extent, create_string, fill, guard};
-use crate::peer::{netio_peer, netio_peer_fn, visit_each};
-use crate::reactor::netio_reactor;
-use crate::status::netio_status::{self, NETIO_EMPTY};
+use crate::base::args::{check_extent, non_null};
+use crate::base::call::{create_string, guard, write_sized};
+use crate::base::failure::Failure;
+use crate::base::status::netio_status::{self, NETIO_EMPTY};
+use crate::runtime::peer::{netio_peer, netio_peer_fn, visit_each};
+use crate::runtime::reactor::netio_reactor;
 
 /// The final count of a link's messages: accepted = delivered + unconfirmed. It may grow.
 #[repr(C)]
@@ -139,7 +141,7 @@ pub unsafe extern "C" fn netio_reactor_get_counters(
     size: usize,
 ) -> netio_status {
     // SAFETY: C passes `size` bytes.
-    guard(|| unsafe { fill(out, size, need!(reactor).handle.counters().into()) })
+    guard(|| unsafe { write_sized(out, size, non_null!(reactor).handle.counters().into()) })
 }
 
 /// All of the reactor's counts, as Prometheus text. Free with netio_string_free.
@@ -148,7 +150,7 @@ pub extern "C" fn netio_reactor_metrics(
     reactor: Option<&netio_reactor>,
     out: Option<&mut *mut c_char>,
 ) -> netio_status {
-    create_string(out, || Ok(netio::metrics::render(&need!(reactor).handle)))
+    create_string(out, || Ok(netio::metrics::render(&non_null!(reactor).handle)))
 }
 
 /// Calls `visit`, now and on this thread, with each open link, oldest first.
@@ -158,7 +160,7 @@ pub extern "C" fn netio_reactor_each_peer(
     visit: netio_peer_fn,
     user: *mut c_void,
 ) -> netio_status {
-    guard(|| visit_each(need!(reactor).handle.peers(), visit, user))
+    guard(|| visit_each(non_null!(reactor).handle.peers(), visit, user))
 }
 
 /// Reads a link's counts, as of the reactor's last look at it. `size` is `sizeof *out`.
@@ -169,7 +171,7 @@ pub unsafe extern "C" fn netio_peer_get_counters(
     size: usize,
 ) -> netio_status {
     // SAFETY: C passes `size` bytes.
-    guard(|| unsafe { fill(out, size, need!(peer).0.counters().into()) })
+    guard(|| unsafe { write_sized(out, size, non_null!(peer).0.counters().into()) })
 }
 
 /// Reads a link's final counts, or fails with NETIO_EMPTY before its end. `size` is `sizeof *out`.
@@ -181,10 +183,10 @@ pub unsafe extern "C" fn netio_peer_get_totals(
 ) -> netio_status {
     guard(|| {
         check_extent(out.cast::<u8>(), size, "out")?;
-        let totals = need!(peer).0.totals();
+        let totals = non_null!(peer).0.totals();
         let totals = totals.ok_or(Failure::fixed(NETIO_EMPTY, c"the link has not ended"))?;
         // SAFETY: C passes `size` bytes.
-        unsafe { fill(out, size, totals.into()) }
+        unsafe { write_sized(out, size, totals.into()) }
     })
 }
 
@@ -197,8 +199,8 @@ pub extern "C" fn netio_peer_each_tag(
     user: *mut c_void,
 ) -> netio_status {
     guard(|| {
-        let visit = need!(visit);
-        for (tag, counters) in need!(peer).0.tag_counters() {
+        let visit = non_null!(visit);
+        for (tag, counters) in non_null!(peer).0.tag_counters() {
             let TagCounters { submitted, submitted_bytes, received, received_bytes, .. } = counters;
             let counters =
                 netio_tag_counters { tag, submitted, submitted_bytes, received, received_bytes };

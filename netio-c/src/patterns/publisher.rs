@@ -4,39 +4,44 @@ use std::ffi::{c_char, c_void};
 
 use netio::pubsub::{Publisher, PublisherEvent};
 
-use crate::boundary::{Failure, bytes, create, create_string, free, guard, string, time};
-use crate::callback::{Target, netio_handler};
-use crate::event::netio_event_kind::*;
-use crate::parcel::{Contents, Describe};
-use crate::peer::{netio_peer_fn, visit_each};
-use crate::reactor::netio_reactor;
-use crate::status::netio_status::{self, NETIO_INVALID_INPUT};
-use crate::zero_copy::{netio_span, parts};
+use crate::base::args::{bytes, duration, non_null, string};
+use crate::base::call::{create, create_string, free, guard};
+use crate::base::failure::Failure;
+use crate::base::status::netio_status::{self, NETIO_INVALID_INPUT};
+use crate::base::threads::assert_movable;
+use crate::events::event::netio_event_kind::*;
+use crate::events::handler::{Destination, netio_handler};
+use crate::events::storage::{Describe, EventStorage};
+use crate::memory::span::{message_parts, netio_span};
+use crate::runtime::peer::{netio_peer_fn, visit_each};
+use crate::runtime::reactor::netio_reactor;
 
 /// Listens for subscribers, and sends each message to those that want its tag. One thread at a
 /// time may use it.
 pub struct netio_publisher(Publisher);
 
+const _: () = assert_movable::<netio_publisher>();
+
 impl Describe for PublisherEvent {
-    fn describe(self, contents: &mut Contents) {
+    fn describe(self, storage: &mut EventStorage) {
         match self {
             PublisherEvent::Subscribed { subscriber, mode, tags, .. } => {
-                contents.about(NETIO_EVENT_SUBSCRIBED, subscriber);
-                contents.tags(&tags);
-                contents.event.mode = mode.into();
+                storage.set_peer(NETIO_EVENT_SUBSCRIBED, subscriber);
+                storage.set_tags(&tags);
+                storage.event.mode = mode.into();
             }
             PublisherEvent::Unsubscribed { subscriber, mode, tags, .. } => {
-                contents.about(NETIO_EVENT_UNSUBSCRIBED, subscriber);
-                contents.tags(&tags);
-                contents.event.mode = mode.into();
+                storage.set_peer(NETIO_EVENT_UNSUBSCRIBED, subscriber);
+                storage.set_tags(&tags);
+                storage.event.mode = mode.into();
             }
             PublisherEvent::Left { subscriber, mode, totals, error, .. } => {
-                contents.end(subscriber, totals, error);
-                contents.event.mode = mode.into();
+                storage.set_link_end(subscriber, totals, error);
+                storage.event.mode = mode.into();
             }
-            PublisherEvent::Writable => contents.event.kind = NETIO_EVENT_WRITABLE,
+            PublisherEvent::Writable => storage.event.kind = NETIO_EVENT_WRITABLE,
             PublisherEvent::Returned { key, delivered, .. } => {
-                let event = &mut contents.event;
+                let event = &mut storage.event;
                 (event.kind, event.key, event.delivered) = (NETIO_EVENT_RETURNED, key, delivered);
             }
             _ => {}
@@ -53,16 +58,16 @@ pub unsafe extern "C" fn netio_publisher_open(
     out: Option<&mut *mut netio_publisher>,
 ) -> netio_status {
     // SAFETY: C passes an inbox or null.
-    let target = handler.map(|handler| unsafe { Target::adopt(Some(handler)) });
+    let destination = handler.map(|handler| unsafe { Destination::new(Some(handler)) });
     create(out, || {
         // SAFETY: it is a C string or null.
-        let (handle, url) = (&need!(reactor).handle, unsafe { string(url, "url") }?);
-        Ok(netio_publisher(match target.transpose()? {
+        let (handle, url) = (&non_null!(reactor).handle, unsafe { string(url, "url") }?);
+        Ok(netio_publisher(match destination.transpose()? {
             None => handle.publisher(url, drop)?,
-            Some(Target::Callback(mut callback)) => {
+            Some(Destination::Callback(mut callback)) => {
                 handle.publisher(url, move |event| callback.deliver(event))?
             }
-            Some(Target::Inbox(_)) => {
+            Some(Destination::Inbox(_)) => {
                 let message = c"a publisher's events cannot go to an inbox; set on_event";
                 return Err(Failure::fixed(NETIO_INVALID_INPUT, message));
             }
@@ -76,7 +81,7 @@ pub extern "C" fn netio_publisher_address(
     publisher: Option<&mut netio_publisher>,
     out: Option<&mut *mut c_char>,
 ) -> netio_status {
-    create_string(out, || Ok(need!(publisher).0.address()))
+    create_string(out, || Ok(non_null!(publisher).0.address()))
 }
 
 /// Calls `visit`, now and on this thread, with each subscriber that holds a tag, oldest first.
@@ -89,7 +94,7 @@ pub unsafe extern "C" fn netio_publisher_each_subscriber(
     guard(|| {
         // SAFETY: it is null or live. The borrow ends before `visit`, which may publish.
         let publisher = unsafe { publisher.as_mut() };
-        visit_each(need!(publisher).0.subscribers(), visit, user)
+        visit_each(non_null!(publisher).0.subscribers(), visit, user)
     })
 }
 
@@ -100,7 +105,7 @@ pub extern "C" fn netio_publisher_wait_subscribers(
     count: usize,
     timeout_ns: u64,
 ) -> netio_status {
-    guard(|| Ok(need!(publisher).0.wait_subscribers(count, time(timeout_ns))?))
+    guard(|| Ok(non_null!(publisher).0.wait_subscribers(count, duration(timeout_ns))?))
 }
 
 /// Copies a message to every subscriber of its tag, or says at once why not. After NETIO_FULL
@@ -117,7 +122,7 @@ pub unsafe extern "C" fn netio_try_publish(
     guard(|| {
         // SAFETY: C passes `size` bytes.
         let data = unsafe { bytes(data, size, "data") }?;
-        Ok(need!(publisher).0.try_publish((tag, status), data)?)
+        Ok(non_null!(publisher).0.try_publish((tag, status), data)?)
     })
 }
 
@@ -134,7 +139,7 @@ pub unsafe extern "C" fn netio_publish(
     guard(|| {
         // SAFETY: C passes `size` bytes.
         let data = unsafe { bytes(data, size, "data") }?;
-        Ok(need!(publisher).0.publish((tag, status), data, time(timeout_ns))?)
+        Ok(non_null!(publisher).0.publish((tag, status), data, duration(timeout_ns))?)
     })
 }
 
@@ -152,8 +157,8 @@ pub unsafe extern "C" fn netio_try_publish_spans(
 ) -> netio_status {
     guard(|| {
         // SAFETY: C passes that many bytes and spans.
-        let (header, spans) = unsafe { parts(header, header_size, spans, span_count) }?;
-        Ok(need!(publisher).0.try_publish_spans((tag, status), header, &spans, key)?)
+        let (header, spans) = unsafe { message_parts(header, header_size, spans, span_count) }?;
+        Ok(non_null!(publisher).0.try_publish_spans((tag, status), header, &spans, key)?)
     })
 }
 
@@ -172,9 +177,9 @@ pub unsafe extern "C" fn netio_publish_spans(
 ) -> netio_status {
     guard(|| {
         // SAFETY: C passes that many bytes and spans.
-        let (header, spans) = unsafe { parts(header, header_size, spans, span_count) }?;
-        let publisher = &mut need!(publisher).0;
-        Ok(publisher.publish_spans((tag, status), header, &spans, key, time(timeout_ns))?)
+        let (header, spans) = unsafe { message_parts(header, header_size, spans, span_count) }?;
+        let publisher = &mut non_null!(publisher).0;
+        Ok(publisher.publish_spans((tag, status), header, &spans, key, duration(timeout_ns))?)
     })
 }
 
@@ -184,14 +189,14 @@ pub extern "C" fn netio_publisher_wait_writable(
     publisher: Option<&mut netio_publisher>,
     timeout_ns: u64,
 ) -> netio_status {
-    guard(|| Ok(need!(publisher).0.wait_writable(time(timeout_ns))?))
+    guard(|| Ok(non_null!(publisher).0.wait_writable(duration(timeout_ns))?))
 }
 
 /// Sends what has been accepted without waiting for pages to fill. Returns at once.
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_publisher_flush(publisher: Option<&mut netio_publisher>) -> netio_status {
     guard(|| {
-        need!(publisher).0.flush();
+        non_null!(publisher).0.flush();
         Ok(())
     })
 }
@@ -202,7 +207,7 @@ pub extern "C" fn netio_publisher_try_end_run(
     publisher: Option<&mut netio_publisher>,
     run: u64,
 ) -> netio_status {
-    guard(|| Ok(need!(publisher).0.try_end_run(run)?))
+    guard(|| Ok(non_null!(publisher).0.try_end_run(run)?))
 }
 
 /// As netio_publisher_try_end_run, but waits up to the timeout for room.
@@ -212,7 +217,7 @@ pub extern "C" fn netio_publisher_end_run(
     run: u64,
     timeout_ns: u64,
 ) -> netio_status {
-    guard(|| Ok(need!(publisher).0.end_run(run, time(timeout_ns))?))
+    guard(|| Ok(non_null!(publisher).0.end_run(run, duration(timeout_ns))?))
 }
 
 /// Takes no more messages or subscribers, and returns at once. What was accepted drains, and each
@@ -223,7 +228,7 @@ pub extern "C" fn netio_publisher_start_close(
     timeout_ns: u64,
 ) -> netio_status {
     guard(|| {
-        need!(publisher).0.start_close(time(timeout_ns));
+        non_null!(publisher).0.start_close(duration(timeout_ns));
         Ok(())
     })
 }
@@ -235,7 +240,7 @@ pub extern "C" fn netio_publisher_close(
     publisher: Option<&mut netio_publisher>,
     timeout_ns: u64,
 ) -> netio_status {
-    guard(|| Ok(need!(publisher).0.close(time(timeout_ns))?))
+    guard(|| Ok(non_null!(publisher).0.close(duration(timeout_ns))?))
 }
 
 /// Frees a publisher. Links that are still open drain for up to close_timeout.

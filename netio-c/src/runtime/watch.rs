@@ -5,28 +5,30 @@ use std::os::fd::BorrowedFd;
 
 use netio::{Handle, Watch};
 
-use crate::boundary::{Failure, Result, create, free, time};
-use crate::callback::{User, netio_release_fn};
-use crate::reactor::netio_reactor;
-use crate::status::netio_status::{self, NETIO_INVALID_INPUT};
+use crate::base::args::{duration, non_null};
+use crate::base::call::{create, free};
+use crate::base::failure::{Failure, Result};
+use crate::base::status::netio_status::{self, NETIO_INVALID_INPUT};
+use crate::base::threads::assert_movable;
+use crate::base::user_data::{UserData, netio_release_fn, netio_watch_fn};
+use crate::runtime::reactor::netio_reactor;
 
 /// Keeps a timer or a descriptor's callback going.
 pub struct netio_watch(#[expect(dead_code, reason = "dropping it cancels")] Watch);
 
-/// Runs on the reactor's thread.
-pub type netio_watch_fn = Option<extern "C" fn(user: *mut c_void)>;
+const _: () = assert_movable::<netio_watch>();
 
 fn watch(
     reactor: Option<&netio_reactor>,
     callback: netio_watch_fn,
-    user: User,
+    user: UserData,
     out: Option<&mut *mut netio_watch>,
     start: impl FnOnce(&Handle, Box<dyn FnMut() + Send>) -> Result<Watch>,
 ) -> netio_status {
     create(out, || {
-        let callback = need!(callback);
+        let callback = non_null!(callback);
         let run = Box::new(move || user.call(|user| callback(user)));
-        start(&need!(reactor).handle, run).map(netio_watch)
+        start(&non_null!(reactor).handle, run).map(netio_watch)
     })
 }
 
@@ -40,8 +42,8 @@ pub extern "C" fn netio_watch_after(
     release: netio_release_fn,
     out: Option<&mut *mut netio_watch>,
 ) -> netio_status {
-    let user = User::new(user, release);
-    watch(reactor, callback, user, out, |handle, run| Ok(handle.after(time(delay_ns), run)))
+    let user = UserData::new(user, release);
+    watch(reactor, callback, user, out, |handle, run| Ok(handle.after(duration(delay_ns), run)))
 }
 
 /// Runs `callback` once each period. Missed ticks are skipped.
@@ -54,8 +56,8 @@ pub extern "C" fn netio_watch_every(
     release: netio_release_fn,
     out: Option<&mut *mut netio_watch>,
 ) -> netio_status {
-    let user = User::new(user, release);
-    watch(reactor, callback, user, out, |handle, run| Ok(handle.every(time(period_ns), run)))
+    let user = UserData::new(user, release);
+    watch(reactor, callback, user, out, |handle, run| Ok(handle.every(duration(period_ns), run)))
 }
 
 /// Runs `callback` when `fd`, which stays yours, becomes readable. This is edge-triggered, so the
@@ -69,7 +71,7 @@ pub unsafe extern "C" fn netio_watch_fd(
     release: netio_release_fn,
     out: Option<&mut *mut netio_watch>,
 ) -> netio_status {
-    watch(reactor, callback, User::new(user, release), out, |handle, run| {
+    watch(reactor, callback, UserData::new(user, release), out, |handle, run| {
         if fd < 0 {
             return Err(Failure::new(NETIO_INVALID_INPUT, format_args!("{fd} is no descriptor")));
         }

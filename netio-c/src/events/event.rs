@@ -1,12 +1,12 @@
-//! Events as C sees them.
+//! The event struct that C reads, and its kinds. New kinds and fields go at the ends.
 
 use std::ffi::{c_char, c_void};
 use std::ptr;
 
-use crate::counters::netio_totals;
-use crate::peer::netio_peer;
-use crate::status::netio_status::{self, NETIO_OK};
-use crate::subscriber::{netio_mode, netio_tag_range};
+use crate::base::status::netio_status::{self, NETIO_OK};
+use crate::events::tags::{netio_mode, netio_tag_range};
+use crate::runtime::counters::netio_totals;
+use crate::runtime::peer::netio_peer;
 
 /// What happened. A link's events start with CONNECTED, unless it never connects, and end with one
 /// CLOSED or LOST. Only RETURNED can come later.
@@ -93,6 +93,7 @@ pub struct netio_event {
     pub remote_code: u16,
 }
 
+/// An event with no field set.
 pub(crate) const BLANK: netio_event = netio_event {
     kind: netio_event_kind::NETIO_EVENT_OTHER,
     error: NETIO_OK,

@@ -5,34 +5,39 @@ use std::{mem, ptr};
 
 use netio::rpc::{Call, Responder};
 
-use crate::boundary::{Failure, Result, bytes, create, free, guard, string};
-use crate::callback::{User, netio_release_fn};
-use crate::peer::netio_peer;
-use crate::reactor::netio_reactor;
-use crate::receive::netio_listener;
-use crate::status::netio_status::{self, NETIO_INVALID_INPUT};
-use crate::zero_copy::{netio_span, parts};
+use crate::base::args::{bytes, non_null, string};
+use crate::base::call::{create, free, guard};
+use crate::base::failure::{Failure, Result};
+use crate::base::status::netio_status::{self, NETIO_INVALID_INPUT};
+use crate::base::threads::assert_movable;
+use crate::base::user_data::{UserData, netio_release_fn};
+use crate::endpoints::listener::netio_listener;
+use crate::memory::span::{message_parts, netio_span};
+use crate::runtime::peer::netio_peer;
+use crate::runtime::reactor::netio_reactor;
 
 /// The right to answer one call, once. Without an answer the caller gets NETIO_REMOTE. An answer
 /// is never refused: if the link is full, it is copied and waits.
-pub struct netio_responder<'a>(Right<'a>);
+pub struct netio_responder<'a>(Answer<'a>);
 
-enum Right<'a> {
+const _: () = assert_movable::<netio_responder<'static>>();
+
+enum Answer<'a> {
     Now(Call<'a>),
     Deferred(Responder),
     Used,
 }
 
-fn used() -> Failure {
+fn already_answered() -> Failure {
     Failure::fixed(NETIO_INVALID_INPUT, c"the call has already been answered or deferred")
 }
 
 impl<'a> netio_responder<'a> {
     fn answer(&mut self, now: impl FnOnce(Call<'a>), deferred: impl FnOnce(Responder)) -> Result {
-        match mem::replace(&mut self.0, Right::Used) {
-            Right::Now(call) => now(call),
-            Right::Deferred(responder) => deferred(responder),
-            Right::Used => return Err(used()),
+        match mem::replace(&mut self.0, Answer::Used) {
+            Answer::Now(call) => now(call),
+            Answer::Deferred(responder) => deferred(responder),
+            Answer::Used => return Err(already_answered()),
         }
         Ok(())
     }
@@ -65,11 +70,11 @@ pub unsafe extern "C" fn netio_rpc_serve(
     release: netio_release_fn,
     out: Option<&mut *mut netio_listener>,
 ) -> netio_status {
-    let user = User::new(user, release);
+    let user = UserData::new(user, release);
     create(out, || {
         // SAFETY: it is a C string or null.
-        let (on_call, url) = (need!(on_call), unsafe { string(url, "url") }?);
-        // Calls come in runs from one client, which spares a count of references for each.
+        let (on_call, url) = (non_null!(on_call), unsafe { string(url, "url") }?);
+        // Calls come in runs from one client, so keep its `Peer` and do not clone it for each call.
         let mut caller: Option<netio_peer> = None;
         let serve = move |call: Call<'_>| {
             caller.take_if(|last| last.0 != *call.peer());
@@ -80,9 +85,9 @@ pub unsafe extern "C" fn netio_rpc_serve(
                 method: call.method(),
                 one_way: call.is_one_way(),
             };
-            user.call(|user| on_call(user, &asked, &mut netio_responder(Right::Now(call))));
+            user.call(|user| on_call(user, &asked, &mut netio_responder(Answer::Now(call))));
         };
-        Ok(netio_listener(need!(reactor).handle.rpc_server(url, serve)?))
+        Ok(netio_listener(non_null!(reactor).handle.rpc_server(url, serve)?))
     })
 }
 
@@ -96,7 +101,7 @@ pub unsafe extern "C" fn netio_responder_reply(
     guard(|| {
         // SAFETY: C passes `size` bytes.
         let data = unsafe { bytes(data, size, "data") }?;
-        need!(responder).answer(|call| call.reply(data), |later| later.reply(data))
+        non_null!(responder).answer(|call| call.reply(data), |later| later.reply(data))
     })
 }
 
@@ -111,8 +116,8 @@ pub unsafe extern "C" fn netio_responder_reply_spans(
 ) -> netio_status {
     guard(|| {
         // SAFETY: C passes that many bytes and spans.
-        let (header, spans) = unsafe { parts(header, header_size, spans, span_count) }?;
-        need!(responder).answer(
+        let (header, spans) = unsafe { message_parts(header, header_size, spans, span_count) }?;
+        non_null!(responder).answer(
             |call| call.reply_spans(header, &spans),
             |later| later.reply_spans(header, &spans),
         )
@@ -132,7 +137,8 @@ pub unsafe extern "C" fn netio_responder_fail(
         }
         // SAFETY: it is a C string.
         let cause = unsafe { CStr::from_ptr(cause) }.to_string_lossy();
-        need!(responder).answer(|call| call.fail(code, &cause), |later| later.fail(code, &cause))
+        non_null!(responder)
+            .answer(|call| call.fail(code, &cause), |later| later.fail(code, &cause))
     })
 }
 
@@ -141,7 +147,7 @@ pub unsafe extern "C" fn netio_responder_fail(
 pub extern "C" fn netio_responder_unknown_method(
     responder: Option<&mut netio_responder<'_>>,
 ) -> netio_status {
-    guard(|| need!(responder).answer(Call::unknown_method, Responder::unknown_method))
+    guard(|| non_null!(responder).answer(Call::unknown_method, Responder::unknown_method))
 }
 
 /// Moves the right to answer into a handle of your own, for later and for any thread. Copy what
@@ -151,10 +157,10 @@ pub extern "C" fn netio_responder_defer(
     responder: Option<&mut netio_responder<'_>>,
     out: Option<&mut *mut netio_responder<'static>>,
 ) -> netio_status {
-    create(out, || match mem::replace(&mut need!(responder).0, Right::Used) {
-        Right::Now(call) => Ok(netio_responder(Right::Deferred(call.defer()))),
-        Right::Deferred(later) => Ok(netio_responder(Right::Deferred(later))),
-        Right::Used => Err(used()),
+    create(out, || match mem::replace(&mut non_null!(responder).0, Answer::Used) {
+        Answer::Now(call) => Ok(netio_responder(Answer::Deferred(call.defer()))),
+        Answer::Deferred(later) => Ok(netio_responder(Answer::Deferred(later))),
+        Answer::Used => Err(already_answered()),
     })
 }
 

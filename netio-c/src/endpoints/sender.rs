@@ -1,25 +1,31 @@
-//! The sender, and its buffered sends.
+//! The sender, and its copied and zero-copy sends.
 
 use std::ffi::{c_char, c_void};
 use std::ptr::{self, NonNull};
 
 use netio::{Reservation, SendError, Sender};
 
-use crate::boundary::{Failure, Result, bytes, create, free, give, guard, lend, string, time};
-use crate::callback::{Target, netio_handler};
-use crate::peer::netio_peer;
-use crate::reactor::netio_reactor;
-use crate::status::netio_status::{self, *};
+use crate::base::args::{bytes, duration, non_null, string};
+use crate::base::call::{create, free, guard, output, output_borrowed};
+use crate::base::failure::{Failure, Result};
+use crate::base::status::netio_status::{self, NETIO_IN_USE, NETIO_INVALID_INPUT};
+use crate::base::threads::assert_movable;
+use crate::events::handler::{Destination, netio_handler};
+use crate::memory::span::{message_parts, netio_span};
+use crate::runtime::peer::netio_peer;
+use crate::runtime::reactor::netio_reactor;
 
 /// Sends messages on one link, in order, buffered or zero-copy. One thread at a time may use it,
 /// and netio_peer_sender gives another thread its own.
 pub struct netio_sender {
-    /// A box of ours, which `reservation` borrows.
+    /// A leaked box, because `reservation` borrows it. `drop` frees it.
     sender: NonNull<Sender>,
     reservation: Option<Reservation<'static>>,
-    /// Apart, so that other threads can use it during a send.
+    /// In a box of its own, so that other threads can use it while a send borrows this struct.
     peer: NonNull<netio_peer>,
 }
+
+const _: () = assert_movable::<(Sender, Reservation<'static>)>();
 
 impl netio_sender {
     fn new(sender: Sender) -> netio_sender {
@@ -27,8 +33,9 @@ impl netio_sender {
         netio_sender { sender: Box::leak(Box::new(sender)).into(), reservation: None, peer }
     }
 
+    /// The sender, unless a reservation is open.
     #[inline]
-    pub(crate) fn idle(&mut self) -> Result<&mut Sender> {
+    fn idle(&mut self) -> Result<&mut Sender> {
         if self.reservation.is_some() {
             let message = c"the sender has an open reservation; commit or cancel it";
             return Err(Failure::fixed(NETIO_IN_USE, message));
@@ -68,7 +75,7 @@ pub unsafe extern "C" fn netio_sender_open(
     create(out, || {
         // SAFETY: it is a C string or null.
         let url = unsafe { string(url, "url") }?;
-        Ok(netio_sender::new(need!(reactor).handle.sender(url)?))
+        Ok(netio_sender::new(non_null!(reactor).handle.sender(url)?))
     })
 }
 
@@ -82,13 +89,13 @@ pub unsafe extern "C" fn netio_connect(
     out: Option<&mut *mut netio_sender>,
 ) -> netio_status {
     // SAFETY: C passes an inbox or null.
-    let target = unsafe { Target::adopt(handler) };
+    let destination = unsafe { Destination::new(handler) };
     create(out, || {
         // SAFETY: it is a C string or null.
-        let (handle, url) = (&need!(reactor).handle, unsafe { string(url, "url") }?);
-        Ok(netio_sender::new(match target? {
-            Target::Callback(callback) => handle.connect(url, callback)?,
-            Target::Inbox(feed) => handle.connect(url, feed)?,
+        let (handle, url) = (&non_null!(reactor).handle, unsafe { string(url, "url") }?);
+        Ok(netio_sender::new(match destination? {
+            Destination::Callback(callback) => handle.connect(url, callback)?,
+            Destination::Inbox(feed) => handle.connect(url, feed)?,
         }))
     })
 }
@@ -100,7 +107,7 @@ pub extern "C" fn netio_peer_sender(
     peer: Option<&netio_peer>,
     out: Option<&mut *mut netio_sender>,
 ) -> netio_status {
-    create(out, || Ok(netio_sender::new(need!(peer).0.sender()?)))
+    create(out, || Ok(netio_sender::new(non_null!(peer).0.sender()?)))
 }
 
 /// The other end: to wait for it, to close the link, or for counts. It lasts as long as the
@@ -111,7 +118,7 @@ pub extern "C" fn netio_sender_peer(
     out: Option<&mut *const netio_peer>,
 ) -> netio_status {
     // SAFETY: the box is the sender's, and is only ever shared.
-    lend(out, || Ok(unsafe { need!(sender).peer.as_ref() }))
+    output_borrowed(out, || Ok(unsafe { non_null!(sender).peer.as_ref() }))
 }
 
 /// Copies a message in, or says at once why not: NETIO_FULL, NETIO_NOT_CONNECTED, NETIO_CLOSED or
@@ -127,7 +134,7 @@ pub unsafe extern "C" fn netio_try_send(
     guard(|| {
         // SAFETY: C passes `size` bytes.
         let data = unsafe { bytes(data, size, "data") }?;
-        Ok(need!(sender).idle()?.try_send((tag, status), data)?)
+        Ok(non_null!(sender).idle()?.try_send((tag, status), data)?)
     })
 }
 
@@ -144,7 +151,54 @@ pub unsafe extern "C" fn netio_send(
     guard(|| {
         // SAFETY: C passes `size` bytes.
         let data = unsafe { bytes(data, size, "data") }?;
-        Ok(need!(sender).idle()?.send((tag, status), data, time(timeout_ns))?)
+        Ok(non_null!(sender).idle()?.send((tag, status), data, duration(timeout_ns))?)
+    })
+}
+
+/// Sends one message made of `header`, which is copied and fits a page, and then `spans`. It is
+/// refused as netio_try_send is. If it is accepted, the spans' bytes must not change until `key`
+/// comes back in NETIO_EVENT_RETURNED.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_try_send_spans(
+    sender: Option<&mut netio_sender>,
+    tag: u64,
+    status: u8,
+    header: *const c_void,
+    header_size: usize,
+    spans: *const netio_span,
+    span_count: usize,
+    key: u64,
+) -> netio_status {
+    guard(|| {
+        // SAFETY: C passes that many bytes and spans.
+        let (header, spans) = unsafe { message_parts(header, header_size, spans, span_count) }?;
+        Ok(non_null!(sender).idle()?.try_send_spans((tag, status), header, &spans, key)?)
+    })
+}
+
+/// As netio_try_send_spans, but waits up to the timeout for the peer and for room.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_send_spans(
+    sender: Option<&mut netio_sender>,
+    tag: u64,
+    status: u8,
+    header: *const c_void,
+    header_size: usize,
+    spans: *const netio_span,
+    span_count: usize,
+    key: u64,
+    timeout_ns: u64,
+) -> netio_status {
+    guard(|| {
+        // SAFETY: C passes that many bytes and spans.
+        let (header, spans) = unsafe { message_parts(header, header_size, spans, span_count) }?;
+        Ok(non_null!(sender).idle()?.send_spans(
+            (tag, status),
+            header,
+            &spans,
+            key,
+            duration(timeout_ns),
+        )?)
     })
 }
 
@@ -156,8 +210,8 @@ pub extern "C" fn netio_sender_try_reserve(
     size: usize,
     out: Option<&mut *mut c_void>,
 ) -> netio_status {
-    give(out, ptr::null_mut(), || {
-        Ok(need!(sender).reserve(|sender| sender.try_reserve(size))?.as_mut_ptr().cast())
+    output(out, ptr::null_mut(), || {
+        Ok(non_null!(sender).reserve(|sender| sender.try_reserve(size))?.as_mut_ptr().cast())
     })
 }
 
@@ -168,9 +222,9 @@ pub extern "C" fn netio_sender_try_reserve_page(
     size: Option<&mut usize>,
     out: Option<&mut *mut c_void>,
 ) -> netio_status {
-    give(out, ptr::null_mut(), || {
-        let size = need!(size);
-        let space = need!(sender).reserve(Sender::try_reserve_page)?;
+    output(out, ptr::null_mut(), || {
+        let size = non_null!(size);
+        let space = non_null!(sender).reserve(Sender::try_reserve_page)?;
         *size = space.len();
         Ok(space.as_mut_ptr().cast())
     })
@@ -186,7 +240,7 @@ pub extern "C" fn netio_sender_commit(
     size: usize,
 ) -> netio_status {
     guard(|| {
-        let open = &mut need!(sender).reservation;
+        let open = &mut non_null!(sender).reservation;
         let Some(mut reservation) = open.take_if(|space| size <= space.len()) else {
             let message = match open {
                 Some(space) => format!("cannot commit {size} bytes of {} reserved", space.len()),
@@ -203,7 +257,7 @@ pub extern "C" fn netio_sender_commit(
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_sender_cancel(sender: Option<&mut netio_sender>) -> netio_status {
     guard(|| {
-        need!(sender).reservation = None;
+        non_null!(sender).reservation = None;
         Ok(())
     })
 }
@@ -214,13 +268,13 @@ pub extern "C" fn netio_sender_wait_writable(
     sender: Option<&mut netio_sender>,
     timeout_ns: u64,
 ) -> netio_status {
-    guard(|| Ok(need!(sender).idle()?.wait_writable(time(timeout_ns))?))
+    guard(|| Ok(non_null!(sender).idle()?.wait_writable(duration(timeout_ns))?))
 }
 
 /// Sends what has been accepted without waiting for the page to fill. Returns at once.
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_sender_flush(sender: Option<&mut netio_sender>) -> netio_status {
-    guard(|| need!(sender).idle().map(Sender::flush))
+    guard(|| non_null!(sender).idle().map(Sender::flush))
 }
 
 /// As netio_peer_close, for the sender's link.
@@ -229,7 +283,7 @@ pub extern "C" fn netio_sender_close(
     sender: Option<&mut netio_sender>,
     timeout_ns: u64,
 ) -> netio_status {
-    guard(|| Ok(need!(sender).idle()?.close(time(timeout_ns)).map(drop)?))
+    guard(|| Ok(non_null!(sender).idle()?.close(duration(timeout_ns)).map(drop)?))
 }
 
 /// Frees a sender. Freeing the last one of a link that we started closes the link, which drains

@@ -1,0 +1,4 @@
+//! Listeners, receivers and senders.
+
+pub(crate) mod listener;
+pub(crate) mod sender;

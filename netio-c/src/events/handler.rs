@@ -1,0 +1,89 @@
+//! Passes an endpoint's events to a C callback or to an inbox.
+
+use std::ffi::c_void;
+
+use netio::{Event, Feed, Handler};
+
+use crate::base::args::non_null;
+use crate::base::failure::{Failure, Result};
+use crate::base::status::netio_status::NETIO_INVALID_INPUT;
+use crate::base::user_data::{UserData, netio_release_fn};
+use crate::events::event::netio_event;
+use crate::events::event::netio_event_kind::NETIO_EVENT_BATCH_END;
+use crate::events::inbox::netio_inbox;
+use crate::events::reference::EventRef;
+use crate::events::storage::{Describe, EventStorage};
+
+/// Takes an event, which is borrowed until this returns.
+pub type netio_event_fn = Option<extern "C" fn(user: *mut c_void, event: *const netio_event)>;
+
+/// Where an endpoint's events go: set either `on_event` or `inbox`. The library takes a copy.
+#[repr(C)]
+pub struct netio_handler {
+    /// Runs on the reactor's thread, perhaps before the call that opens the endpoint returns. It
+    /// goes on after the endpoint is freed, until its links have ended and `release` runs.
+    on_event: netio_event_fn,
+    user: *mut c_void,
+    release: netio_release_fn,
+    inbox: *const netio_inbox,
+}
+
+/// A C function that takes events.
+pub(crate) struct Callback {
+    on_event: extern "C" fn(*mut c_void, *const netio_event),
+    user: UserData,
+    /// The last event's storage, unless the program kept that event.
+    spare: Option<EventRef>,
+}
+
+impl Callback {
+    pub fn deliver(&mut self, event: impl Describe) {
+        let event = EventRef::new(self.spare.take(), event);
+        self.user.call(|user| (self.on_event)(user, event.as_ptr()));
+        self.spare = event.into_spare();
+    }
+}
+
+struct BatchEnd;
+
+impl Describe for BatchEnd {
+    fn describe(self, storage: &mut EventStorage) {
+        storage.event.kind = NETIO_EVENT_BATCH_END;
+    }
+}
+
+impl Handler for Callback {
+    fn handle(&mut self, event: Event) {
+        self.deliver(event);
+    }
+
+    fn after_batch(&mut self) {
+        self.deliver(BatchEnd);
+    }
+}
+
+/// Where a `netio_handler` sends events.
+pub(crate) enum Destination {
+    Callback(Callback),
+    Inbox(Feed),
+}
+
+impl Destination {
+    /// Call this before anything that can fail, so that `release` runs in every case.
+    ///
+    /// # Safety
+    /// The handler's inbox is null or live.
+    pub unsafe fn new(handler: Option<&netio_handler>) -> Result<Destination> {
+        let handler = non_null!(handler);
+        let user = UserData::new(handler.user, handler.release);
+        // SAFETY: the caller's promise.
+        match (handler.on_event, unsafe { handler.inbox.as_ref() }) {
+            (Some(on_event), None) => {
+                Ok(Destination::Callback(Callback { on_event, user, spare: None }))
+            }
+            (None, Some(inbox)) => Ok(Destination::Inbox(inbox.feed())),
+            (None, None) => Err(Failure::null("on_event")),
+            _ => Err(Failure::fixed(NETIO_INVALID_INPUT, c"set on_event or inbox, but not both")),
+        }
+    }
+}

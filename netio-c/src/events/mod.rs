@@ -1,0 +1,9 @@
+//! Events, and the callbacks and queues through which they reach C.
+
+pub(crate) mod event;
+pub(crate) mod handler;
+pub(crate) mod inbox;
+pub(crate) mod queue;
+pub(crate) mod reference;
+pub(crate) mod storage;
+pub(crate) mod tags;

@@ -1,0 +1,132 @@
+//! The memory behind an event, and how a Rust event is written into it.
+
+use std::ffi::CString;
+
+use netio::pubsub::Tags;
+use netio::rpc::Reply;
+use netio::{Address, Error, Event, Page, Peer, Totals};
+
+use crate::base::failure::c_string;
+use crate::base::threads::assert_shared;
+use crate::events::event::netio_event_kind::{self, *};
+use crate::events::event::{BLANK, netio_event, netio_message};
+use crate::events::tags::netio_tag_range;
+use crate::runtime::counters::netio_totals;
+use crate::runtime::peer::netio_peer;
+
+/// A `netio_event` and the values that it points to. The event is the first field, so that a
+/// pointer to the event is also a pointer to its storage.
+///
+/// cbindgen:ignore
+#[repr(C)]
+pub(crate) struct EventStorage {
+    pub event: netio_event,
+    messages: Vec<netio_message>,
+    owned: Owned,
+}
+
+/// The values that the event points to, apart from its list of messages.
+#[derive(Default)]
+struct Owned {
+    peer: Option<netio_peer>,
+    page: Option<Page>,
+    totals: Option<netio_totals>,
+    error: Option<CString>,
+    address: Option<CString>,
+    tags: Vec<netio_tag_range>,
+    reply: Option<Reply>,
+}
+
+const _: () = assert_shared::<Owned>();
+
+// SAFETY: the pointers lead only to what it owns, which does not change while it is shared.
+unsafe impl Send for EventStorage {}
+// SAFETY: as above.
+unsafe impl Sync for EventStorage {}
+
+impl EventStorage {
+    pub fn new() -> EventStorage {
+        EventStorage { event: BLANK, messages: Vec::new(), owned: Owned::default() }
+    }
+
+    /// Drops what the event points to, but keeps the capacity of its list of messages.
+    pub fn clear(&mut self) {
+        (self.event, self.owned) = (BLANK, Owned::default());
+        self.messages.clear();
+    }
+
+    pub fn set_peer(&mut self, kind: netio_event_kind, peer: Peer) {
+        self.event.kind = kind;
+        self.event.peer_id = peer.id().into();
+        self.event.peer = self.owned.peer.insert(netio_peer(peer));
+    }
+
+    pub fn set_error(&mut self, error: &Error) {
+        self.event.error = error.kind().into();
+        self.event.remote_code = error.remote_code().unwrap_or(0);
+        self.event.error_message = self.owned.error.insert(c_string(error)).as_ptr();
+    }
+
+    pub fn set_link_end(&mut self, peer: Peer, totals: Totals, error: Option<Error>) {
+        self.set_peer(if error.is_some() { NETIO_EVENT_LOST } else { NETIO_EVENT_CLOSED }, peer);
+        self.event.totals = self.owned.totals.insert(totals.into());
+        error.inspect(|error| self.set_error(error));
+    }
+
+    pub fn set_page(&mut self, page: Page) {
+        self.set_peer(NETIO_EVENT_PAGE, page.peer().clone());
+        self.set_messages(page.iter().map(|message| (message.data, message.tag, message.status)));
+        self.owned.page = Some(page);
+    }
+
+    pub fn set_reply(&mut self, reply: Reply) {
+        self.set_messages([(&*reply, 0, 0)].into_iter());
+        self.owned.reply = Some(reply);
+    }
+
+    /// Points the event at these messages. The caller must then store the value that owns their
+    /// bytes, and moving that value must not move the bytes.
+    fn set_messages<'a>(&mut self, messages: impl Iterator<Item = (&'a [u8], u64, u8)>) {
+        self.messages.extend(messages.map(|(data, tag, status)| netio_message {
+            data: data.as_ptr().cast(),
+            size: data.len(),
+            tag,
+            status,
+        }));
+        self.event.messages = self.messages.as_ptr();
+        self.event.message_count = self.messages.len();
+    }
+
+    pub fn set_tags(&mut self, tags: &Tags) {
+        self.owned.tags = tags.ranges().map(netio_tag_range::from).collect();
+        self.event.tags = self.owned.tags.as_ptr();
+        self.event.tag_range_count = self.owned.tags.len();
+    }
+
+    pub fn set_address(&mut self, address: &Address) {
+        self.event.address = self.owned.address.insert(c_string(address)).as_ptr();
+    }
+}
+
+/// A Rust event that C can be given as a `netio_event`. Each pattern implements this for its own.
+pub(crate) trait Describe {
+    fn describe(self, storage: &mut EventStorage);
+}
+
+impl Describe for Event {
+    fn describe(self, storage: &mut EventStorage) {
+        match self {
+            Event::Connected(peer) => storage.set_peer(NETIO_EVENT_CONNECTED, peer),
+            Event::Page(page) => storage.set_page(page),
+            Event::Writable(peer) => storage.set_peer(NETIO_EVENT_WRITABLE, peer),
+            Event::Returned { peer, key, delivered, .. } => {
+                let (kind, peer_id) = (NETIO_EVENT_RETURNED, peer.into());
+                storage.event = netio_event { kind, peer_id, key, delivered, ..BLANK };
+            }
+            Event::Resumed(peer) => storage.set_peer(NETIO_EVENT_RESUMED, peer),
+            Event::Closed(peer, totals) => storage.set_link_end(peer, totals, None),
+            Event::Lost(peer, totals, error) => storage.set_link_end(peer, totals, Some(error)),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Sets of tags and a subscriber's mode, as calls and events give them.
+
+use std::ops::RangeInclusive;
+
+use netio::pubsub::{Mode, Tags};
+
+use self::netio_mode::{NETIO_LOSSLESS, NETIO_LOSSY};
+use crate::base::failure::{Failure, Result};
+use crate::base::status::netio_status::NETIO_INVALID_INPUT;
+
+/// What happens when a subscriber falls behind.
+#[repr(i32)]
+#[derive(Clone, Copy)]
+pub enum netio_mode {
+    /// The publisher is told NETIO_FULL.
+    NETIO_LOSSLESS = 0,
+    /// The publisher drops this subscriber's messages, and tells it how many.
+    NETIO_LOSSY = 1,
+}
+
+impl From<Mode> for netio_mode {
+    fn from(mode: Mode) -> netio_mode {
+        if mode == Mode::Lossless { NETIO_LOSSLESS } else { NETIO_LOSSY }
+    }
+}
+
+/// The tags from `first` to `last`, both included. {0, UINT64_MAX} is all of them.
+#[repr(C)]
+pub struct netio_tag_range {
+    first: u64,
+    last: u64,
+}
+
+impl From<RangeInclusive<u64>> for netio_tag_range {
+    fn from(range: RangeInclusive<u64>) -> netio_tag_range {
+        netio_tag_range { first: *range.start(), last: *range.end() }
+    }
+}
+
+pub(crate) fn tag_set(ranges: &[netio_tag_range]) -> Result<Tags> {
+    let checked = |&netio_tag_range { first, last }| {
+        if first > last {
+            let message = format!("the tags from {first} to {last} are the wrong way round");
+            return Err(Failure::new(NETIO_INVALID_INPUT, message));
+        }
+        Ok(first..=last)
+    };
+    ranges.iter().map(checked).collect()
+}

@@ -1,0 +1,5 @@
+//! Regions, rings and spans, for zero-copy sends.
+
+pub(crate) mod region;
+pub(crate) mod ring;
+pub(crate) mod span;

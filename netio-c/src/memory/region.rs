@@ -1,0 +1,92 @@
+//! Memory to send from without copying.
+
+use std::ffi::c_void;
+use std::ptr::{self, NonNull};
+
+use netio::Region;
+
+use crate::base::args::{check_extent, non_null};
+use crate::base::call::{create, free, guard, output};
+use crate::base::failure::Failure;
+use crate::base::status::netio_status;
+use crate::base::threads::assert_shared;
+use crate::base::user_data::{UserData, netio_release_fn};
+use crate::runtime::reactor::netio_reactor;
+
+/// Memory to send from without copying.
+pub struct netio_region {
+    pub(crate) region: Region,
+    start: *mut c_void,
+}
+
+const _: () = assert_shared::<Region>();
+
+/// Maps `size` bytes of zeroes.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_region_new(
+    size: usize,
+    out: Option<&mut *mut netio_region>,
+) -> netio_status {
+    create(out, || {
+        let mut region = Region::new(size)?;
+        Ok(netio_region { start: region.as_mut_slice()?.as_mut_ptr().cast(), region })
+    })
+}
+
+/// Wraps memory of your own, such as a driver's DMA buffer. It must stay readable and writable
+/// until `release` runs, which is after the region is freed and its last send is over.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_region_wrap(
+    data: *mut c_void,
+    size: usize,
+    user: *mut c_void,
+    release: netio_release_fn,
+    out: Option<&mut *mut netio_region>,
+) -> netio_status {
+    let owner = UserData::new(user, release);
+    create(out, || {
+        let start = NonNull::new(data.cast::<u8>()).ok_or_else(|| Failure::null("data"))?;
+        check_extent(start.as_ptr(), size, "data")?;
+        // SAFETY: C keeps the memory until the release, and leaves the bytes of a send alone.
+        Ok(netio_region { region: unsafe { Region::from_raw(start, size, owner) }, start: data })
+    })
+}
+
+/// The region's first byte.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_region_data(
+    region: Option<&netio_region>,
+    out: Option<&mut *mut c_void>,
+) -> netio_status {
+    output(out, ptr::null_mut(), || Ok(non_null!(region).start))
+}
+
+/// Whether any send from the region is outstanding.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_region_is_lent(
+    region: Option<&netio_region>,
+    out: Option<&mut bool>,
+) -> netio_status {
+    output(out, true, || {
+        let lent = non_null!(region).region.is_lent();
+        // C may write as soon as it hears "no", so the reads of the last send must come first.
+        std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+        Ok(lent)
+    })
+}
+
+/// Registers a region with the reactor's open backends, so that a refusal shows now. Otherwise it
+/// is registered at its first send, and a refusal ends that link.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_region_register(
+    region: Option<&netio_region>,
+    reactor: Option<&netio_reactor>,
+) -> netio_status {
+    guard(|| Ok(non_null!(reactor).handle.register(&non_null!(region).region)?))
+}
+
+/// Frees a region. Its memory stays until its sends are over.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_region_free(region: Option<Box<netio_region>>) -> netio_status {
+    free(region)
+}

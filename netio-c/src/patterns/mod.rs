@@ -1,0 +1,6 @@
+//! The patterns. Each file has its handles, its calls, and a `Describe` for its events.
+
+pub(crate) mod publisher;
+pub(crate) mod rpc_client;
+pub(crate) mod rpc_server;
+pub(crate) mod subscriber;
