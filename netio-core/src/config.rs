@@ -9,7 +9,7 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use crate::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 pub(crate) const PAGE_SIZES: RangeInclusive<usize> = 1 << 10..=16 << 20;
 pub(crate) const MAX_WINDOW: usize = 4096;

@@ -9,22 +9,22 @@
 mod address;
 pub mod backend;
 mod config;
+mod deferred_drop;
 mod endpoint;
 mod error;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzz;
-pub mod group;
-mod guest;
 mod link;
 mod memory;
-pub mod pubsub;
+mod patterns;
+mod peer;
 mod reactor;
 pub mod remote;
-pub mod rpc;
 pub mod support;
 mod sync;
 mod time;
+mod wire;
 
 pub use address::{Address, ToAddress};
 #[cfg(feature = "serde")]
@@ -33,11 +33,11 @@ pub use config::units;
 pub use config::{Config, Key, Wait};
 pub use endpoint::{Feed, Inbox, Listener, Receiver, Reservation, Sender};
 pub use error::{Error, ErrorKind, Result, SendError};
-pub use link::index::Label;
 pub use memory::{PoolCounters, Region, Ring, Span, Spans};
-pub use reactor::counters::{Counters, PeerCounters, TagCounters, Totals};
-pub use reactor::event::{Event, Handler};
-pub use reactor::page::{Message, Messages, Page};
-pub use reactor::peer::{Peer, PeerId};
-pub use reactor::watch::{Signal, Watch};
-pub use reactor::{Handle, Reactor, ReactorThread};
+pub use patterns::{group, pubsub, rpc};
+pub use peer::counters::{Counters, PeerCounters, TagCounters, Totals};
+pub use peer::event::{Event, Handler};
+pub use peer::page::{Message, Messages, Page};
+pub use peer::{Peer, PeerId};
+pub use reactor::{Handle, Reactor, ReactorThread, Signal, Watch};
+pub use wire::index::Label;

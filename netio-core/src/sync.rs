@@ -6,6 +6,7 @@ use std::sync::{OnceLock, PoisonError};
 
 pub(crate) use chosen::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize, Ordering};
 pub(crate) use chosen::{Condvar, Mutex, MutexGuard};
+use crossbeam_queue::SegQueue;
 #[cfg(loom)]
 use loom::sync as chosen;
 use rustix::thread::{MembarrierCommand, membarrier};
@@ -53,6 +54,40 @@ pub(crate) fn heavy_fence() {
     } else if has_heavy_fence() && membarrier(MembarrierCommand::PrivateExpedited).is_err() {
         // The expedited form can fail for lack of memory; this one only takes longer.
         let _ = membarrier(MembarrierCommand::Global);
+    }
+}
+
+/// A queue to a thread that may end. Once it is closed, whatever is pushed is dropped at once, so
+/// nobody waits for an item that will never be taken.
+pub(crate) struct ClosableQueue<T> {
+    items: SegQueue<T>,
+    closed: std::sync::atomic::AtomicBool,
+}
+
+impl<T> ClosableQueue<T> {
+    pub fn new() -> ClosableQueue<T> {
+        ClosableQueue { items: SegQueue::new(), closed: false.into() }
+    }
+
+    pub fn push(&self, item: T) {
+        self.items.push(item);
+        self.drop_all_if_closed();
+    }
+
+    /// Takes the items that are queued now, and leaves those that come meanwhile.
+    pub fn drain(&self) -> impl Iterator<Item = T> {
+        (0..self.items.len()).map_while(|_| self.items.pop())
+    }
+
+    pub fn close(&self) {
+        self.closed.store(true, Ordering::Relaxed);
+        self.drop_all_if_closed();
+    }
+
+    /// With the fence, either the closer sees a racing item, or its pusher sees the flag.
+    fn drop_all_if_closed(&self) {
+        std::sync::atomic::fence(Ordering::SeqCst);
+        while self.closed.load(Ordering::Relaxed) && self.items.pop().is_some() {}
     }
 }
 

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, mem};
 
-use crate::reactor::event::Internal;
-use crate::reactor::shared::Shared;
+use crate::error::{Error, ErrorKind, Result};
+use crate::peer::event::{Event, Handler, Internal};
+use crate::peer::page::Page;
+use crate::peer::shared::Shared;
+use crate::reactor::Handle;
 use crate::sync::{self, Condvar, Mutex, lock};
 use crate::time::deadline;
-use crate::{Error, ErrorKind, Event, Handle, Handler, Page, Result};
 
 /// Events that wait for a thread to take them.
 ///
@@ -36,11 +38,11 @@ struct Queue<T> {
     reactor: Arc<Shared>,
     /// The page that an item carries.
     page: fn(&T) -> Option<&Page>,
-    state: Mutex<State<T>>,
+    state: Mutex<QueueContents<T>>,
     filled: Condvar,
 }
 
-struct State<T> {
+struct QueueContents<T> {
     items: VecDeque<T>,
     feeds: usize,
     waiters: usize,
@@ -56,10 +58,14 @@ impl Handle {
 
     /// An inbox for a pattern's own items. Its handler must defer delivery.
     pub(crate) fn inbox_of<T>(&self, page: fn(&T) -> Option<&Page>) -> (Feed<T>, Inbox<T>) {
-        let state =
-            State { items: VecDeque::with_capacity(64), feeds: 0, waiters: 0, abandoned: false };
+        let state = QueueContents {
+            items: VecDeque::with_capacity(64),
+            feeds: 0,
+            waiters: 0,
+            abandoned: false,
+        };
         let queue = Arc::new(Queue {
-            reactor: self.0.clone(),
+            reactor: self.0.shared.clone(),
             page,
             state: Mutex::new(state),
             filled: Condvar::new(),

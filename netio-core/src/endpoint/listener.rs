@@ -1,14 +1,17 @@
 //! Receive endpoints.
 
 use std::fmt;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::reactor::core::ListenerId;
-use crate::reactor::shared::Shared;
-use crate::sync::{Mutex, lock};
+use crate::address::Address;
+use crate::endpoint::Inbox;
+use crate::error::Result;
+use crate::peer::event::Event;
+use crate::peer::page::Page;
+use crate::peer::shared::Shared;
+use crate::reactor::core::{Control, ListenerId};
 use crate::time::nanos;
-use crate::{Address, Event, Inbox, Page, Result};
 
 /// A place that peers can reach. Dropping it closes their links, which drain for up to
 /// [`close_timeout`](crate::Config::close_timeout).
@@ -26,28 +29,22 @@ use crate::{Address, Event, Inbox, Page, Result};
 /// ```
 #[must_use = "dropping a listener closes it"]
 pub struct Listener {
-    reactor: Arc<Shared>,
+    reactor: Arc<Control>,
     id: ListenerId,
     address: Address,
     /// Disconnects when the port has closed.
-    closed: Mutex<mpsc::Receiver<()>>,
+    closed: crossbeam_channel::Receiver<()>,
     closing: std::sync::Once,
 }
 
 impl Listener {
     pub(super) fn new(
-        reactor: Arc<Shared>,
+        reactor: Arc<Control>,
         id: ListenerId,
         address: Address,
-        closed: mpsc::Receiver<()>,
+        closed: crossbeam_channel::Receiver<()>,
     ) -> Listener {
-        Listener {
-            reactor,
-            id,
-            address,
-            closed: Mutex::new(closed),
-            closing: std::sync::Once::new(),
-        }
+        Listener { reactor, id, address, closed, closing: std::sync::Once::new() }
     }
 
     /// Where it really listens: with port 0, the port that it was given.
@@ -69,8 +66,8 @@ impl Listener {
     pub fn close(&self, timeout: Duration) -> Result<()> {
         self.reactor.may_block().map_err(|error| error.during("close", &self.address))?;
         self.start_close(timeout);
-        match lock(&self.closed).recv_timeout(timeout.saturating_add(Duration::from_secs(5))) {
-            Err(mpsc::RecvTimeoutError::Timeout) => {
+        match self.closed.recv_timeout(timeout.saturating_add(Duration::from_secs(5))) {
+            Err(crossbeam_channel::RecvTimeoutError::Timeout) => {
                 Err(Shared::unresponsive().during("close", &self.address))
             }
             _ => Ok(()),

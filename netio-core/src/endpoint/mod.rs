@@ -1,20 +1,23 @@
 //! What the application sends and receives with.
 
+mod expose;
 mod inbox;
 mod listener;
 mod reservation;
 mod sender;
 mod zero_copy;
 
-use std::sync::mpsc;
-
 pub use inbox::{Feed, Inbox};
 pub use listener::{Listener, Receiver};
 pub use reservation::Reservation;
 pub use sender::Sender;
 
+use crate::address::ToAddress;
+use crate::error::Result;
+use crate::peer::Peer;
+use crate::peer::event::{Event, Handler};
+use crate::reactor::Handle;
 use crate::reactor::core::Options;
-use crate::{Event, Handle, Handler, Result, ToAddress};
 
 impl Handle {
     /// Listens at `address`. `handler` takes the events of every peer that comes.
@@ -49,9 +52,9 @@ impl Handle {
         let address = address.to_address()?;
         let asked = address.clone();
         let listening = self.0.call(move |core| {
-            let (alive, closed) = mpsc::channel();
+            let (alive, closed) = crossbeam_channel::bounded(0);
             let (id, address) = core.listen(&asked, options, handler, alive)?;
-            Ok(Listener::new(core.shared.clone(), id, address, closed))
+            Ok(Listener::new(core.control.clone(), id, address, closed))
         });
         listening.map_err(|error| error.during("listen on", address))
     }
@@ -65,7 +68,7 @@ impl Handle {
         let address = address.to_address()?;
         let asked = address.clone();
         self.0
-            .call(move |core| core.connect(&asked, &options, handler))
+            .call(move |core| core.connect(&asked, &options, handler, Peer::sender))
             .map_err(|error| error.during("reach", address))
     }
 }

@@ -4,7 +4,10 @@ use std::fmt;
 use std::ops::{Deref, DerefMut};
 
 use super::sender::publish;
-use crate::{Label, Region, SendError, Sender};
+use crate::endpoint::Sender;
+use crate::error::SendError;
+use crate::memory::Region;
+use crate::wire::index::Label;
 
 /// Space for one message, which dereferences to its bytes. They start as whatever the page held
 /// before. Nothing is sent until [`commit`](Reservation::commit); dropping it gives the space back.

@@ -5,11 +5,13 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::time::{Duration, Instant};
 
-use crate::link::index::{MAX_ENTRY, NEW_STATUS, NEW_TAG};
-use crate::link::wire::HEADER;
+use crate::error::{Result, SendError};
 use crate::memory::{FRAME_OVERHEAD, Writer};
+use crate::peer::Peer;
+use crate::peer::counters::Totals;
 use crate::time::deadline;
-use crate::{Label, Peer, Result, SendError, Totals};
+use crate::wire::header::HEADER;
+use crate::wire::index::{Label, MAX_ENTRY, NEW_STATUS, NEW_TAG};
 
 /// A page with less room than this holds a page size of data, and is full.
 const SLACK: usize = FRAME_OVERHEAD - HEADER;
@@ -122,11 +124,11 @@ impl Sender {
     #[inline]
     pub fn send(&mut self, label: impl Into<Label>, data: &[u8], timeout: Duration) -> Result<()> {
         let label = label.into();
-        self.persist(timeout, |sender| sender.try_send(label, data))
+        self.retry_until(timeout, |sender| sender.try_send(label, data))
     }
 
     #[inline]
-    pub(crate) fn persist(
+    pub(crate) fn retry_until(
         &mut self,
         timeout: Duration,
         mut attempt: impl FnMut(&mut Sender) -> Result<(), SendError>,
@@ -134,7 +136,7 @@ impl Sender {
         self.check_may_block()?;
         let mut limit = None;
         while let Err(refusal) = attempt(self) {
-            self.outlast(refusal, *limit.get_or_insert_with(|| deadline(timeout)))?;
+            self.wait_for_room(refusal, *limit.get_or_insert_with(|| deadline(timeout)))?;
         }
         Ok(())
     }
@@ -149,7 +151,7 @@ impl Sender {
     }
 
     #[cold]
-    fn outlast(&self, refusal: SendError, limit: Instant) -> Result<()> {
+    fn wait_for_room(&self, refusal: SendError, limit: Instant) -> Result<()> {
         let outbox = &self.peer.0.outbox;
         let passed = match refusal {
             SendError::Full | SendError::NotConnected => {
@@ -172,7 +174,7 @@ impl Sender {
             .check_open()
             .err()
             .filter(|refusal| *refusal != SendError::Closed);
-        self.outlast(refusal.unwrap_or(SendError::Full), deadline(timeout))
+        self.wait_for_room(refusal.unwrap_or(SendError::Full), deadline(timeout))
     }
 
     /// Sends what has been accepted without waiting for the page to fill. Returns at once.

@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use super::sender::publish;
-use crate::memory::Writer;
-use crate::reactor::outbox::LargeMessage;
-use crate::{Label, Region, Result, SendError, Sender, Span};
+use crate::endpoint::Sender;
+use crate::error::{Result, SendError};
+use crate::memory::{Region, Span, Writer};
+use crate::peer::outbox::LargeMessage;
+use crate::wire::index::Label;
 
 impl Sender {
     /// Sends one message made of `header`, which is copied and fits a page, and then `spans`.
@@ -42,7 +44,7 @@ impl Sender {
         timeout: Duration,
     ) -> Result<()> {
         let label = label.into();
-        self.persist(timeout, |sender| sender.lend(label, header, spans, Some(key)))
+        self.retry_until(timeout, |sender| sender.lend(label, header, spans, Some(key)))
     }
 
     /// Without a key there is no event, and only the leases say when the send is over.

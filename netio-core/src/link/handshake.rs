@@ -3,31 +3,11 @@
 use hmac::{Hmac, Mac};
 use sha2::Sha256;
 
-use super::wire::{Greeting, Kind, Offer, Proof, VERSION};
-use crate::config::{MIN_PEER_TIMEOUT, PAGE_SIZES};
+use crate::config::{Config, Key, MIN_PEER_TIMEOUT, PAGE_SIZES};
+use crate::error::{Error, ErrorKind};
 use crate::time::{MILLISECOND, Nanos, nanos};
-use crate::{Config, Error, ErrorKind, Key};
-
-/// Which pattern runs on a link. Both ends must name the same.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Service(pub u16);
-
-impl Service {
-    pub const MESSAGES: Service = Service(0);
-    pub const PUBSUB: Service = Service(1);
-    pub const RPC: Service = Service(2);
-    pub const GROUP: Service = Service(4);
-
-    fn name(self) -> &'static str {
-        match self {
-            Service::MESSAGES => "plain messages",
-            Service::PUBSUB => "publish/subscribe",
-            Service::RPC => "RPC",
-            Service::GROUP => "a peer group",
-            _ => "an unknown service",
-        }
-    }
-}
+use crate::wire::greeting::{Greeting, Offer, Proof, Service, VERSION};
+use crate::wire::header::Kind;
 
 /// What two ends have agreed.
 #[derive(Clone, Copy, Debug, Default)]

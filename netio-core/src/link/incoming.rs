@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use super::backoff::Backoff;
-use super::wire::{Header, flag};
 use crate::time::{MILLISECOND, NEVER, Nanos};
+use crate::wire::header::{Header, flag};
 
 /// How long an acknowledgement waits for a frame to ride on.
 const ACK_DELAY: Nanos = MILLISECOND;

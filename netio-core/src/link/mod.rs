@@ -1,27 +1,50 @@
-//! The wire format, and the state machine of one link. No sockets, no clock, no unsafe code.
+//! The state machine of one link. It has no sockets, no clock and no unsafe code.
 //!
 //! Inputs are `handle_*` and outputs `poll_*`. The link counts frames and decides what may be sent
-//! when; its owner stores the outgoing frames and moves the bytes.
+//! when. Its owner, the reactor's `LinkDriver`, stores the outgoing frames and moves the bytes.
+//!
+//! ```text
+//!        dialer                                          listener
+//!
+//!     +-----------+  sends Hello                      +-----------+  answers Hello with Welcome
+//!     |  Dialing  |<-------------+                    | Welcoming |
+//!     +-----------+              | the listener has   +-----------+
+//!           | Welcome            | forgotten the            |
+//!           v                    | handshake                | Attach with a good proof,
+//!     +------------+ ------------+                          | and room for the peer
+//!     | Confirming |  sends Attach                          |
+//!     +------------+                                        |
+//!           | Attached          +--------+                  |
+//!           +------------------>|  Open  |<-----------------+
+//!                               +--------+
+//!        the channel breaks or   |  ^   |   both ends are FINAL and DONE: a clean end
+//!        goes silent: the dialer +--+   |
+//!        sends Attach on a new one      v
+//!                               +---------+
+//!   from any phase ------------>|  Ended  |  lingers to repeat its Refuse or its last Status
+//!   (Refuse, a timeout, an      +---------+
+//!   abort or an impossible frame)
+//! ```
 
 mod backoff;
 mod handshake;
 mod incoming;
-pub(crate) mod index;
 mod outgoing;
 mod receive;
 mod timers;
 mod transmit;
-pub(crate) mod wire;
 
 use backoff::Backoff;
-pub(crate) use handshake::{Handshake, Service, Terms};
+pub(crate) use handshake::{Handshake, Terms};
 use incoming::Incoming;
 use outgoing::Outgoing;
-pub(crate) use receive::{Attach, Heard};
-use wire::{Greeting, reason};
+pub(crate) use receive::{Attach, Verdict};
 
+use crate::config::Config;
+use crate::error::{Error, ErrorKind, Result};
 use crate::time::{MILLISECOND, NEVER, Nanos, nanos};
-use crate::{Config, Error, ErrorKind, Result};
+use crate::wire::greeting::Greeting;
+use crate::wire::header::{flag, reason};
 
 /// The pages that every link is guaranteed to receive into.
 pub(crate) const MIN_WINDOW: usize = 2;
@@ -35,12 +58,12 @@ pub(crate) enum Phase {
     /// Answering `Hello`, with nothing reserved for the peer yet.
     Welcoming,
     Open,
-    /// Only repeats its last word, until `limit`.
+    /// Only repeats its Refuse or its last Status, until `limit`.
     Ended,
 }
 
 /// The reason and the text of a `Refuse`.
-pub(crate) type Farewell = (u8, String);
+pub(crate) type RefuseReason = (u8, String);
 
 /// One end of a link. `F` is a received frame, which the link only puts in order.
 pub(crate) struct Link<F> {
@@ -58,15 +81,16 @@ pub(crate) struct Link<F> {
     loss_counted: bool,
     /// How it ended, until the owner takes that.
     outcome: Option<Result<()>>,
-    farewell: Option<Farewell>,
+    refuse_reason: Option<RefuseReason>,
     timed_out: bool,
 
     peer_timeout: Nanos,
     /// The end of the handshake, of the close or of the lingering.
     limit: Nanos,
+    /// When the peer was last heard from, and when we last sent it a frame.
     heard: Nanos,
     spoke: Nanos,
-    /// When the link last considered speaking.
+    /// When `poll_control` was last called.
     looked: Nanos,
     /// Since when the peer has been saying that it does not hear us.
     unheard_since: Nanos,
@@ -106,7 +130,7 @@ impl<F> Link<F> {
             reconnections: 0,
             loss_counted: false,
             outcome: None,
-            farewell: None,
+            refuse_reason: None,
             timed_out: false,
             peer_timeout,
             limit: now + patience,
@@ -149,10 +173,10 @@ impl<F> Link<F> {
 
     /// A link that only tells `remote` that the link it knows as `local` does not exist,
     /// and `why` if that is remembered.
-    pub fn disown(
+    pub fn refuse_unknown(
         now: Nanos,
         (local, remote): (u64, u64),
-        why: Option<Farewell>,
+        why: Option<RefuseReason>,
         config: &Config,
     ) -> Link<F> {
         let mut link = Link::new(
@@ -167,7 +191,7 @@ impl<F> Link<F> {
             now,
             Error::new(ErrorKind::Refused, "it tried to resume a link that is not known here"),
         );
-        link.farewell = why.or(Some((reason::UNKNOWN_LINK, String::new())));
+        link.refuse_reason = why.or(Some((reason::UNKNOWN_LINK, String::new())));
         link
     }
 
@@ -208,21 +232,21 @@ impl<F> Link<F> {
             } else {
                 reason::ABANDONED
             };
-            self.farewell = Some((reason, error.cause().into()));
+            self.refuse_reason = Some((reason, error.cause().into()));
         }
         self.end(now, Err(error));
     }
 
     fn end(&mut self, now: Nanos, outcome: Result<()>) {
-        // Giving up the channel would throw away a last word that waits behind other frames.
-        let lingers = self.farewell.is_some()
+        // Giving up the channel now would throw away a Refuse or a last Status that is queued in it.
+        let lingers = self.refuse_reason.is_some()
             || (self.phase == Phase::Open
                 && self.is_complete()
-                && self.flags_heard & wire::flag::SEEN == 0);
+                && self.flags_heard & flag::SEEN == 0);
         self.outcome = Some(if self.is_complete() { Ok(()) } else { outcome });
         self.limit =
             if lingers { now + (2 * self.heartbeat()).min(1000 * MILLISECOND) } else { now };
-        self.owes_answer = self.farewell.is_some();
+        self.owes_answer = self.refuse_reason.is_some();
         self.phase = Phase::Ended;
     }
 
@@ -231,27 +255,27 @@ impl<F> Link<F> {
         self.outcome.take()
     }
 
-    /// True once it has nothing more to say.
+    /// True once the link has ended and has no frame left to repeat.
     pub fn is_over(&self, now: Nanos) -> bool {
         self.phase == Phase::Ended && (now >= self.limit || !self.has_channel)
     }
 
-    /// A link that has been given up does not linger to make sure of its `Refuse`.
-    pub fn cut_farewell_short(&mut self, now: Nanos) {
-        if self.farewell.is_some() {
+    /// Ends the wait in which a link that was given up repeats its `Refuse`.
+    pub fn stop_lingering(&mut self, now: Nanos) {
+        if self.refuse_reason.is_some() {
             self.limit = now;
         }
     }
 
-    /// The last word for a dialer that comes back. After a timeout there is none, so that a dialer
-    /// that was still in its handshake starts again.
-    pub fn take_farewell(&mut self) -> Option<Farewell> {
-        self.farewell.take().filter(|_| !self.timed_out)
+    /// The Refuse to send to a dialer that attaches after the link is gone. After a timeout there is
+    /// none, so that a dialer that was still in its handshake starts again.
+    pub fn take_refuse_reason(&mut self) -> Option<RefuseReason> {
+        self.refuse_reason.take().filter(|_| !self.timed_out)
     }
 
     /// True until the backend has taken the `Refuse` of a link that has ended.
-    pub fn owes_farewell(&self) -> bool {
-        self.farewell.is_some() && self.owes_answer
+    pub fn owes_refuse(&self) -> bool {
+        self.refuse_reason.is_some() && self.owes_answer
     }
 
     /// Asks the peer to spend the credit that it holds beyond the guaranteed window.

@@ -1,9 +1,9 @@
 //! The sending half of a link: which frames may go, and which the peer has confirmed.
 
 use super::MIN_WINDOW;
-use super::wire::{Header, flag};
 use crate::config::MAX_WINDOW;
 use crate::time::{NEVER, Nanos};
+use crate::wire::header::{Header, flag};
 
 /// Running counts of frames: `delivered <= received <= next <= sent`.
 pub(crate) struct Outgoing {

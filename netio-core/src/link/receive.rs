@@ -1,17 +1,18 @@
 //! What a link does with each kind of frame.
 
-use super::wire::{self, Greeting, Header, Kind, MAX_NOTE, flag, reason};
 use super::{Link, Phase};
-use crate::error::printable;
+use crate::error::{Error, ErrorKind, printable};
 use crate::time::{MILLISECOND, NEVER, Nanos};
-use crate::{Error, ErrorKind};
+use crate::wire::greeting::{self, Greeting};
+use crate::wire::header::{Header, Kind, flag, reason};
+use crate::wire::limits::MAX_NOTE;
 
 /// For this long after a frame has left, the peer's frames may have been sent before it came.
 const CROSSING: Nanos = 20 * MILLISECOND;
 
 /// What a frame came to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Heard {
+pub(crate) enum Verdict {
     Accepted,
     /// The dialer's handshake is complete.
     Opened,
@@ -25,17 +26,17 @@ pub(crate) enum Heard {
 pub(crate) enum Attach<'a> {
     /// The owner opens a channel to this reply address, and calls `handle_attached`.
     Move(&'a [u8]),
-    Nothing(Heard),
+    Nothing(Verdict),
 }
 
 impl<F> Link<F> {
     /// Ends the link over a frame that no correct peer sends.
-    pub fn violated(&mut self, now: Nanos, what: &str) -> Heard {
+    pub fn violated(&mut self, now: Nanos, what: &str) -> Verdict {
         self.abort(
             now,
             Error::new(ErrorKind::Protocol, format_args!("the peer broke the protocol: {what}")),
         );
-        Heard::Bad
+        Verdict::Bad
     }
 
     /// The dialer has repeated its hello.
@@ -55,9 +56,9 @@ impl<F> Link<F> {
             || header.sequence.get() != self.remote_id()
         {
             self.owes_answer |= self.phase == Phase::Ended;
-            return Attach::Nothing(Heard::Ignored);
+            return Attach::Nothing(Verdict::Ignored);
         }
-        match wire::parse_attach(payload) {
+        match greeting::parse_attach(payload) {
             Some((proof, reply)) if self.handshake.verify(Kind::Attach, attempt, reply, proof) => {
                 if attempt > self.attached {
                     return Attach::Move(reply);
@@ -65,21 +66,21 @@ impl<F> Link<F> {
                 if attempt == self.attached && self.phase == Phase::Open {
                     (self.owes_attached, self.heard) = (true, now);
                 }
-                Attach::Nothing(Heard::Ignored)
+                Attach::Nothing(Verdict::Ignored)
             }
-            _ if self.phase == Phase::Open => Attach::Nothing(Heard::Ignored),
+            _ if self.phase == Phase::Open => Attach::Nothing(Verdict::Ignored),
             _ => {
                 self.abort(
                     now,
                     Error::new(ErrorKind::Refused, "the two ends have different shared keys"),
                 );
-                Attach::Nothing(Heard::Ignored)
+                Attach::Nothing(Verdict::Ignored)
             }
         }
     }
 
     /// The link has moved to a new channel, so whatever was on its way may be lost.
-    pub fn handle_attached(&mut self, now: Nanos, header: &Header) -> Heard {
+    pub fn handle_attached(&mut self, now: Nanos, header: &Header) -> Verdict {
         let first = self.phase != Phase::Open;
         if first {
             self.opened();
@@ -94,14 +95,14 @@ impl<F> Link<F> {
         (self.has_channel, self.last_break, self.owes_answer) = (true, None, true);
         self.redial.reset();
         self.probe.reset();
-        if self.handle_counts(now, header) == Heard::Bad {
-            return Heard::Bad;
+        if self.handle_counts(now, header) == Verdict::Bad {
+            return Verdict::Bad;
         }
         self.outgoing.rewind();
-        if first { Heard::Opened } else { Heard::Accepted }
+        if first { Verdict::Opened } else { Verdict::Accepted }
     }
 
-    fn handle_counts(&mut self, now: Nanos, header: &Header) -> Heard {
+    fn handle_counts(&mut self, now: Nanos, header: &Header) -> Verdict {
         self.heard = now;
         self.unheard_since =
             if header.has(flag::UNHEARD) { self.unheard_since.min(now) } else { NEVER };
@@ -110,13 +111,13 @@ impl<F> Link<F> {
             Ok(false) => {}
             Err(what) => return self.violated(now, what),
         }
-        Heard::Accepted
+        Verdict::Accepted
     }
 
     /// Takes a numbered frame whose contents the owner has checked.
-    pub fn handle_numbered(&mut self, now: Nanos, header: &Header, frame: F) -> Heard {
+    pub fn handle_numbered(&mut self, now: Nanos, header: &Header, frame: F) -> Verdict {
         if self.phase != Phase::Open {
-            return Heard::Ignored;
+            return Verdict::Ignored;
         }
         match self.incoming.insert(header, frame) {
             Ok(true) => {
@@ -128,7 +129,7 @@ impl<F> Link<F> {
             }
             Ok(false) => {
                 (self.heard, self.owes_answer) = (now, true);
-                Heard::Ignored
+                Verdict::Ignored
             }
             Err(what) => self.violated(now, what),
         }
@@ -141,15 +142,15 @@ impl<F> Link<F> {
         kind: Kind,
         header: &Header,
         payload: &[u8],
-    ) -> Heard {
+    ) -> Verdict {
         let from_our_peer = header.sequence.get() == self.remote_id();
         match (kind, self.phase) {
             (Kind::Status, Phase::Open) => self.handle_status(now, header),
             (Kind::Status, Phase::Ended) => {
                 // A status that cannot have crossed our refusal shows that it was lost.
-                let unheard = self.farewell.is_some() && now >= self.spoke + CROSSING;
+                let unheard = self.refuse_reason.is_some() && now >= self.spoke + CROSSING;
                 self.owes_answer |= header.has(flag::PROMPT) || unheard;
-                Heard::Ignored
+                Verdict::Ignored
             }
             (Kind::Welcome, Phase::Dialing) => self.handle_welcome(now, payload),
             (Kind::Attached, Phase::Confirming | Phase::Open)
@@ -157,7 +158,7 @@ impl<F> Link<F> {
             {
                 let attempt = header.tag.get();
                 if attempt <= self.attached || attempt > self.attempt || !self.has_channel {
-                    return Heard::Ignored;
+                    return Verdict::Ignored;
                 }
                 match payload.first_chunk() {
                     Some(proof) if self.handshake.verify(kind, attempt, &[], proof) => {
@@ -170,17 +171,17 @@ impl<F> Link<F> {
                 if phase == Phase::Dialing || (phase != Phase::Ended && from_our_peer) =>
             {
                 // Its last counts may confirm messages that would otherwise stay in doubt.
-                if phase == Phase::Open && self.handle_counts(now, header) == Heard::Bad {
-                    return Heard::Bad;
+                if phase == Phase::Open && self.handle_counts(now, header) == Verdict::Bad {
+                    return Verdict::Bad;
                 }
                 self.handle_refusal(now, header.status, &payload[..payload.len().min(MAX_NOTE)]);
-                Heard::Accepted
+                Verdict::Accepted
             }
-            _ => Heard::Ignored,
+            _ => Verdict::Ignored,
         }
     }
 
-    fn handle_welcome(&mut self, now: Nanos, payload: &[u8]) -> Heard {
+    fn handle_welcome(&mut self, now: Nanos, payload: &[u8]) -> Verdict {
         let Some((theirs, _)) = Greeting::parse(payload) else {
             return self.violated(now, "its welcome is malformed");
         };
@@ -193,7 +194,7 @@ impl<F> Link<F> {
             }
             Err(why) => self.abort(now, Error::new(ErrorKind::Refused, why)),
         }
-        Heard::Accepted
+        Verdict::Accepted
     }
 
     /// The transport has replaced a broken connection by itself.
@@ -211,7 +212,7 @@ impl<F> Link<F> {
         }
     }
 
-    fn handle_status(&mut self, now: Nanos, header: &Header) -> Heard {
+    fn handle_status(&mut self, now: Nanos, header: &Header) -> Verdict {
         if let Err(what) = self.incoming.handle_status(header) {
             return self.violated(now, what);
         }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::{Link, Phase};
+use crate::error::{Error, ErrorKind};
 use crate::time::{MILLISECOND, NEVER, Nanos};
-use crate::{Error, ErrorKind};
 
 impl<F> Link<F> {
     /// The channel is gone. A dialer opens another; a listener waits for it to.
@@ -89,7 +89,7 @@ impl<F> Link<F> {
             self.end(now, Err(error))
         }
         // Its time is up, and the memory that the channel holds must come back.
-        self.cut_farewell_short(now);
+        self.stop_lingering(now);
         self.timed_out = true;
     }
 

@@ -2,9 +2,10 @@
 
 use zerocopy::IntoBytes;
 
-use super::wire::{Header, Kind, MAX_NOTE, flag};
 use super::{Link, Phase};
 use crate::time::Nanos;
+use crate::wire::header::{Header, Kind, flag};
+use crate::wire::limits::MAX_NOTE;
 
 impl<F> Link<F> {
     fn is_attached(&self) -> bool {
@@ -102,7 +103,7 @@ impl<F> Link<F> {
         let (kind, due) = match self.phase {
             Phase::Dialing => (Kind::Hello, asked),
             Phase::Welcoming => (Kind::Welcome, asked),
-            Phase::Ended if self.farewell.is_some() => (Kind::Refuse, self.owes_answer),
+            Phase::Ended if self.refuse_reason.is_some() => (Kind::Refuse, self.owes_answer),
             Phase::Ended => (Kind::Status, self.owes_answer && self.is_complete()),
             _ if self.attached != self.attempt => (Kind::Attach, asked),
             _ if self.owes_attached => (Kind::Attached, true),
@@ -120,7 +121,7 @@ impl<F> Link<F> {
         let mut header = Header::new(kind);
         self.stamp(&mut header);
         header.sequence.set(self.local_id());
-        match (kind, &self.farewell) {
+        match (kind, &self.refuse_reason) {
             (Kind::Status, _) => {
                 header.sequence.set(self.outgoing.sent);
                 header.tag.set(self.reconnections);
@@ -133,7 +134,7 @@ impl<F> Link<F> {
             _ => {}
         }
         out.extend_from_slice(header.as_bytes());
-        match (kind, &self.farewell) {
+        match (kind, &self.refuse_reason) {
             (Kind::Hello, _) => self.handshake.ours.write(reply, out),
             (Kind::Welcome, _) => self.handshake.ours.write(&[], out),
             (Kind::Attach, _) => {
@@ -165,7 +166,7 @@ impl<F> Link<F> {
     }
 
     /// Call while no control frame is pending in the backend. The link ends cleanly once neither
-    /// end needs anything more, and our last word has left.
+    /// end needs anything more, and our last Status has left.
     pub fn handle_quiet(&mut self, now: Nanos) {
         let informed = self.flags_told & flag::SEEN != 0 || self.flags_heard & flag::SEEN != 0;
         let peer_done = self.flags_heard & flag::DONE != 0;

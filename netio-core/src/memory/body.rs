@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 use std::{fmt, slice};
 
-use super::{Lease, Memory, PageRef, Span};
+use super::{BufferRef, Lease, Memory, Span};
 
 /// The part of a frame that is sent from where it lies. While any clone lives, its bytes stay
 /// mapped and unchanged.
@@ -15,7 +15,7 @@ pub struct Body(Arc<Contents>);
 pub(crate) struct Contents {
     runs: Vec<Run>,
     len: usize,
-    page: Option<PageRef>,
+    page: Option<BufferRef>,
     leases: Vec<Arc<Lease>>,
 }
 
@@ -124,7 +124,7 @@ impl Contents {
     }
 
     /// Holds the page, and appends published bytes of it. A body draws on one page only.
-    pub fn push_page(&mut self, page: &PageRef, range: Range<usize>) {
+    pub fn push_page(&mut self, page: &BufferRef, range: Range<usize>) {
         assert!(self.page.get_or_insert_with(|| page.clone()).is(page));
         if !range.is_empty() {
             self.push(None, page.memory(), page.read(range));

@@ -16,11 +16,11 @@ const MOST_KEPT: usize = 32 << 20;
 
 pub(crate) struct Budget {
     limit: usize,
-    state: Mutex<State>,
+    state: Mutex<Usage>,
 }
 
 #[derive(Default)]
-struct State {
+struct Usage {
     used: usize,
     kept: Vec<Vec<u8>>,
     /// The sizes that are waited for, by ticket.

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use memmap2::{MmapOptions, MmapRaw};
 use rustix::process::{Resource, getrlimit};
 
-use crate::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 pub(super) const HUGE_PAGE: usize = 2 << 20;
 
@@ -28,7 +28,7 @@ struct Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
-        crate::guest::dismiss(std::mem::replace(&mut self.owner, Box::new(())));
+        crate::deferred_drop::drop_later(std::mem::replace(&mut self.owner, Box::new(())));
     }
 }
 

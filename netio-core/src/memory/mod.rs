@@ -4,22 +4,22 @@
 
 mod body;
 mod budget;
+mod buffer;
 mod copy;
 mod mapping;
 #[cfg(doctest)]
 mod misuse;
 #[cfg(all(test, loom))]
 mod models;
-mod page;
 mod pool;
 mod region;
 mod ring;
 
 pub use body::{Body, Piece};
 pub(crate) use budget::{Budget, Large, Ticket};
+pub use buffer::Buffer;
+pub(crate) use buffer::{BufferRef, Writer};
 pub use mapping::Memory;
-pub use page::Buffer;
-pub(crate) use page::{PageRef, Writer};
 pub(crate) use pool::FRAME_OVERHEAD;
 pub use pool::{Pool, PoolCounters, Quota};
 pub(crate) use region::Lease;

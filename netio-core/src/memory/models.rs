@@ -9,7 +9,7 @@ use loom::cell::Cell;
 use loom::thread;
 
 use super::{Pool, Writer};
-use crate::Config;
+use crate::config::Config;
 
 fn pool() -> Pool {
     Pool::new(&Config { page_size: 1024, pool_size: 16 * 1024, ..Config::default() }).unwrap()

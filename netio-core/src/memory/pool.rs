@@ -9,17 +9,18 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::Memory;
+use super::buffer::{Buffer, BufferRef, FreeList, Slot};
 use super::mapping::HUGE_PAGE;
-use super::page::{Buffer, PageRef, Slot};
+use crate::config::Config;
+use crate::error::{Error, ErrorKind, Result};
 use crate::sync::{AtomicUsize, Mutex, Ordering, lock};
-use crate::{Config, Error, ErrorKind, Result};
 
 /// What a page holds beyond `page_size`: the frame's header, and the index of a few messages.
 pub(crate) const FRAME_OVERHEAD: usize = 256;
 
 /// The shared buffer manager.
 #[derive(Clone)]
-pub struct Pool(Arc<Shared>);
+pub struct Pool(Arc<PoolState>);
 
 impl fmt::Debug for Pool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -27,20 +28,13 @@ impl fmt::Debug for Pool {
     }
 }
 
-pub(super) struct Shared {
+struct PoolState {
     buffer_size: usize,
     pages: usize,
     /// The most that one quota may borrow now.
     share: AtomicUsize,
-    stock: Mutex<Stock>,
+    stock: Arc<Mutex<FreeList>>,
     ledger: Mutex<Ledger>,
-}
-
-struct Stock {
-    /// The page freed last is taken first, while it is still in the cache.
-    free: Vec<Arc<Slot>>,
-    mapped: usize,
-    most_used: usize,
 }
 
 #[derive(Default)]
@@ -69,11 +63,11 @@ impl Pool {
     pub fn new(config: &Config) -> Result<Pool> {
         config.validate()?;
         let pages = config.pool_size / config.page_size;
-        let pool = Pool(Arc::new(Shared {
+        let pool = Pool(Arc::new(PoolState {
             buffer_size: config.page_size + FRAME_OVERHEAD,
             pages,
             share: AtomicUsize::new(pages / 2),
-            stock: Mutex::new(Stock { free: Vec::new(), mapped: 0, most_used: 0 }),
+            stock: Arc::default(),
             ledger: Mutex::default(),
         }));
         // These can be refused, and that should not first show in the middle of a run.
@@ -97,7 +91,7 @@ impl Pool {
         self.0.buffer_size.next_multiple_of(64)
     }
 
-    fn carve(&self, stock: &mut Stock, memory: &Memory, count: usize) {
+    fn carve(&self, stock: &mut FreeList, memory: &Memory, count: usize) {
         stock.mapped += count;
         stock.free.reserve(stock.mapped);
         for index in (0..count).rev() {
@@ -105,7 +99,7 @@ impl Pool {
                 memory,
                 index * self.stride(),
                 self.0.buffer_size,
-                Arc::downgrade(&self.0),
+                Arc::downgrade(&self.0.stock),
             );
             stock.free.push(Arc::new(slot));
         }
@@ -124,7 +118,7 @@ impl Pool {
         }
         let slot = stock.free.pop()?;
         stock.most_used = stock.most_used.max(stock.mapped - stock.free.len());
-        Some(Buffer::new(PageRef::first(slot)))
+        Some(Buffer::new(BufferRef::first(slot)))
     }
 
     /// Sets `pages` aside until the quota is dropped.
@@ -141,12 +135,6 @@ impl Pool {
         let stock = lock(&self.0.stock);
         let free = pages - stock.mapped + stock.free.len();
         PoolCounters { pages, free, low_water: pages - stock.most_used, reserved }
-    }
-}
-
-impl Shared {
-    pub(super) fn give_back(&self, slot: Arc<Slot>) {
-        lock(&self.stock).free.push(slot);
     }
 }
 

@@ -10,7 +10,7 @@ use std::{fmt, slice};
 use memmap2::MmapOptions;
 
 use super::Memory;
-use crate::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 /// Retires the memory when the last region, and the last send from one, is gone.
 struct Owner(Memory);

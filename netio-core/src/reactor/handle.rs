@@ -5,11 +5,16 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::shared::Shared;
-use super::watch::{Cause, Flags};
+use super::core::Control;
+use super::watch::{Signal, Watch};
+use super::watches::{Cause, Flags};
+use crate::config::Config;
+use crate::error::Result;
+use crate::memory::{Region, Ring};
+use crate::peer::Peer;
+use crate::peer::counters::Counters;
 use crate::sync::{Ordering, lock};
 use crate::time::nanos;
-use crate::{Config, Counters, Peer, Region, Result, Ring, Signal, Watch};
 
 /// Opens endpoints and timers on a reactor. Clones are cheap, and work on any thread and inside
 /// handlers. A handle does not keep its reactor running.
@@ -24,7 +29,7 @@ use crate::{Config, Counters, Peer, Region, Result, Ring, Signal, Watch};
 /// # }
 /// ```
 #[derive(Clone)]
-pub struct Handle(pub(crate) Arc<Shared>);
+pub struct Handle(pub(crate) Arc<Control>);
 
 impl Handle {
     /// The reactor's settings.
@@ -41,21 +46,21 @@ impl Handle {
 
     /// The reactor's counts. Reading them does not involve its thread.
     pub fn counters(&self) -> Counters {
-        let tally = &self.0.tally;
-        let peers = lock(&self.0.peers).len() as u64;
+        let registry = &self.0.registry;
+        let peers = lock(&self.0.registry.peers).len() as u64;
         Counters {
             pool: self.0.pool.counters(),
             peers,
-            peers_closed: tally.peers_closed.load(Ordering::Relaxed),
-            peers_lost: tally.peers_lost.load(Ordering::Relaxed),
-            peers_refused: tally.peers_refused.load(Ordering::Relaxed),
-            refused_frames: tally.refused_frames.load(Ordering::Relaxed),
+            peers_closed: registry.peers_closed.load(Ordering::Relaxed),
+            peers_lost: registry.peers_lost.load(Ordering::Relaxed),
+            peers_refused: registry.peers_refused.load(Ordering::Relaxed),
+            refused_frames: registry.refused_frames.load(Ordering::Relaxed),
         }
     }
 
     /// The links that are open, oldest first.
     pub fn peers(&self) -> Vec<Peer> {
-        lock(&self.0.peers).values().cloned().collect()
+        lock(&self.0.registry.peers).values().cloned().collect()
     }
 
     /// Registers a region with the backends that are open, so that a refusal shows now. Otherwise
@@ -115,7 +120,7 @@ impl Handle {
         })
     }
 
-    /// Goes by mail even on the reactor's thread, so that it stays in order with its removal.
+    /// Sends a command even on the reactor's thread, so that it stays in order with its removal.
     fn add(&self, cause: Cause, callback: impl FnMut() + Send + 'static) -> Arc<Flags> {
         let flags = Flags::new();
         let added = flags.clone();

@@ -1,19 +1,16 @@
 //! The loop that drives the backends, the links and the user's callbacks.
 
-mod conversation;
 pub(crate) mod core;
-pub(crate) mod counters;
-pub(crate) mod event;
+mod deliveries;
+mod driver;
 mod handle;
 #[cfg(all(test, loom))]
 mod models;
-pub(crate) mod outbox;
-pub(crate) mod page;
-pub(crate) mod peer;
-pub(crate) mod shared;
+mod registry;
 mod sleeper;
 mod thread;
-pub(crate) mod watch;
+mod watch;
+mod watches;
 
 use std::cell::RefCell;
 use std::fmt;
@@ -26,18 +23,20 @@ use std::time::Duration;
 
 use rustix::thread::{CpuSet, sched_setaffinity};
 
-use self::core::{Core, Transports};
-use event::Recipient;
+use self::core::{Control, Core, Transports};
+use deliveries::SharedHandler;
 pub use handle::Handle;
-use shared::Shared;
 use sleeper::{INTERNAL, Sleeper};
 pub use thread::ReactorThread;
-use watch::Watches;
+pub use watch::{Signal, Watch};
+use watches::Watches;
 
 use crate::backend::Opener;
+use crate::config::{Config, Wait};
+use crate::error::{Error, ErrorKind, Result};
+use crate::peer::shared::Shared;
 use crate::sync::{self, Ordering};
 use crate::time::{Clock, MILLISECOND, NEVER, Nanos, nanos};
-use crate::{Config, Error, ErrorKind, Result, Wait};
 
 /// How long [`Wait::Adaptive`] spins after work: a few round trips on a fast network.
 const SPIN: Nanos = 50_000;
@@ -65,7 +64,7 @@ pub struct Reactor {
     core: Rc<RefCell<Core>>,
     sleeper: Sleeper,
     /// The handlers that are owed an `after_batch`.
-    batch: Vec<Rc<Recipient>>,
+    batch: Vec<Rc<SharedHandler>>,
     last_work: Nanos,
     last_look: Nanos,
 }
@@ -99,14 +98,15 @@ impl Reactor {
         sync::has_heavy_fence();
         let sleeper = Sleeper::new()?;
         let shared = Shared::new(config, clock, mio::Waker::new(sleeper.registry(), INTERNAL)?)?;
+        let control = Control::new(shared.clone());
         let watches = Watches::new(sleeper.registry().try_clone()?);
         let core =
-            Rc::new(RefCell::new(Core::new(shared.clone(), Transports::new(opener), watches)));
-        shared.adopt(&core);
+            Rc::new(RefCell::new(Core::new(control.clone(), Transports::new(opener), watches)));
+        control.run_on_this_thread(&core);
         // Another event loop's first wait must return.
         shared.waker.wake()?;
         Ok(Reactor {
-            handle: Handle(shared),
+            handle: Handle(control),
             core,
             sleeper,
             batch: Vec::with_capacity(16),
@@ -172,7 +172,7 @@ impl Reactor {
 
     /// For work that may let go of something of the user's.
     fn inside<T>(&self, work: impl FnOnce(&mut Core) -> T) -> T {
-        crate::guest::hold_back(|| work(&mut self.core.borrow_mut()))
+        crate::deferred_drop::deferring(|| work(&mut self.core.borrow_mut()))
     }
 
     /// True if there was work, other than the links' own timers.
@@ -207,8 +207,8 @@ impl Reactor {
             let delivery = self.core.borrow_mut().next_delivery();
             delivery.into_iter().for_each(|delivery| delivery.run(&mut self.batch));
         }
-        while let Some(recipient) = self.batch.pop() {
-            recipient.end_batch();
+        while let Some(handler) = self.batch.pop() {
+            handler.end_batch();
         }
         self.core.borrow_mut().deliveries.mark_handled();
         true
@@ -236,7 +236,7 @@ impl Reactor {
     /// Closes every endpoint, and runs until their links have drained or `timeout` has passed.
     /// An error means that some link was lost meanwhile; its event has the counts.
     pub fn shutdown(mut self, timeout: Duration) -> Result<()> {
-        self.wind_down(timeout)
+        self.drain_and_stop(timeout)
     }
 
     /// After a panic: ends every link at once, and hands out the last events, whoever else panics.
@@ -250,9 +250,9 @@ impl Reactor {
         while catch_unwind(AssertUnwindSafe(|| self.dispatch())).is_err() {}
     }
 
-    fn wind_down(&mut self, timeout: Duration) -> Result<()> {
+    fn drain_and_stop(&mut self, timeout: Duration) -> Result<()> {
         let shared = self.handle.0.clone();
-        let lost_before = shared.tally.peers_lost.load(Ordering::Relaxed);
+        let lost_before = shared.registry.peers_lost.load(Ordering::Relaxed);
         let simulated = shared.clock.is_simulated();
         let deadline = shared.clock.now() + if simulated { 0 } else { nanos(timeout) };
         self.inside(|core| core.close_all(deadline));
@@ -263,7 +263,7 @@ impl Reactor {
         }
         self.inside(Core::abandon);
         self.dispatch();
-        match shared.tally.peers_lost.load(Ordering::Relaxed) - lost_before {
+        match shared.registry.peers_lost.load(Ordering::Relaxed) - lost_before {
             0 => Ok(()),
             lost => Err(Error::new(
                 ErrorKind::PeerLost,
@@ -289,10 +289,10 @@ impl Drop for Reactor {
     fn drop(&mut self) {
         // While unwinding, no handler runs: the peers see a loss.
         if !std::thread::panicking() {
-            let _ = self.wind_down(self.handle.0.config.close_timeout);
+            let _ = self.drain_and_stop(self.handle.0.config.close_timeout);
         }
         self.inside(Core::abandon);
-        self.handle.0.disown();
+        self.handle.0.release_thread();
     }
 }
 

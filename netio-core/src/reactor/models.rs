@@ -12,10 +12,15 @@ use loom::thread::{Builder, JoinHandle};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::Reactor;
-use super::shared::Shared;
+use super::core::Control;
+use crate::address::Address;
 use crate::backend::{Backend, Body, Channel, Completion, Origin, Pool, Port, Refusal};
+use crate::config::Config;
+use crate::endpoint::{Listener, Sender};
+use crate::error::{Result, SendError};
+use crate::peer::event::Event;
+use crate::peer::page::Page;
 use crate::time::{MILLISECOND, deadline};
-use crate::{Address, Config, Event, Listener, Page, Result, SendError, Sender};
 
 /// Channel 0 dials, and channel 1 answers.
 struct Loop(Pool, Vec<Completion>);
@@ -104,7 +109,7 @@ impl Scene {
         };
         let _listener = reactor.listen("loop://here", keep).unwrap();
         let sender = reactor.sender("loop://here").unwrap();
-        Shared::forget_owners();
+        Control::forget_local_cores();
         let mut scene = Scene { reactor, clock, pages, _listener };
         scene.run();
         (scene, sender)

@@ -2,13 +2,14 @@
 
 use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use super::{Handle, Reactor};
 use crate::backend::Opener;
-use crate::{Config, Error, ErrorKind, Result};
+use crate::config::Config;
+use crate::error::{Error, ErrorKind, Result};
 
 /// A [`Reactor`] that runs on a thread of its own. It dereferences to its [`Handle`].
 ///
@@ -39,7 +40,7 @@ fn panicked() -> Error {
 impl ReactorThread {
     /// Starts a reactor that gets its backends from `opener`. `netio::start` supplies the usual one.
     pub fn with_opener(config: Config, opener: Opener) -> Result<ReactorThread> {
-        let (report, started) = mpsc::sync_channel(1);
+        let (report, started) = crossbeam_channel::bounded(1);
         let timeout = Arc::new(OnceLock::new());
         let chosen = Arc::clone(&timeout);
         let thread = thread::Builder::new().name("netio".into()).spawn(move || {

@@ -6,16 +6,16 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
-use super::exchange::{Violation, Way};
+use super::context::{LinkContext, Violation};
+use super::handle::RegionHandle;
 use super::holder::Request;
-use super::job::Job;
-use super::tokens::{Grant, Transfer};
+use super::operation::Operation;
 use super::wire::{Code, Record, Secret, flag};
-use super::{Access, RegionHandle};
+use crate::backend::direct::{Access, Grant};
 use crate::backend::{Channel, Refusal};
+use crate::error::{Error, ErrorKind};
 use crate::sync::Ordering;
 use crate::time::{MILLISECOND, NEVER, Nanos, nanos};
-use crate::{Error, ErrorKind};
 
 /// Transfers bypass the credits, and frames queue behind them. So they are cut to this size, and no
 /// more than a window of them is posted.
@@ -29,7 +29,7 @@ pub(super) struct Direct {
     /// The channel that the grants are good for.
     channel: Option<Channel>,
     routes: HashMap<Secret, Route>,
-    waiting: VecDeque<Arc<Job>>,
+    waiting: VecDeque<Arc<Operation>>,
     flights: VecDeque<Flight>,
     /// The bytes that the backend held at the last look, and when it last let go of any.
     outstanding: usize,
@@ -44,12 +44,12 @@ struct Route {
     flights: usize,
     /// It takes no more operations, and is released after its last.
     leaving: bool,
-    /// An operation has failed, and some of it may still be on its way.
+    /// An operation has failed, and some of it may still be on its link.
     spoilt: bool,
 }
 
 struct Flight {
-    job: Arc<Job>,
+    operation: Arc<Operation>,
     grant: Grant,
     posted: usize,
     /// No more of it will be posted.
@@ -61,10 +61,10 @@ fn broke() -> Error {
 }
 
 impl Direct {
-    pub fn start(&mut self, job: Arc<Job>, requests: &mut Requests) {
+    pub fn start(&mut self, operation: Arc<Operation>, requests: &mut Requests) {
         // Asking now lets the grants for several regions travel together.
-        route(&mut self.routes, job.handle.key, requests);
-        self.waiting.push_back(job);
+        route(&mut self.routes, operation.handle.key, requests);
+        self.waiting.push_back(operation);
     }
 
     pub fn is_idle(&self) -> bool {
@@ -89,10 +89,10 @@ impl Direct {
 
     pub fn handle_refusal(&mut self, key: &Secret, code: Code) {
         self.routes.remove(key);
-        self.waiting.retain(|job| {
-            let refused = job.handle.key == *key;
+        self.waiting.retain(|operation| {
+            let refused = operation.handle.key == *key;
             if refused {
-                job.answer(code);
+                operation.answer(code);
             }
             !refused
         });
@@ -102,10 +102,12 @@ impl Direct {
         // With no terms yet, the recall is of an earlier grant, whose release it has crossed.
         if let Some(route) = self.routes.get_mut(&key).filter(|route| route.terms.is_some()) {
             route.leaving = true;
-            for flight in self.flights.iter_mut().filter(|flight| flight.job.handle.key == key) {
+            for flight in
+                self.flights.iter_mut().filter(|flight| flight.operation.handle.key == key)
+            {
                 flight.cut = true;
-                if (1..flight.job.len).contains(&flight.posted) {
-                    flight.job.answer(Code::CUT);
+                if (1..flight.operation.len).contains(&flight.posted) {
+                    flight.operation.answer(Code::CUT);
                 }
             }
             self.release_if_due(key, requests);
@@ -127,69 +129,73 @@ impl Direct {
 
     /// For when no more grants can come.
     pub fn refuse_waiting(&mut self, why: &Error) {
-        self.waiting.drain(..).for_each(|job| job.fail(why.clone()));
+        self.waiting.drain(..).for_each(|operation| operation.fail(why.clone()));
         self.routes.retain(|_, route| route.terms.is_some());
     }
 
     pub fn end(&mut self, why: &Error) {
         self.refuse_waiting(why);
-        self.flights.iter().for_each(|flight| flight.job.fail(why.clone()));
+        self.flights.iter().for_each(|flight| flight.operation.fail(why.clone()));
     }
 
     /// Returns when to call again, or why the channel must be replaced.
-    pub fn advance(&mut self, way: &mut Way<'_>, requests: &mut Requests) -> Result<Nanos, Error> {
-        let before = std::mem::replace(&mut self.channel, way.channel);
-        if before.is_some() && before != way.channel {
+    pub fn advance(
+        &mut self,
+        link: &mut LinkContext<'_>,
+        requests: &mut Requests,
+    ) -> Result<Nanos, Error> {
+        let before = std::mem::replace(&mut self.channel, link.channel);
+        if before.is_some() && before != link.channel {
             self.flights.iter_mut().for_each(|flight| flight.cut = true);
             self.leave_all(requests);
-            self.moved = way.now;
+            self.moved = link.now;
         }
-        let outstanding = self.flights.iter().map(|flight| flight.job.outstanding()).sum();
+        let outstanding = self.flights.iter().map(|flight| flight.operation.outstanding()).sum();
         if outstanding < self.outstanding || self.flights.is_empty() {
-            self.moved = way.now;
+            self.moved = link.now;
         }
         self.outstanding = outstanding;
         self.land(requests);
-        let busy = way.channel.is_some_and(|channel| self.launch(way, channel, requests));
-        if way.closing && self.waiting.is_empty() {
+        let busy = link.channel.is_some_and(|channel| self.launch(link, channel, requests));
+        if link.closing && self.waiting.is_empty() {
             self.leave_all(requests);
         }
         if self.flights.is_empty() {
             return Ok(NEVER);
         }
         // After a reset, a provider may neither finish a transfer nor fail it.
-        if way.now >= self.moved + nanos(way.peer.0.reactor.config.peer_timeout) {
-            self.moved = way.now;
+        if link.now >= self.moved + nanos(link.peer.0.reactor.config.peer_timeout) {
+            self.moved = link.now;
             return Err(Error::new(
                 ErrorKind::TimedOut,
                 "a read or write was stuck in the provider",
             ));
         }
         // Nothing reports the end of a transfer on a channel that the link has left.
-        Ok(way.now + if busy { MILLISECOND } else { 10 * MILLISECOND })
+        Ok(link.now + if busy { MILLISECOND } else { 10 * MILLISECOND })
     }
 
     /// Settles the flights that the backend has finished with.
     fn land(&mut self, requests: &mut Requests) {
         self.flights.retain_mut(|flight| {
-            let (job, key) = (&flight.job, flight.job.handle.key);
+            let (operation, key) = (&flight.operation, flight.operation.handle.key);
             let (outstanding, confirmed) =
-                (job.outstanding(), job.confirmed.load(Ordering::Acquire));
+                (operation.outstanding(), operation.confirmed.load(Ordering::Acquire));
             let failed = outstanding + confirmed < flight.posted;
             flight.cut |= failed;
             let route = self.routes.get_mut(&key).expect("a route outlives its flights");
             (route.leaving, route.spoilt) = (route.leaving || failed, route.spoilt || failed);
-            if outstanding > 0 || !(flight.cut || confirmed == job.len) {
+            if outstanding > 0 || !(flight.cut || confirmed == operation.len) {
                 return true;
             }
-            match (confirmed == job.len, job.notice) {
-                (true, Some(_)) => requests.push_back(Request::Notify(job.clone())),
-                (true, None) => job.answer(Code::DONE),
+            match (confirmed == operation.len, operation.notice) {
+                (true, Some(_)) => requests.push_back(Request::Notify(operation.clone())),
+                (true, None) => operation.answer(Code::DONE),
                 // It never began, so this repeats nothing.
-                (false, _) if flight.posted == 0 && !job.has_outcome() => {
-                    self.waiting.push_front(job.clone());
+                (false, _) if flight.posted == 0 && !operation.has_outcome() => {
+                    self.waiting.push_front(operation.clone());
                 }
-                (false, _) => job.fail(broke()),
+                (false, _) => operation.fail(broke()),
             }
             route.flights -= 1;
             if route.release(key, requests) {
@@ -200,36 +206,39 @@ impl Direct {
     }
 
     /// Posts what there is room for. True if the backend wants another try soon.
-    fn launch(&mut self, way: &mut Way<'_>, channel: Channel, requests: &mut Requests) -> bool {
+    fn launch(
+        &mut self,
+        link: &mut LinkContext<'_>,
+        channel: Channel,
+        requests: &mut Requests,
+    ) -> bool {
         if self.flights.is_empty() && self.waiting.is_empty() {
             return false;
         }
-        let room = way.peer.0.reactor.config.window * way.page_size;
-        let longest = LONGEST_TRANSFER.min(room / 2).min(way.backend.limits(channel).transfer);
+        let room = link.peer.0.reactor.config.window * link.page_size;
+        let longest = LONGEST_TRANSFER.min(room / 2).min(link.backend.limits(channel).transfer);
         while self.outstanding < room {
             let Some(flight) = self
                 .flights
                 .back_mut()
-                .filter(|flight| !flight.cut && flight.posted < flight.job.len)
+                .filter(|flight| !flight.cut && flight.posted < flight.operation.len)
             else {
                 if self.flights.len() < MOST_FLIGHTS && self.take_next(requests) {
                     continue;
                 }
                 break;
             };
-            let (job, len) = (&flight.job, longest.min(flight.job.len - flight.posted));
-            match way
-                .backend
-                .transfer(channel, Transfer::new(job, flight.posted, len, flight.grant))
-            {
+            let (operation, len) =
+                (&flight.operation, longest.min(flight.operation.len - flight.posted));
+            match link.backend.transfer(channel, operation.part(flight.posted, len, flight.grant)) {
                 Ok(()) => {
-                    job.set_begun(true);
+                    operation.set_begun(true);
                     flight.posted += len;
                     self.outstanding += len;
                 }
                 Err(Refusal::Busy) => return true,
                 Err(Refusal::Broken(error) | Refusal::Fatal(error)) => {
-                    job.fail(error);
+                    operation.fail(error);
                     flight.cut = true;
                     return true;
                 }
@@ -238,18 +247,20 @@ impl Direct {
         false
     }
 
-    /// Sends the first waiting job on its way. False if there is none, or it has no grant yet.
+    /// Sends the first waiting operation on its link. False if there is none, or it has no grant yet.
     fn take_next(&mut self, requests: &mut Requests) -> bool {
-        let Some(key) = self.waiting.front().map(|job| job.handle.key) else { return false };
+        let Some(key) = self.waiting.front().map(|operation| operation.handle.key) else {
+            return false;
+        };
         let route = route(&mut self.routes, key, requests);
         let Some((region, grant)) = route.terms.filter(|_| !route.leaving) else { return false };
-        let Some(job) = self.waiting.pop_front() else { return false };
-        match (region.check(job.writes, job.offset, job.len as u64), grant) {
-            (Err(code), _) => job.answer(code),
-            (Ok(()), None) => requests.push_back(Request::Framed(job)),
+        let Some(operation) = self.waiting.pop_front() else { return false };
+        match (region.check(operation.writes, operation.offset, operation.len as u64), grant) {
+            (Err(code), _) => operation.answer(code),
+            (Ok(()), None) => requests.push_back(Request::Framed(operation)),
             (Ok(()), Some(grant)) => {
                 route.flights += 1;
-                self.flights.push_back(Flight { job, grant, posted: 0, cut: false });
+                self.flights.push_back(Flight { operation, grant, posted: 0, cut: false });
             }
         }
         true

@@ -1,56 +1,35 @@
 //! One link's remote-memory traffic. Each end is both a holder of handles and an owner of regions.
 
-use zerocopy::IntoBytes;
-
-use super::desk::Tray;
+use super::context::{LinkContext, Violation};
 use super::holder::Holder;
 use super::owner::Owner;
+use super::queue::{PendingWork, RemoteQueue};
 use super::wire::{Record, Verb};
-use crate::backend::{Backend, Channel};
-use crate::link::wire::Kind;
-use crate::reactor::event::Deliveries;
-use crate::reactor::outbox::{Frame, State};
+use crate::backend::Backend;
+use crate::error::Error;
+use crate::peer::outbox::{Frame, OutboxState};
 use crate::time::Nanos;
-use crate::{Error, Label, Peer};
-
-/// What a peer did that no correct peer does.
-pub(super) type Violation = &'static str;
-
-/// The link, as remote memory sees it.
-pub(crate) struct Way<'a> {
-    pub now: Nanos,
-    pub peer: &'a Peer,
-    pub backend: &'a mut dyn Backend,
-    pub channel: Option<Channel>,
-    pub deliveries: &'a mut Deliveries,
-    /// The most data in one frame.
-    pub page_size: usize,
-    /// The link is closing.
-    pub closing: bool,
-    /// We may send no more frames.
-    pub finished: bool,
-    /// Why no answer can come any more.
-    pub deaf: Option<Error>,
-}
+use crate::wire::header::Kind;
+use crate::wire::index::Label;
 
 #[derive(Default)]
 pub(crate) struct Exchange {
     holder: Holder,
     owner: Owner,
-    tray: Tray,
+    pending: PendingWork,
     /// Counts frames, so that messages, requests and answers can take turns.
     turns: usize,
 }
 
 impl Exchange {
     /// Takes the payload of a frame.
-    pub fn handle(&mut self, way: &mut Way<'_>, payload: &[u8]) -> Result<(), Violation> {
+    pub fn handle(&mut self, link: &mut LinkContext<'_>, payload: &[u8]) -> Result<(), Violation> {
         let (record, data) = Record::parse(payload).ok_or("a remote-memory record is cut short")?;
         match record.verb() {
             Some(verb @ (Verb::Data | Verb::Answer | Verb::Grant | Verb::Recall)) => {
                 self.holder.handle(verb, &record, data)
             }
-            Some(verb) => self.owner.handle(way, verb, &record, data),
+            Some(verb) => self.owner.handle(link, verb, &record, data),
             // It is from a later version.
             None => Ok(()),
         }
@@ -58,14 +37,17 @@ impl Exchange {
 
     /// Does what needs no frame, and returns when to call again. An error means that the channel
     /// must be replaced.
-    pub fn advance(&mut self, way: &mut Way<'_>) -> Result<Nanos, Error> {
-        if way.peer.0.desk.has_work() {
-            way.peer.0.desk.collect(&mut self.tray);
-            self.tray.revoked.drain(..).for_each(|key| self.holder.recall(key));
-            self.tray.jobs.drain(..).for_each(|job| self.holder.start(way, job));
-            self.tray.recalls.drain(..).for_each(|(key, id)| self.owner.recall(way, key, id));
+    pub fn advance(&mut self, link: &mut LinkContext<'_>) -> Result<Nanos, Error> {
+        if RemoteQueue::has_work(link.peer) {
+            RemoteQueue::of(link.peer).collect(&mut self.pending);
+            self.pending.revoked.drain(..).for_each(|key| self.holder.recall(key));
+            self.pending
+                .operations
+                .drain(..)
+                .for_each(|operation| self.holder.start(link, operation));
+            self.pending.recalls.drain(..).for_each(|(key, id)| self.owner.recall(link, key, id));
         }
-        Ok(self.owner.advance(way).min(self.holder.advance(way)?))
+        Ok(self.owner.advance(link).min(self.holder.advance(link)?))
     }
 
     /// True if the next frame should be ours even though messages are waiting.
@@ -79,12 +61,12 @@ impl Exchange {
     }
 
     /// The next frame to send. Call only after `has_frame`, with a credit in hand.
-    pub fn next_frame(&mut self, way: &mut Way<'_>, outbox: &mut State) -> Frame {
+    pub fn next_frame(&mut self, link: &mut LinkContext<'_>, outbox: &mut OutboxState) -> Frame {
         let mut frame = outbox.skip();
         if self.holder.has_frame() && (self.turns & 2 == 0 || !self.owner.has_frame()) {
-            self.holder.fill(way, &mut frame);
+            self.holder.fill(link, &mut frame);
         } else {
-            self.owner.fill(way, &mut frame, outbox);
+            self.owner.fill(link, &mut frame, outbox);
         }
         frame.describe(Kind::Remote, Label::default(), 0, frame.note.len() + frame.body.len());
         frame
@@ -104,9 +86,4 @@ impl Exchange {
     pub fn end(mut self, why: &Error) {
         self.holder.end(why);
     }
-}
-
-/// Starts a frame's payload.
-pub(super) fn put(frame: &mut Frame, record: &Record) {
-    frame.note.extend_from_slice(record.as_bytes());
 }

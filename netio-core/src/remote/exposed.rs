@@ -3,9 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::exposure::{Callback, Exposure};
-use super::{Access, Pending, RegionHandle};
-use crate::{Handle, Peer, Region, Result};
+use super::exposure::Exposure;
+use super::handle::RegionHandle;
+use super::pending::Pending;
+use crate::error::Result;
+use crate::memory::Region;
+use crate::peer::shared::Shared;
 
 /// A local copy lets the reactor at the region after so many bytes.
 const STRIDE: usize = 256 << 10;
@@ -27,43 +30,7 @@ const STRIDE: usize = 256 << 10;
 /// # Ok(()) }
 /// ```
 #[must_use = "dropping it revokes the region"]
-pub struct Exposed(pub(super) Arc<Exposure>);
-
-/// Says that all of a [notifying write](Peer::write_and_notify) is in the region.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Notice {
-    /// Who wrote.
-    pub peer: Peer,
-    /// Where in the region the write starts.
-    pub offset: usize,
-    /// Its length in bytes.
-    pub len: usize,
-    /// What the writer sent with it.
-    pub value: u64,
-}
-
-impl Handle {
-    /// Lets any peer of this reactor that learns the region's [handle](Exposed::handle) use it.
-    ///
-    /// This fails, and drops the region, if it is [lent](Region::is_lent), or if it is read-only
-    /// and `access` allows writing.
-    pub fn expose(&self, region: Region, access: Access) -> Result<Exposed> {
-        Exposure::open(&self.0, region, access, None).map(Exposed)
-    }
-
-    /// As [`expose`](Handle::expose). `on_notice` runs on the reactor's thread, once for each
-    /// [notifying write](Peer::write_and_notify), and must not block.
-    pub fn expose_with(
-        &self,
-        region: Region,
-        access: Access,
-        on_notice: impl FnMut(Notice) + Send + 'static,
-    ) -> Result<Exposed> {
-        let on_notice: Callback = Box::new(on_notice);
-        Exposure::open(&self.0, region, access, Some(on_notice)).map(Exposed)
-    }
-}
+pub struct Exposed(pub(crate) Arc<Exposure>);
 
 impl Exposed {
     /// What peers need in order to use the region.
@@ -71,8 +38,8 @@ impl Exposed {
         self.0.handle
     }
 
-    pub(crate) fn is_on(&self, reactor: &Handle) -> bool {
-        Arc::ptr_eq(&self.0.reactor, &reactor.0)
+    pub(crate) fn is_on(&self, reactor: &Arc<Shared>) -> bool {
+        Arc::ptr_eq(&self.0.reactor, reactor)
     }
 
     /// The length in bytes.

@@ -3,13 +3,29 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 
-use super::pending::{Call, Promise};
+use super::handle::RegionHandle;
+use super::pending::{Pending, Promise};
 use super::wire::Secret;
-use super::{Access, Notice, Pending, RegionHandle};
-use crate::memory::Memory;
-use crate::reactor::shared::Shared;
+use crate::backend::direct::Access;
+use crate::error::{Error, ErrorKind, Result};
+use crate::memory::{Memory, Region};
+use crate::peer::Peer;
+use crate::peer::shared::Shared;
 use crate::sync::{AtomicBool, Mutex, Ordering, lock};
-use crate::{Error, ErrorKind, Peer, Region, Result};
+
+/// Says that all of a [notifying write](Peer::write_and_notify) is in the region.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Notice {
+    /// Who wrote.
+    pub peer: Peer,
+    /// Where in the region the write starts.
+    pub offset: usize,
+    /// Its length in bytes.
+    pub len: usize,
+    /// What the writer sent with it.
+    pub value: u64,
+}
 
 pub(super) type Callback = Box<dyn FnMut(Notice) + Send>;
 
@@ -28,6 +44,7 @@ pub(crate) struct Exposure {
     /// The block that the region lies in, and where.
     pub(super) place: (Memory, usize),
     pub(super) reactor: Arc<Shared>,
+    exposures: Arc<Exposures>,
     revoked: AtomicBool,
     /// Frames may be sent straight from the region, since nobody changes it.
     lends: AtomicBool,
@@ -40,8 +57,9 @@ pub(crate) struct Exposure {
 }
 
 impl Exposure {
-    pub(super) fn open(
+    pub(crate) fn open(
         reactor: &Arc<Shared>,
+        exposures: &Arc<Exposures>,
         mut region: Region,
         access: Access,
         on_notice: Option<Callback>,
@@ -55,6 +73,7 @@ impl Exposure {
             handle: RegionHandle { key, len: region.len() as u64, access },
             place: region.place(),
             reactor: reactor.clone(),
+            exposures: exposures.clone(),
             revoked: AtomicBool::new(false),
             lends: AtomicBool::new(!access.may_write()),
             region: Mutex::new(Some(region)),
@@ -62,7 +81,7 @@ impl Exposure {
             on_notice: Mutex::new(on_notice),
             claimant: Mutex::default(),
         });
-        lock(&reactor.exposures.0).insert(key, Arc::downgrade(&exposure));
+        lock(&exposures.0).insert(key, Arc::downgrade(&exposure));
         Ok(exposure)
     }
 
@@ -97,7 +116,7 @@ impl Exposure {
 
     pub(super) fn revoke(&self) {
         self.revoked.store(true, Ordering::Release);
-        lock(&self.reactor.exposures.0).remove(&self.handle.key);
+        lock(&self.exposures.0).remove(&self.handle.key);
         let holders = std::mem::take(&mut *lock(&self.holders));
         for (grant, peer) in holders {
             peer.recall(self.handle.key, grant);
@@ -123,7 +142,7 @@ impl Drop for Exposure {
     fn drop(&mut self) {
         // What the callback owns may call into the library as it is dropped.
         if let Some(callback) = lock(&self.on_notice).take() {
-            Call::post(&self.reactor, || drop(callback));
+            self.reactor.defer(|| drop(callback));
         }
         if let Some((promise, region)) = lock(&self.claimant).take().zip(lock(&self.region).take())
         {

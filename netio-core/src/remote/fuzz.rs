@@ -4,12 +4,15 @@ use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::tokens::{Grant, Transfer, Window};
 use super::wire::RECORD;
-use super::{Access, Exchange, Outcome, RegionHandle, Way};
+use super::{Access, Exchange, LinkContext, Outcome, RegionHandle, RemoteQueue};
+use crate::address::Address;
+use crate::backend::direct::{DirectAccess, Grant, Transfer};
 use crate::backend::{Backend, Body, Channel, Completion, Origin, Port, Refusal};
-use crate::reactor::event::Deliveries;
-use crate::{Address, Config, Reactor, Region, Result, SendError};
+use crate::config::Config;
+use crate::error::{Result, SendError};
+use crate::memory::Region;
+use crate::reactor::Reactor;
 
 const LEN: usize = 2000;
 const PAGE: usize = 1024;
@@ -18,7 +21,7 @@ const PAGE: usize = 1024;
 #[derive(Default)]
 struct Mute {
     direct: bool,
-    windows: Vec<Window>,
+    granted: Vec<DirectAccess>,
     transfers: Vec<Transfer>,
 }
 
@@ -40,12 +43,12 @@ impl Backend for Mute {
     fn is_direct(&self) -> bool {
         self.direct
     }
-    fn grant(&mut self, _: Channel, window: Window) -> Result<Grant> {
-        self.windows.push(window);
+    fn grant(&mut self, _: Channel, access: DirectAccess) -> Result<Grant> {
+        self.granted.push(access);
         Ok(Grant { address: 0, key: 0 })
     }
     fn withdraw(&mut self, id: u64, _: bool) {
-        self.windows.retain(|window| window.id() != id);
+        self.granted.retain(|access| access.id() != id);
     }
     fn transfer(&mut self, _: Channel, transfer: Transfer) -> Result<(), Refusal> {
         self.transfers.push(transfer);
@@ -91,34 +94,35 @@ fn play(bytes: &[u8]) -> usize {
     let writes = [peer.write(&handles[1], 0, span), peer.write_and_notify(&handles[1], 0, span, 1)];
 
     let mut backend = Mute { direct: bytes.len() % 2 == 1, ..Mute::default() };
-    let (mut exchange, mut deliveries) = (Exchange::default(), Deliveries::new());
-    let (mut channel, mut closing, mut deaf, mut revocation) = (0, false, None, None);
+    let (mut exchange, mut notices) = (Exchange::default(), Vec::new());
+    let (mut channel, mut closing, mut unanswerable, mut revocation) = (0, false, None, None);
     for (step, now) in bytes.chunks_exact(2 + RECORD).zip((0..).step_by(200_000_000)) {
         match step[0] & 31 {
             1..4 => backend.transfers.drain(..).for_each(Transfer::confirm),
             4 => drop(backend.transfers.pop()),
-            5 => drop(backend.windows.pop()),
+            5 => drop(backend.granted.pop()),
             6 => channel += 1,
             7 => closing = true,
             8 => revocation = revocation.or(writable.take().map(|exposed| exposed.revoke())),
-            9 => (closing, deaf) = (true, Some(SendError::Closed.into())),
+            9 => (closing, unanswerable) = (true, Some(SendError::Closed.into())),
             _ => {}
         }
-        let mut way = Way {
+        let mut link = LinkContext {
             now,
             peer,
             backend: &mut backend,
             channel: Some(Channel(channel)),
-            deliveries: &mut deliveries,
+            exposures: &reactor.0.registry.exposures,
+            give_notice: &mut |region, notice| notices.push((region, notice)),
             page_size: PAGE,
             closing,
             finished: false,
-            deaf: deaf.clone(),
+            unanswerable: unanswerable.clone(),
         };
-        channel += u64::from(exchange.advance(&mut way).is_err());
+        channel += u64::from(exchange.advance(&mut link).is_err());
         for _ in 0..step[0] >> 5 {
             if exchange.has_frame() {
-                let frame = exchange.next_frame(&mut way, &mut peer.0.outbox.lock());
+                let frame = exchange.next_frame(&mut link, &mut peer.0.outbox.lock());
                 assert!(frame.note.len() + frame.body.len() <= RECORD + PAGE);
             }
         }
@@ -127,17 +131,17 @@ fn play(bytes: &[u8]) -> usize {
             payload[8..24].copy_from_slice(&handle.key);
         }
         payload.resize(RECORD + 8 * usize::from(step[1]), 0xff);
-        if exchange.handle(&mut way, &payload).is_err() {
+        if exchange.handle(&mut link, &payload).is_err() {
             break;
         }
     }
 
     exchange.withdraw(&mut backend);
     let why = SendError::Closed.into();
-    peer.0.desk.close(&why);
+    RemoteQueue::of(peer).close(&why);
     exchange.end(&why);
-    assert!(backend.windows.is_empty());
-    drop((backend, deliveries));
+    assert!(backend.granted.is_empty());
+    drop((backend, notices));
     revocation.or(writable.map(|exposed| exposed.revoke())).unwrap().try_take().unwrap();
     assert!(readable.revoke().try_take().unwrap().as_slice() == [0; LEN]);
     assert!(source.as_slice() == [0; LEN] && !source.is_lent());

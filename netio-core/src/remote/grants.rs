@@ -1,14 +1,17 @@
 //! The direct access that an owner has given to one peer.
 
 use std::collections::{HashMap, VecDeque};
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
-use super::Exposure;
-use super::exchange::Way;
-use super::tokens::Window;
+use super::context::LinkContext;
+use super::exposure::Exposure;
 use super::wire::{Code, Record, Secret, Verb, flag};
 use crate::backend::Backend;
+use crate::backend::direct::{Access, DirectAccess, GrantedRegion};
+use crate::memory::Memory;
+use crate::peer::Peer;
 use crate::time::{NEVER, Nanos, nanos};
 
 #[derive(Default)]
@@ -18,7 +21,7 @@ pub(super) struct Grants {
     recalled: VecDeque<(Nanos, Secret, u64)>,
 }
 
-/// It is the backend's `Window` that keeps the region from returning.
+/// It is the backend's `DirectAccess` that keeps the region from returning.
 struct Given {
     id: u64,
     region: Weak<Exposure>,
@@ -33,31 +36,61 @@ impl Drop for Given {
     }
 }
 
+/// What the backend holds for one grant. Dropping it asks the peer to give the grant back.
+struct Granted {
+    exposure: Arc<Exposure>,
+    peer: Peer,
+    id: u64,
+}
+
+impl GrantedRegion for Granted {
+    fn place(&self) -> (&Memory, Range<usize>) {
+        let (memory, start) = &self.exposure.place;
+        (memory, *start..start + self.exposure.handle.len as usize)
+    }
+
+    fn access(&self) -> Access {
+        self.exposure.handle.access
+    }
+
+    fn is_revoked(&self) -> bool {
+        self.exposure.is_revoked()
+    }
+}
+
+impl Drop for Granted {
+    fn drop(&mut self) {
+        self.peer.recall(self.exposure.handle.key, self.id);
+    }
+}
+
 impl Grants {
     /// The answer to the `Open` request with this `request` id.
     pub fn open(
         &mut self,
-        way: &mut Way<'_>,
+        link: &mut LinkContext<'_>,
         region: Arc<Exposure>,
         request: u32,
     ) -> Result<Record, Code> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let (id, handle) = (NEXT_ID.fetch_add(1, Ordering::Relaxed), region.handle);
         // A correct peer has released its earlier grant.
-        self.release(way.backend, &handle.key, false);
-        if !region.add_holder(id, way.peer) {
+        self.release(link.backend, &handle.key, false);
+        if !region.add_holder(id, link.peer) {
             return Err(Code::NO_REGION);
         }
         let mut record = Record::new(Verb::Grant, request, handle.key);
         (record.code, record.len) = (handle.access as u8, handle.len.into());
-        if let Some(channel) = way.channel.filter(|_| !handle.is_empty()) {
-            let window = Window { exposure: region.clone(), peer: way.peer.clone(), id };
-            match way.backend.grant(channel, window) {
+        if let Some(channel) = link.channel.filter(|_| !handle.is_empty()) {
+            let granted = Granted { exposure: region.clone(), peer: link.peer.clone(), id };
+            match link.backend.grant(channel, DirectAccess::new(id, Box::new(granted))) {
                 Ok(grant) => {
                     record.flags = flag::DIRECT;
                     (record.offset, record.value) = (grant.address.into(), grant.key.into());
                 }
-                Err(error) => log::info!("{} gets a region in frames: {error}", way.peer.address()),
+                Err(error) => {
+                    log::info!("{} gets a region in frames: {error}", link.peer.address())
+                }
             }
         }
         let direct = record.has(flag::DIRECT);
@@ -73,15 +106,15 @@ impl Grants {
     }
 
     /// True if the peer must be told.
-    pub fn recall(&mut self, way: &Way<'_>, key: Secret, id: u64) -> bool {
-        // A window that the backend refused asks for a recall too, which a grant of frames ignores.
+    pub fn recall(&mut self, link: &LinkContext<'_>, key: Secret, id: u64) -> bool {
+        // Direct access that the backend refused asks for a recall too, which a grant of frames ignores.
         let is_due = |given: &&mut Given| {
             let revoked = given.region.upgrade().is_none_or(|region| region.is_revoked());
             given.id == id && !given.recalled && (given.direct || revoked)
         };
         let Some(given) = self.given.get_mut(&key).filter(is_due) else { return false };
         given.recalled = true;
-        let limit = way.now + nanos(way.peer.0.reactor.config.peer_timeout);
+        let limit = link.now + nanos(link.peer.0.reactor.config.peer_timeout);
         self.recalled.push_back((limit, key, id));
         true
     }

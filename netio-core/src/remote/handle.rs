@@ -6,38 +6,11 @@ use zerocopy::little_endian::U64;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::wire::{Code, Secret};
-use crate::{Error, ErrorKind, Result};
+use crate::backend::direct::Access;
+use crate::error::{Error, ErrorKind, Result};
 
 const MAGIC: [u8; 4] = *b"NTRH";
 const VERSION: u8 = 1;
-
-/// What peers may do with an exposed region.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Access {
-    /// Only read it.
-    Read = 1,
-    /// Only write it.
-    Write = 2,
-    /// Both.
-    ReadWrite = 3,
-}
-
-impl Access {
-    /// True if peers may read.
-    pub fn may_read(self) -> bool {
-        self != Access::Write
-    }
-
-    /// True if peers may write.
-    pub fn may_write(self) -> bool {
-        self != Access::Read
-    }
-
-    pub(super) fn from_byte(byte: u8) -> Option<Access> {
-        [Access::Read, Access::Write, Access::ReadWrite].into_iter().find(|it| *it as u8 == byte)
-    }
-}
 
 /// Names an exposed region. It holds a random key, so having it is the right to use the region.
 ///

@@ -3,19 +3,19 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::context::{LinkContext, Violation, put};
 use super::direct::Direct;
-use super::exchange::{Violation, Way, put};
-use super::job::Job;
+use super::operation::Operation;
 use super::wire::{Code, MOST_ASKED, Record, Secret, Verb, flag};
-use crate::reactor::outbox::Frame;
+use crate::error::{Error, SendError};
+use crate::peer::outbox::Frame;
 use crate::time::Nanos;
-use crate::{Error, SendError};
 
 pub(super) enum Request {
     /// A read or a write whose data travels in frames.
-    Framed(Arc<Job>),
+    Framed(Arc<Operation>),
     /// The notice of a direct write.
-    Notify(Arc<Job>),
+    Notify(Arc<Operation>),
     Open(Secret),
     /// The only one that has no answer.
     Release {
@@ -26,8 +26,8 @@ pub(super) enum Request {
 
 impl Request {
     fn fail(&self, why: &Error) {
-        if let Request::Framed(job) | Request::Notify(job) = self {
-            job.fail(why.clone());
+        if let Request::Framed(operation) | Request::Notify(operation) = self {
+            operation.fail(why.clone());
         }
     }
 }
@@ -42,7 +42,7 @@ pub(super) struct Holder {
     /// How much of the first of them has been read.
     filled: usize,
     /// The last of them, and how much of it has been sent, if it is a write with more to send.
-    writing: Option<(Arc<Job>, usize)>,
+    writing: Option<(Arc<Operation>, usize)>,
 }
 
 impl Holder {
@@ -50,28 +50,28 @@ impl Holder {
         self.direct.recall(key, &mut self.unsent);
     }
 
-    pub fn start(&mut self, way: &mut Way<'_>, job: Arc<Job>) {
-        if way.finished {
-            return job.fail(SendError::Closed.into());
+    pub fn start(&mut self, link: &mut LinkContext<'_>, operation: Arc<Operation>) {
+        if link.finished {
+            return operation.fail(SendError::Closed.into());
         }
         // A refusal in the middle of a frame would end the link.
-        if job.writes
-            && let Err(error) = way.backend.register(&job.place.0)
+        if operation.writes
+            && let Err(error) = link.backend.register(&operation.place.0)
         {
-            return job.fail(error);
+            return operation.fail(error);
         }
-        match job.len > 0 && way.backend.is_direct() {
-            true => self.direct.start(job, &mut self.unsent),
-            false => self.unsent.push_back(Request::Framed(job)),
+        match operation.len > 0 && link.backend.is_direct() {
+            true => self.direct.start(operation, &mut self.unsent),
+            false => self.unsent.push_back(Request::Framed(operation)),
         }
     }
 
-    pub fn advance(&mut self, way: &mut Way<'_>) -> Result<Nanos, Error> {
-        if let Some(why) = &way.deaf {
+    pub fn advance(&mut self, link: &mut LinkContext<'_>) -> Result<Nanos, Error> {
+        if let Some(why) = &link.unanswerable {
             self.direct.refuse_waiting(why);
         }
-        let due = self.direct.advance(way, &mut self.unsent);
-        if let Some(why) = &way.deaf {
+        let due = self.direct.advance(link, &mut self.unsent);
+        if let Some(why) = &link.unanswerable {
             self.give_up(why);
         }
         due
@@ -97,21 +97,21 @@ impl Holder {
         self.writing.is_some() || (!self.unsent.is_empty() && self.asked.len() < MOST_ASKED)
     }
 
-    pub fn fill(&mut self, way: &Way<'_>, frame: &mut Frame) {
+    pub fn fill(&mut self, link: &LinkContext<'_>, frame: &mut Frame) {
         let id = self.answered.wrapping_add(self.asked.len() as u32);
-        if let Some((job, sent)) = self.writing.take() {
+        if let Some((operation, sent)) = self.writing.take() {
             put(frame, &Record::new(Verb::More, id.wrapping_sub(1), Secret::default()));
-            return self.attach(way, frame, job, sent);
+            return self.attach(link, frame, operation, sent);
         }
         let Some(request) = self.unsent.pop_front() else { return };
         match &request {
-            Request::Framed(job) if job.writes => {
-                put(frame, &describe(Verb::Write, id, job));
-                job.set_begun(true);
-                self.attach(way, frame, job.clone(), 0);
+            Request::Framed(operation) if operation.writes => {
+                put(frame, &describe(Verb::Write, id, operation));
+                operation.set_begun(true);
+                self.attach(link, frame, operation.clone(), 0);
             }
-            Request::Framed(job) => put(frame, &describe(Verb::Read, id, job)),
-            Request::Notify(job) => put(frame, &describe(Verb::Notify, id, job)),
+            Request::Framed(operation) => put(frame, &describe(Verb::Read, id, operation)),
+            Request::Notify(operation) => put(frame, &describe(Verb::Notify, id, operation)),
             Request::Open(key) => put(frame, &Record::new(Verb::Open, id, *key)),
             Request::Release { key, quiet } => {
                 let flags = if *quiet { flag::QUIET } else { 0 };
@@ -122,14 +122,20 @@ impl Holder {
     }
 
     /// Adds the bytes of a write that follow the first `sent`.
-    fn attach(&mut self, way: &Way<'_>, frame: &mut Frame, job: Arc<Job>, sent: usize) {
-        let end = job.len.min(sent + way.page_size);
-        job.with_region(|region| {
-            let span = region.span(job.start + sent..job.start + end);
-            frame.body.edit().push_span(span.expect("a job lies within its region"));
+    fn attach(
+        &mut self,
+        link: &LinkContext<'_>,
+        frame: &mut Frame,
+        operation: Arc<Operation>,
+        sent: usize,
+    ) {
+        let end = operation.len.min(sent + link.page_size);
+        operation.with_region(|region| {
+            let span = region.span(operation.start + sent..operation.start + end);
+            frame.body.edit().push_span(span.expect("a operation lies within its region"));
         });
-        self.writing = (end < job.len).then(|| (job.clone(), end));
-        frame.keeps = Some(job);
+        self.writing = (end < operation.len).then(|| (operation.clone(), end));
+        frame.keeps = Some(operation);
     }
 
     pub fn handle(&mut self, verb: Verb, record: &Record, data: &[u8]) -> Result<(), Violation> {
@@ -141,25 +147,28 @@ impl Holder {
         let request = self.asked.front().filter(|_| is_sent && record.id.get() == self.answered);
         let code = Code(record.code);
         match (verb, request.ok_or("it answered a request that was not made")?) {
-            (Verb::Data, Request::Framed(job)) if !job.writes => {
-                if data.len() > job.len - self.filled {
+            (Verb::Data, Request::Framed(operation)) if !operation.writes => {
+                if data.len() > operation.len - self.filled {
                     return Err("it sent more than was read");
                 }
-                job.set_begun(true);
-                job.with_region(|region| region.copy_in(job.start + self.filled, data))
+                operation.set_begun(true);
+                operation
+                    .with_region(|region| region.copy_in(operation.start + self.filled, data))
                     .expect("a read owns its region, and lies within it");
                 self.filled += data.len();
-                if self.filled < job.len {
+                if self.filled < operation.len {
                     return Ok(());
                 }
-                job.answer(Code::DONE);
+                operation.answer(Code::DONE);
             }
-            (Verb::Answer, Request::Framed(job)) if job.writes => {
-                job.set_begun(code == Code::CUT);
-                job.answer(code);
+            (Verb::Answer, Request::Framed(operation)) if operation.writes => {
+                operation.set_begun(code == Code::CUT);
+                operation.answer(code);
             }
-            (Verb::Answer, Request::Framed(job)) if code != Code::DONE => job.answer(code),
-            (Verb::Answer, Request::Notify(job)) => job.answer(code),
+            (Verb::Answer, Request::Framed(operation)) if code != Code::DONE => {
+                operation.answer(code)
+            }
+            (Verb::Answer, Request::Notify(operation)) => operation.answer(code),
             (Verb::Answer, Request::Open(key)) if code != Code::DONE => {
                 self.direct.handle_refusal(key, code);
             }
@@ -174,12 +183,12 @@ impl Holder {
     }
 }
 
-fn describe(verb: Verb, id: u32, job: &Job) -> Record {
+fn describe(verb: Verb, id: u32, operation: &Operation) -> Record {
     Record {
-        flags: if job.notice.is_some() { flag::NOTIFY } else { 0 },
-        offset: job.offset.into(),
-        len: (job.len as u64).into(),
-        value: job.notice.unwrap_or(0).into(),
-        ..Record::new(verb, id, job.handle.key)
+        flags: if operation.notice.is_some() { flag::NOTIFY } else { 0 },
+        offset: operation.offset.into(),
+        len: (operation.len as u64).into(),
+        value: operation.notice.unwrap_or(0).into(),
+        ..Record::new(verb, id, operation.handle.key)
     }
 }

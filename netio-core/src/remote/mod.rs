@@ -1,7 +1,7 @@
 //! One-sided reads and writes of another process's memory.
 //!
 //! The owner [exposes](crate::Handle::expose) a [`Region`] and passes its [`RegionHandle`] on by any
-//! means. Whoever holds that handle and a two-way link to the owner's reactor can
+//! means. Whoever holds that handle and a two-link link to the owner's reactor can
 //! [read](Peer::read) and [write](Peer::write) the region. The link may be of any kind, and its
 //! handlers see nothing of this.
 //!
@@ -19,7 +19,7 @@
 //!
 //! Operations in flight together take effect in any order, and keep none with the link's messages.
 
-mod desk;
+mod context;
 mod direct;
 mod exchange;
 mod exposed;
@@ -29,24 +29,28 @@ pub(crate) mod fuzz;
 mod grants;
 mod handle;
 mod holder;
-mod job;
+mod operation;
 mod owner;
 mod pending;
-pub(crate) mod tokens;
+mod queue;
 mod wire;
 
 use std::ops::RangeBounds;
 
-pub(crate) use desk::Desk;
-pub(crate) use exchange::{Exchange, Way};
-pub use exposed::{Exposed, Notice};
+pub use crate::backend::direct::Access;
+pub(crate) use context::LinkContext;
+pub(crate) use exchange::Exchange;
+pub use exposed::Exposed;
+pub use exposure::Notice;
 pub(crate) use exposure::{Exposure, Exposures};
-pub use handle::{Access, RegionHandle};
-use job::{Job, Purpose};
-pub(crate) use pending::Call;
+pub use handle::RegionHandle;
+use operation::{Operation, Purpose};
 pub use pending::Pending;
+pub(crate) use queue::RemoteQueue;
 
-use crate::{Error, Peer, Region, Result, Span};
+use crate::error::{Error, Result};
+use crate::memory::{Region, Span};
+use crate::peer::Peer;
 
 /// How a read or a write ended.
 ///
@@ -91,7 +95,14 @@ impl Peer {
     ) -> Pending<(Outcome, Region)> {
         let (promise, pending) = Pending::new(&self.0.reactor);
         let place = into.require_writable().and_then(|()| into.locate(range));
-        Job::submit(self, Purpose::Read(promise), (from, offset), into, place);
+        self.submit_operation(Operation::new(
+            self,
+            RemoteQueue::of(self).counters.clone(),
+            Purpose::Read(promise),
+            (from, offset),
+            into,
+            place,
+        ));
         pending
     }
 
@@ -123,7 +134,14 @@ impl Peer {
     ) -> Pending<Outcome> {
         let (promise, pending) = Pending::new(&self.0.reactor);
         let purpose = Purpose::Write(promise, notice);
-        Job::submit(self, purpose, to, from.to_region(), Ok((0, from.len())));
+        self.submit_operation(Operation::new(
+            self,
+            RemoteQueue::of(self).counters.clone(),
+            purpose,
+            to,
+            from.to_region(),
+            Ok((0, from.len())),
+        ));
         pending
     }
 }

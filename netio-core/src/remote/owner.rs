@@ -4,15 +4,14 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
-use super::exchange::{Violation, Way, put};
+use super::context::{LinkContext, Violation, put};
+use super::exposure::{Exposure, Notice};
 use super::grants::Grants;
 use super::wire::{Code, MOST_ASKED, RECORD, Record, Secret, Verb, flag};
-use super::{Exposure, Notice};
 use crate::backend::Backend;
-use crate::link::wire::MAX_NOTE;
-use crate::reactor::event::Delivery;
-use crate::reactor::outbox::{Frame, State};
+use crate::peer::outbox::{Frame, OutboxState};
 use crate::time::Nanos;
+use crate::wire::limits::MAX_NOTE;
 
 #[derive(Default)]
 pub(super) struct Owner {
@@ -40,11 +39,11 @@ fn still_open(region: &Weak<Exposure>) -> Result<Arc<Exposure>, Code> {
     region.upgrade().filter(|region| !region.is_revoked()).ok_or(Code::CUT)
 }
 
-fn find(way: &Way<'_>, key: &Secret) -> Result<Arc<Exposure>, Code> {
-    if way.closing {
+fn find(link: &LinkContext<'_>, key: &Secret) -> Result<Arc<Exposure>, Code> {
+    if link.closing {
         return Err(Code::CLOSING);
     }
-    way.peer.0.reactor.exposures.find(key).ok_or(Code::NO_REGION)
+    link.exposures.find(key).ok_or(Code::NO_REGION)
 }
 
 /// The region, if it allows all of the request.
@@ -52,16 +51,16 @@ fn allow(region: Arc<Exposure>, request: &Record, writes: bool) -> Result<Arc<Ex
     region.handle.check(writes, request.offset.get(), request.len.get()).map(|()| region)
 }
 
-fn give_notice(way: &mut Way<'_>, region: Arc<Exposure>, request: &Record) {
+fn give_notice(link: &mut LinkContext<'_>, region: Arc<Exposure>, request: &Record) {
     let (offset, len) = (request.offset.get() as usize, request.len.get() as usize);
-    let notice = Notice { peer: way.peer.clone(), offset, len, value: request.value.get() };
-    way.deliveries.push(Delivery::Notice(region, notice));
+    let notice = Notice { peer: link.peer.clone(), offset, len, value: request.value.get() };
+    (link.give_notice)(region, notice);
 }
 
 impl Owner {
     pub fn handle(
         &mut self,
-        way: &mut Way<'_>,
+        link: &mut LinkContext<'_>,
         verb: Verb,
         request: &Record,
         data: &[u8],
@@ -69,13 +68,13 @@ impl Owner {
         let (id, key) = (request.id.get(), &request.key);
         match (verb, &self.writing) {
             (Verb::Release, _) => {
-                self.grants.release(way.backend, key, request.has(flag::QUIET));
+                self.grants.release(link.backend, key, request.has(flag::QUIET));
                 return Ok(());
             }
             // The holder gives up on these when it sees the end of our frames.
-            _ if way.finished => return Ok(()),
+            _ if link.finished => return Ok(()),
             (Verb::More, Some(writing)) if writing.request.id.get() == id => {
-                return self.write(way, data);
+                return self.write(link, data);
             }
             (Verb::More, _) | (_, Some(_)) => return Err("the parts of a write are out of place"),
             _ if self.owed == MOST_ASKED => return Err("it has too many requests unanswered"),
@@ -83,18 +82,18 @@ impl Owner {
         }
         let reply = match verb {
             Verb::Write => {
-                let region = find(way, key).and_then(|region| allow(region, request, true));
+                let region = find(link, key).and_then(|region| allow(region, request, true));
                 let region = region.map(|region| Arc::downgrade(&region));
                 self.writing = Some(Writing { request: *request, region, arrived: 0 });
-                return self.write(way, data);
+                return self.write(link, data);
             }
-            Verb::Read => find(way, key).and_then(|region| start_read(way, region, request)),
-            Verb::Open => find(way, key)
-                .and_then(|region| self.grants.open(way, region, id))
+            Verb::Read => find(link, key).and_then(|region| start_read(link, region, request)),
+            Verb::Open => find(link, key)
+                .and_then(|region| self.grants.open(link, region, id))
                 .map(Reply::Record),
             // The data landed under a grant, so its notice counts even after a revocation.
             _ => self.grants.region(key).ok_or(Code::CUT).and_then(|region| {
-                give_notice(way, allow(region, request, true)?, request);
+                give_notice(link, allow(region, request, true)?, request);
                 Ok(Reply::Record(Record::answer(id, Code::DONE)))
             }),
         };
@@ -104,7 +103,7 @@ impl Owner {
     }
 
     /// Takes the next bytes of the write in progress.
-    fn write(&mut self, way: &mut Way<'_>, data: &[u8]) -> Result<(), Violation> {
+    fn write(&mut self, link: &mut LinkContext<'_>, data: &[u8]) -> Result<(), Violation> {
         let Some(Writing { request, region, arrived }) = self.writing.take() else { return Ok(()) };
         if data.len() as u64 > request.len.get() - arrived {
             return Err("a write is longer than it said");
@@ -124,24 +123,24 @@ impl Owner {
         }
         let code = region.as_ref().err().copied().unwrap_or(Code::DONE);
         if let (Ok(region), true) = (region, request.has(flag::NOTIFY)) {
-            give_notice(way, region, &request);
+            give_notice(link, region, &request);
         }
         self.replies.push_back(Reply::Record(Record::answer(request.id.get(), code)));
         Ok(())
     }
 
     /// Asks for a grant back, if the peer still has it.
-    pub fn recall(&mut self, way: &Way<'_>, key: Secret, grant: u64) {
-        if self.grants.recall(way, key, grant) && !way.finished {
+    pub fn recall(&mut self, link: &LinkContext<'_>, key: Secret, grant: u64) {
+        if self.grants.recall(link, key, grant) && !link.finished {
             self.replies.push_back(Reply::Record(Record::new(Verb::Recall, 0, key)));
         }
     }
 
-    pub fn advance(&mut self, way: &mut Way<'_>) -> Nanos {
-        if way.deaf.is_some() {
+    pub fn advance(&mut self, link: &mut LinkContext<'_>) -> Nanos {
+        if link.unanswerable.is_some() {
             self.writing = None;
         }
-        self.grants.expire(way.backend, way.now)
+        self.grants.expire(link.backend, link.now)
     }
 
     pub fn withdraw_all(&mut self, backend: &mut dyn Backend) {
@@ -156,17 +155,17 @@ impl Owner {
         !self.replies.is_empty()
     }
 
-    pub fn fill(&mut self, way: &Way<'_>, frame: &mut Frame, outbox: &mut State) {
+    pub fn fill(&mut self, link: &LinkContext<'_>, frame: &mut Frame, outbox: &mut OutboxState) {
         match self.replies.pop_front() {
             Some(Reply::Record(record)) => {
                 put(frame, &record);
                 self.owed -= usize::from(record.verb() != Some(Verb::Recall));
             }
             Some(Reply::Data { id, region, rest }) => {
-                let end = rest.end.min(rest.start + way.page_size);
+                let end = rest.end.min(rest.start + link.page_size);
                 put(frame, &Record::new(Verb::Data, id, Secret::default()));
                 let added = still_open(&region)
-                    .and_then(|region| add_data(way, frame, outbox, region, rest.start..end));
+                    .and_then(|region| add_data(link, frame, outbox, region, rest.start..end));
                 match added {
                     Ok(()) if end < rest.end => {
                         return self.replies.push_front(Reply::Data {
@@ -188,10 +187,14 @@ impl Owner {
     }
 }
 
-fn start_read(way: &mut Way<'_>, region: Arc<Exposure>, request: &Record) -> Result<Reply, Code> {
+fn start_read(
+    link: &mut LinkContext<'_>,
+    region: Arc<Exposure>,
+    request: &Record,
+) -> Result<Reply, Code> {
     let region = allow(region, request, false)?;
     // Memory that cannot be pinned, such as some mapped files, is still good to copy from.
-    if region.lends() && way.backend.register(&region.place.0).is_err() {
+    if region.lends() && link.backend.register(&region.place.0).is_err() {
         region.stop_lending();
     }
     let start = request.offset.get() as usize;
@@ -201,9 +204,9 @@ fn start_read(way: &mut Way<'_>, region: Arc<Exposure>, request: &Record) -> Res
 
 /// A frame's bytes must not change until it is confirmed, so those that could are copied.
 fn add_data(
-    way: &Way<'_>,
+    link: &LinkContext<'_>,
     frame: &mut Frame,
-    outbox: &mut State,
+    outbox: &mut OutboxState,
     exposure: Arc<Exposure>,
     range: Range<usize>,
 ) -> Result<(), Code> {
@@ -218,7 +221,7 @@ fn add_data(
             frame.keeps = Some(exposure.clone());
             return Ok(());
         }
-        let mut copy = outbox.take_copy(way.page_size)?;
+        let mut copy = outbox.take_copy(link.page_size)?;
         region.copy_out(at, &mut copy.as_mut_slice()?[..len])?;
         frame.body.edit().push_span(copy.span(..len)?);
         outbox.keep_copy(copy);

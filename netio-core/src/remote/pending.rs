@@ -6,10 +6,10 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 use std::{fmt, mem, thread};
 
-use crate::reactor::shared::Shared;
+use crate::error::{Error, ErrorKind, Result};
+use crate::peer::shared::Shared;
 use crate::sync::{self, Condvar, Mutex, lock};
 use crate::time::deadline;
-use crate::{Error, ErrorKind, Result};
 
 /// The result of a read, a write or a revocation. Wait for it, poll it, `.await` it, or have it
 /// passed to a callback. Dropping this does not stop the operation.
@@ -28,11 +28,11 @@ pub(super) struct Promise<T>(Arc<Slot<T>>);
 
 struct Slot<T> {
     reactor: Arc<Shared>,
-    state: Mutex<State<T>>,
+    state: Mutex<ResultSlot<T>>,
     filled: Condvar,
 }
 
-enum State<T> {
+enum ResultSlot<T> {
     Empty,
     Blocked,
     Awaited(Waker),
@@ -41,51 +41,34 @@ enum State<T> {
     Taken,
 }
 
-impl<T> State<T> {
+impl<T> ResultSlot<T> {
     fn take(&mut self) -> Option<T> {
-        match mem::replace(self, State::Taken) {
-            State::Ready(value) => return Some(value),
+        match mem::replace(self, ResultSlot::Taken) {
+            ResultSlot::Ready(value) => return Some(value),
             other => *self = other,
         }
         None
     }
 }
 
-/// User code, to be run outside the core. It runs when this is dropped, so a reactor that has
-/// stopped still leaves nobody waiting.
-pub(crate) struct Call(Option<Box<dyn FnOnce() + Send>>);
-
-impl Call {
-    pub(super) fn post(reactor: &Shared, work: impl FnOnce() + Send + 'static) {
-        let call = Call(Some(Box::new(work)));
-        reactor.send(move |core| core.defer(call));
-    }
-}
-
-impl Drop for Call {
-    fn drop(&mut self) {
-        self.0.take().into_iter().for_each(|work| work());
-    }
-}
-
 impl<T: Send + 'static> Promise<T> {
     pub fn keep(self, value: T) {
         let mut state = lock(&self.0.state);
-        let before = mem::replace(&mut *state, State::Taken);
-        if let State::Wanted(callback) = before {
+        let before = mem::replace(&mut *state, ResultSlot::Taken);
+        if let ResultSlot::Wanted(callback) = before {
             drop(state);
             // After a handler's panic, no more callbacks run.
-            return Call::post(&self.0.reactor, move || {
+            return self.0.reactor.defer(move || {
                 if !thread::panicking() {
                     callback(value);
                 }
             });
         }
-        *state = State::Ready(value);
+        *state = ResultSlot::Ready(value);
         drop(state);
         match before {
-            State::Blocked => self.0.filled.notify_all(),
-            State::Awaited(waker) => Call::post(&self.0.reactor, || waker.wake()),
+            ResultSlot::Blocked => self.0.filled.notify_all(),
+            ResultSlot::Awaited(waker) => self.0.reactor.defer(|| waker.wake()),
             _ => {}
         }
     }
@@ -93,7 +76,7 @@ impl<T: Send + 'static> Promise<T> {
 
 impl<T: Send + 'static> Pending<T> {
     pub(super) fn new(reactor: &Arc<Shared>) -> (Promise<T>, Pending<T>) {
-        let (reactor, state) = (reactor.clone(), Mutex::new(State::Empty));
+        let (reactor, state) = (reactor.clone(), Mutex::new(ResultSlot::Empty));
         let slot = Arc::new(Slot { reactor, state, filled: Condvar::new() });
         (Promise(slot.clone()), Pending(slot))
     }
@@ -112,10 +95,10 @@ impl<T: Send + 'static> Pending<T> {
             if let Some(value) = state.take() {
                 return Ok(value);
             }
-            if matches!(*state, State::Taken) {
+            if matches!(*state, ResultSlot::Taken) {
                 return Err(Error::new(ErrorKind::InvalidInput, "the result was already taken"));
             }
-            *state = State::Blocked;
+            *state = ResultSlot::Blocked;
             let limit = *limit.get_or_insert_with(|| deadline(timeout));
             state = sync::wait_until(&self.0.filled, state, limit).map_err(|_| {
                 let cause = format_args!("the operation did not end within {timeout:?}");
@@ -127,9 +110,9 @@ impl<T: Send + 'static> Pending<T> {
     /// Passes the result to `callback`, on the reactor's thread, unless it has been taken. If the
     /// reactor has shut down, the callback runs at once.
     pub fn then(self, callback: impl FnOnce(T) + Send + 'static) {
-        let wanted = State::Wanted(Box::new(callback));
+        let wanted = ResultSlot::Wanted(Box::new(callback));
         let before = mem::replace(&mut *lock(&self.0.state), wanted);
-        if let State::Ready(value) = before {
+        if let ResultSlot::Ready(value) = before {
             Promise(self.0).keep(value);
         }
     }
@@ -144,9 +127,9 @@ impl<T> Future for Pending<T> {
         if let Some(value) = state.take() {
             return Poll::Ready(value);
         }
-        if !matches!(*state, State::Taken) {
+        if !matches!(*state, ResultSlot::Taken) {
             // Dropping the old waker is user code, so it waits for the lock to go.
-            let _before = mem::replace(&mut *state, State::Awaited(waker));
+            let _before = mem::replace(&mut *state, ResultSlot::Awaited(waker));
             drop(state);
         }
         Poll::Pending

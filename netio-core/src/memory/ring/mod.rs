@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::{fmt, mem, slice};
 
 use super::{Lease, Region, Span};
-use crate::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 /// A [`Region`] that is written, sent and released in a circle.
 ///

@@ -2,18 +2,20 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Core, ListenerId, Options};
+use super::{Control, Core, ListenerId, Options};
+use crate::address::Address;
 use crate::backend::{Channel, MAX_REPLY_ADDRESS, Origin};
-use crate::link::wire::{self, Greeting, Header, Offer};
-use crate::link::{Attach, Heard, Link, Phase};
-use crate::reactor::conversation::{Arrival, Conversation};
-use crate::reactor::shared::Shared;
+use crate::error::{Error, ErrorKind, Result};
+use crate::link::{Attach, Link, Phase, Verdict};
+use crate::peer::PeerId;
+use crate::reactor::driver::{Arrival, LinkDriver};
 use crate::support::log_limiter::LogLimiter;
 use crate::sync::Ordering;
-use crate::{Address, Error, ErrorKind, PeerId, Result};
+use crate::wire::greeting::{self, Greeting, Offer};
+use crate::wire::header::Header;
 
 #[derive(Default)]
-pub(super) struct Gate {
+pub(super) struct Admission {
     /// Slots by the id that the dialer chose.
     by_dialer: HashMap<u64, usize>,
     /// Slots, oldest first.
@@ -22,30 +24,30 @@ pub(super) struct Gate {
     log: LogLimiter,
 }
 
-impl Gate {
-    pub fn leave(&mut self, conversation: &Conversation, shared: &Shared) {
-        if conversation.peer.0.dialed {
+impl Admission {
+    pub fn leave(&mut self, driver: &LinkDriver, control: &Control) {
+        if driver.peer.0.dialed {
             return;
         }
-        let dialer = conversation.link.remote_id();
-        if self.by_dialer.get(&dialer) == Some(&conversation.peer.0.slot) {
+        let dialer = driver.link.remote_id();
+        if self.by_dialer.get(&dialer) == Some(&driver.peer.0.slot) {
             self.by_dialer.remove(&dialer);
         }
-        if self.half_open.remove(&conversation.peer.id()).is_none() {
+        if self.half_open.remove(&driver.peer.id()).is_none() {
             self.admitted -= 1;
         }
-        if let Some(error) = &conversation.refusal {
-            self.refused(error, shared);
+        if let Some(error) = &driver.refusal {
+            self.refused(error, control);
         }
     }
 
-    fn refused(&mut self, error: &Error, shared: &Shared) {
-        shared.tally.peers_refused.fetch_add(1, Ordering::Relaxed);
+    fn refused(&mut self, error: &Error, control: &Control) {
+        control.registry.peers_refused.fetch_add(1, Ordering::Relaxed);
         self.log.warn(error);
     }
 
-    fn check_room(&self, shared: &Shared) -> Result<()> {
-        match shared.config.max_peers {
+    fn check_room(&self, control: &Control) -> Result<()> {
+        match control.config.max_peers {
             most if self.admitted < most => Ok(()),
             most => Err(Error::new(
                 ErrorKind::Refused,
@@ -56,69 +58,74 @@ impl Gate {
 }
 
 impl Core {
-    pub(super) fn handle_hello(&mut self, backend: usize, origin: Origin, payload: &[u8]) -> Heard {
+    pub(super) fn handle_hello(
+        &mut self,
+        backend: usize,
+        origin: Origin,
+        payload: &[u8],
+    ) -> Verdict {
         let (Some((theirs, reply)), Some(place)) =
             (Greeting::parse(payload), self.listener_at(backend, origin))
         else {
-            return Heard::Bad;
+            return Verdict::Bad;
         };
         let dialer = theirs.offer.id.get();
-        if let Some(&slot) = self.gate.by_dialer.get(&dialer)
-            && let Some(conversation) = self.table.get(slot)
+        if let Some(&slot) = self.admission.by_dialer.get(&dialer)
+            && let Some(driver) = self.table.get(slot)
         {
-            if conversation.was_open || conversation.came_by(backend, origin, reply) {
-                conversation.link.handle_hello();
+            if driver.was_open || driver.returns_by(backend, origin, reply) {
+                driver.link.handle_hello();
                 self.table.touch(slot);
-                return Heard::Ignored;
+                return Verdict::Ignored;
             }
             // The dialer has given up the way that its first hello took.
             self.drop_handshake(slot, None);
             return self.handle_hello(backend, origin, payload);
         }
         if self.bound(backend, origin).is_some() {
-            return Heard::Bad;
+            return Verdict::Bad;
         }
         if self.listeners[place].closing {
             // The dialer tries again, and may find the next listener.
             self.hang_up(backend, origin);
-            return Heard::Ignored;
+            return Verdict::Ignored;
         }
         let isolated = theirs.offer.has(Offer::ISOLATED);
         let answer = |core: &mut Core, options: &Options, channel| {
             let ours = core.greeting(options, backend, channel)?;
             let mut link = Link::answer(core.now, ours, theirs, &core.shared.config);
-            if let Err(full) = core.gate.check_room(&core.shared) {
+            if let Err(full) = core.admission.check_room(&core.control) {
                 link.abort(core.now, full);
             }
             Ok(link)
         };
         if let Some(slot) = self.start_handshake(place, (origin, reply), isolated, true, answer) {
-            self.gate.by_dialer.insert(dialer, slot);
+            self.admission.by_dialer.insert(dialer, slot);
         }
-        Heard::Accepted
+        Verdict::Accepted
     }
 
     /// Tells a dialer that the link it wants to resume is gone, so that it need not time out.
-    pub(super) fn disown(
+    pub(super) fn refuse_unknown(
         &mut self,
         backend: usize,
         origin: Origin,
         header: &Header,
         payload: &[u8],
-    ) -> Heard {
+    ) -> Verdict {
         let (local, remote) = (header.link.get(), header.sequence.get());
-        let reply = wire::parse_attach(payload)
+        let reply = greeting::parse_attach(payload)
             .map(|(_, reply)| reply)
             .filter(|reply| reply.len() <= MAX_REPLY_ADDRESS);
         if let (Some(reply), Some(place), None) =
             (reply, self.listener_at(backend, origin), self.bound(backend, origin))
             && remote != 0
         {
-            let why = self.table.farewell_of(local);
-            let link = Link::disown(self.now, (local, remote), why, &self.shared.config);
+            let why = self.table.refuse_reason_of(local);
+            let link = Link::refuse_unknown(self.now, (local, remote), why, &self.shared.config);
             self.start_handshake(place, (origin, reply), false, false, |_, _, _| Ok(link));
         }
-        Heard::Bad
+        Verdict::Bad
     }
 
     fn start_handshake(
@@ -130,32 +137,32 @@ impl Core {
         make_link: impl FnOnce(&mut Core, &Options, Channel) -> Result<Link<Arrival>>,
     ) -> Option<usize> {
         let listening = &self.listeners[place];
-        let (id @ ListenerId(backend, _), options) = (listening.id, listening.options.clone());
-        let recipient = if addressable { &listening.recipient } else { &self.nobody }.clone();
+        let (ListenerId(backend, port), options) = (listening.id, listening.options.clone());
+        let handler = if addressable { &listening.handler } else { &self.nobody }.clone();
         let accepted = self.transports.get(backend).accept(origin, reply, isolated);
         let made = accepted.and_then(|(channel, address): (Channel, Address)| {
             let link = make_link(self, &options, channel);
-            let conversation = link.and_then(|link| {
-                self.converse(link, address, &options, recipient, (backend, channel))
+            let driver = link.and_then(|link| {
+                self.new_driver(link, address, &options, handler, (backend, channel))
             });
-            conversation.inspect_err(|_| self.transports.get(backend).disconnect(channel))
+            driver.inspect_err(|_| self.transports.get(backend).disconnect(channel))
         });
-        let mut conversation = match made {
-            Ok(conversation) => conversation,
+        let mut driver = match made {
+            Ok(driver) => driver,
             Err(error) => {
-                self.gate.refused(&error.during("admit", "a peer"), &self.shared);
+                self.admission.refused(&error.during("admit", "a peer"), &self.control);
                 self.hang_up(backend, origin);
                 return None;
             }
         };
-        (conversation.listener, conversation.way_back) = (Some(id), Some((origin, reply.to_vec())));
-        conversation.hurried = self.listeners[place].closing;
+        (driver.listener, driver.return_path) = (Some(port), Some((origin, reply.to_vec())));
+        driver.endpoint_closing = self.listeners[place].closing;
         self.listeners[place].links += 1;
-        let peer = conversation.peer.id();
-        let slot = self.table.insert(conversation, addressable);
-        self.gate.half_open.insert(peer, slot);
-        if self.gate.half_open.len() > self.shared.config.max_handshakes
-            && let Some(&oldest) = self.gate.half_open.values().next()
+        let peer = driver.peer.id();
+        let slot = self.table.insert(driver, addressable);
+        self.admission.half_open.insert(peer, slot);
+        if self.admission.half_open.len() > self.shared.config.max_handshakes
+            && let Some(&oldest) = self.admission.half_open.values().next()
         {
             let error = Error::new(ErrorKind::OutOfResources, "too many handshakes are unfinished");
             self.drop_handshake(oldest, Some(error.with_remedy("raise max_handshakes")));
@@ -165,12 +172,10 @@ impl Core {
 
     /// Forgets a link that never opened, without a word to its dialer, who may try again.
     fn drop_handshake(&mut self, slot: usize, why: Option<Error>) {
-        self.with(slot, |conversation, io| {
-            conversation.disconnect(io.backend);
-            conversation.refusal = conversation
-                .refusal
-                .take()
-                .or(why.map(|why| why.during("admit", conversation.peer.address())));
+        self.with(slot, |driver, io| {
+            driver.disconnect(io.backend);
+            driver.refusal =
+                driver.refusal.take().or(why.map(|why| why.during("admit", driver.peer.address())));
         });
         self.forget(slot);
     }
@@ -182,41 +187,41 @@ impl Core {
         origin: Origin,
         header: &Header,
         payload: &[u8],
-    ) -> Heard {
+    ) -> Verdict {
         if self.bound(backend, origin).is_some_and(|owner| owner != slot) {
-            return Heard::Bad;
+            return Verdict::Bad;
         }
-        let room = self.gate.check_room(&self.shared);
-        let attach = self.with(slot, |conversation, io| {
-            if conversation.listener != origin.port.map(|port| ListenerId(backend, port)) {
-                return (Heard::Bad, None);
+        let room = self.admission.check_room(&self.control);
+        let attach = self.with(slot, |driver, io| {
+            if driver.listener != origin.port {
+                return (Verdict::Bad, None);
             }
-            let reply = match conversation.link.handle_attach(io.now, header, payload) {
+            let reply = match driver.link.handle_attach(io.now, header, payload) {
                 Attach::Move(reply) if reply.len() <= MAX_REPLY_ADDRESS => reply,
-                Attach::Move(_) => return (Heard::Bad, None),
+                Attach::Move(_) => return (Verdict::Bad, None),
                 Attach::Nothing(heard) => return (heard, None),
             };
-            let first = conversation.link.phase == Phase::Welcoming;
-            if let Err(error) = conversation.turn_to(io, origin, reply) {
-                log::debug!("cannot answer {}: {error}", conversation.peer.address());
-                return (Heard::Ignored, None);
+            let first = driver.link.phase == Phase::Welcoming;
+            if let Err(error) = driver.move_return_path(io, origin, reply) {
+                log::debug!("cannot answer {}: {error}", driver.peer.address());
+                return (Verdict::Ignored, None);
             }
-            if first && let Err(error) = room.and_then(|()| conversation.reserve()) {
-                conversation.link.abort(io.now, Error::new(ErrorKind::Refused, error));
-                return (Heard::Ignored, None);
+            if first && let Err(error) = room.and_then(|()| driver.reserve()) {
+                driver.link.abort(io.now, Error::new(ErrorKind::Refused, error));
+                return (Verdict::Ignored, None);
             }
-            conversation.channel.into_iter().for_each(|channel| io.backend.establish(channel));
-            let heard = conversation.link.handle_attached(io.now, header);
-            if heard != Heard::Opened {
+            driver.channel.into_iter().for_each(|channel| io.backend.establish(channel));
+            let heard = driver.link.handle_attached(io.now, header);
+            if heard != Verdict::Opened {
                 return (heard, None);
             }
-            conversation.open(io);
-            (heard, Some(conversation.peer.id()))
+            driver.open(io);
+            (heard, Some(driver.peer.id()))
         });
-        let (heard, admitted) = attach.unwrap_or((Heard::Bad, None));
+        let (heard, admitted) = attach.unwrap_or((Verdict::Bad, None));
         if let Some(peer) = admitted {
-            self.gate.half_open.remove(&peer);
-            self.gate.admitted += 1;
+            self.admission.half_open.remove(&peer);
+            self.admission.admitted += 1;
         }
         heard
     }

@@ -1,13 +1,14 @@
 //! Receive endpoints, which outlive their handles until their links have drained.
 
 use std::rc::Rc;
-use std::sync::mpsc;
 
 use super::{Core, Options};
+use crate::address::Address;
 use crate::backend::{Origin, Port};
-use crate::reactor::event::Recipient;
+use crate::error::Result;
+use crate::peer::event::Handler;
+use crate::reactor::deliveries::SharedHandler;
 use crate::time::Nanos;
-use crate::{Address, Handler, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct ListenerId(pub(super) usize, pub(super) Port);
@@ -15,13 +16,13 @@ pub(crate) struct ListenerId(pub(super) usize, pub(super) Port);
 pub(super) struct Listening {
     pub id: ListenerId,
     pub options: Options,
-    pub recipient: Rc<Recipient>,
-    /// Its conversations, half-open ones too.
+    pub handler: Rc<SharedHandler>,
+    /// Its drivers, half-open ones too.
     pub links: usize,
     /// It admits nobody new, but its links may still resume.
     pub closing: bool,
     /// Dropped when the port has closed.
-    _alive: mpsc::Sender<()>,
+    _alive: crossbeam_channel::Sender<()>,
 }
 
 impl Core {
@@ -30,16 +31,16 @@ impl Core {
         address: &Address,
         options: Options,
         handler: Box<dyn Handler>,
-        alive: mpsc::Sender<()>,
+        alive: crossbeam_channel::Sender<()>,
     ) -> Result<(ListenerId, Address)> {
-        let recipient = Recipient::new(handler);
+        let handler = SharedHandler::new(handler);
         let backend = self.open_backend(address)?;
         let (port, address) = self.transports.get(backend).listen(address)?;
         let id = ListenerId(backend, port);
         self.listeners.push(Listening {
             id,
             options,
-            recipient,
+            handler,
             links: 0,
             closing: false,
             _alive: alive,
@@ -59,7 +60,9 @@ impl Core {
     pub fn close_listener(&mut self, id: ListenerId, deadline: Nanos) {
         let Some(place) = self.place_of(id) else { return };
         self.listeners[place].closing = true;
-        self.close_links(deadline, |conversation| conversation.listener == Some(id));
+        self.close_links(deadline, |driver| {
+            (driver.backend, driver.listener) == (id.0, Some(id.1))
+        });
         self.close_if_drained(place);
     }
 

@@ -1,6 +1,7 @@
 //! All that a reactor owns. No user code runs while this is borrowed.
 
 mod admit;
+mod control;
 mod listeners;
 mod route;
 mod table;
@@ -10,26 +11,30 @@ use std::mem;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use admit::Gate;
+use admit::Admission;
+pub(crate) use control::Control;
 pub(crate) use listeners::ListenerId;
 use listeners::Listening;
 use table::Table;
 pub(super) use transports::Transports;
 
-use super::conversation::{Arrival, Conversation, Io};
-use super::event::{Deliveries, Delivery, Recipient};
-use super::outbox::Outbox;
-use super::page::Receipts;
-use super::shared::{Command, Shared};
-use super::watch::Watches;
+use super::watches::Watches;
+use crate::address::Address;
 use crate::backend::{Channel, Completion, MAX_HEAD};
-use crate::link::wire::{Greeting, MAX_INTRODUCTION, Offer};
-use crate::link::{Link, Service};
+use crate::error::{Error, ErrorKind, Result};
+use crate::link::Link;
 use crate::memory::{FRAME_OVERHEAD, Lease, Memory};
-use crate::remote::Call;
-use crate::sync::{Ordering, lock};
+use crate::peer::Peer;
+use crate::peer::event::{Event, Handler};
+use crate::peer::outbox::Outbox;
+use crate::peer::page::Receipts;
+use crate::peer::shared::Shared;
+use crate::reactor::deliveries::{Deliveries, Delivery, SharedHandler};
+use crate::reactor::driver::{Arrival, Io, LinkDriver};
+use crate::sync::Ordering;
 use crate::time::{NEVER, Nanos};
-use crate::{Address, Error, ErrorKind, Event, Handler, Peer, Result, Sender};
+use crate::wire::greeting::{Greeting, Offer, Service};
+use crate::wire::limits::MAX_INTRODUCTION;
 
 /// The polls between two turns of a reactor that spins. Its clock stands still meanwhile.
 const SPINS: usize = 8;
@@ -47,15 +52,16 @@ pub(crate) struct Options {
 }
 
 pub(crate) struct Core {
-    pub shared: Arc<Shared>,
+    pub control: Arc<Control>,
+    shared: Arc<Shared>,
     pub(super) transports: Transports,
     pub(super) watches: Watches,
     pub(super) deliveries: Deliveries,
     table: Table,
     listeners: Vec<Listening>,
-    gate: Gate,
-    /// The recipient of links that have no endpoint.
-    nobody: Rc<Recipient>,
+    admission: Admission,
+    /// The handler of links that have no endpoint.
+    nobody: Rc<SharedHandler>,
     /// No more endpoints may open.
     closing: bool,
     now: Nanos,
@@ -63,26 +69,25 @@ pub(crate) struct Core {
     // Scratch space, kept so that a turn allocates nothing.
     head: Vec<u8>,
     completions: Vec<Completion>,
-    commands: Vec<Command>,
     slots: Vec<usize>,
 }
 
 impl Core {
-    pub(super) fn new(shared: Arc<Shared>, transports: Transports, watches: Watches) -> Core {
+    pub(super) fn new(control: Arc<Control>, transports: Transports, watches: Watches) -> Core {
         Core {
-            now: shared.clock.now(),
-            shared,
+            now: control.clock.now(),
+            shared: control.shared.clone(),
+            control,
             transports,
             watches,
             deliveries: Deliveries::new(),
             table: Table::new(),
             listeners: Vec::new(),
-            gate: Gate::default(),
-            nobody: Recipient::new(Box::new(|_: Event| {})),
+            admission: Admission::default(),
+            nobody: SharedHandler::new(Box::new(|_: Event| {})),
             closing: false,
             head: Vec::with_capacity(MAX_HEAD),
             completions: Vec::with_capacity(256),
-            commands: Vec::new(),
             slots: Vec::with_capacity(64),
         }
     }
@@ -99,29 +104,30 @@ impl Core {
         self.now
     }
 
-    /// Starts a link to a listener.
-    pub fn connect(
+    /// Starts a link to a listener. If `make_user` fails, the link is not started.
+    pub fn connect<T>(
         &mut self,
         address: &Address,
         options: &Options,
         handler: Box<dyn Handler>,
-    ) -> Result<Sender> {
-        let recipient = Recipient::new(handler);
+        make_user: impl FnOnce(&Peer) -> Result<T>,
+    ) -> Result<T> {
+        let handler = SharedHandler::new(handler);
         let backend = self.open_backend(address)?;
         let channel = self.transports.get(backend).connect(address)?;
         // Loading a provider may have taken a while.
         self.now = self.shared.clock.now();
         let reserved = self.greeting(options, backend, channel).and_then(|ours| {
             let link = Link::dial(self.now, ours, &self.shared.config);
-            let mut conversation =
-                self.converse(link, address.clone(), options, recipient, (backend, channel))?;
-            conversation.reserve()?;
-            Ok((conversation.peer.sender()?, conversation))
+            let mut driver =
+                self.new_driver(link, address.clone(), options, handler, (backend, channel))?;
+            driver.reserve()?;
+            Ok((make_user(&driver.peer)?, driver))
         });
-        let (sender, conversation) =
+        let (user, driver) =
             reserved.inspect_err(|_| self.transports.get(backend).disconnect(channel))?;
-        self.table.insert(conversation, true);
-        Ok(sender)
+        self.table.insert(driver, true);
+        Ok(user)
     }
 
     fn greeting(
@@ -146,45 +152,40 @@ impl Core {
         Ok(Greeting { offer, introduction: options.introduction.clone() })
     }
 
-    /// A conversation for the table's next slot, with no pages reserved yet.
-    fn converse(
+    /// A driver for the table's next slot, with no pages reserved yet.
+    fn new_driver(
         &self,
         link: Link<Arrival>,
         address: Address,
         options: &Options,
-        recipient: Rc<Recipient>,
+        handler: Rc<SharedHandler>,
         way: (usize, Channel),
-    ) -> Result<Conversation> {
+    ) -> Result<LinkDriver> {
         let (config, pool) = (&self.shared.config, &self.shared.pool);
         let outbox = Outbox::new(config, pool.reserve(0)?, config.window);
         let peer =
             Peer::new(&self.shared, self.table.next_slot(), address, link.handshake.dials, outbox);
         let receipts = Receipts::new(peer, pool.reserve(0)?);
-        Ok(Conversation::new(
-            link,
-            receipts,
-            recipient,
-            options.window.unwrap_or(config.window),
-            way,
-        ))
+        Ok(LinkDriver::new(link, receipts, handler, options.window.unwrap_or(config.window), way))
     }
 
-    /// Runs `work` on the conversation in `slot`, if there is one.
+    /// Runs `work` on the driver in `slot`, if there is one.
     fn with<T>(
         &mut self,
         slot: usize,
-        work: impl FnOnce(&mut Conversation, &mut Io<'_>) -> T,
+        work: impl FnOnce(&mut LinkDriver, &mut Io<'_>) -> T,
     ) -> Option<T> {
-        let conversation = self.table.get(slot)?;
-        let before = conversation.channel;
-        let backend = self.transports.get(conversation.backend);
+        let driver = self.table.get(slot)?;
+        let before = driver.channel;
+        let backend = self.transports.get(driver.backend);
         let result = work(
-            conversation,
+            driver,
             &mut Io {
                 now: self.now,
                 backend,
                 deliveries: &mut self.deliveries,
                 head: &mut self.head,
+                registry: &self.control.registry,
             },
         );
         self.table.rebind(slot, before);
@@ -192,7 +193,7 @@ impl Core {
     }
 
     fn service(&mut self, slot: usize) {
-        match self.with(slot, Conversation::service) {
+        match self.with(slot, LinkDriver::service) {
             Some(Some(due)) => self.table.set_due(slot, due),
             Some(None) => self.forget(slot),
             None => {}
@@ -200,10 +201,10 @@ impl Core {
     }
 
     fn forget(&mut self, slot: usize) {
-        let conversation = self.table.remove(slot);
-        self.gate.leave(&conversation, &self.shared);
-        if let Some(id) = conversation.listener {
-            self.leave_listener(id);
+        let driver = self.table.remove(slot);
+        self.admission.leave(&driver, &self.control);
+        if let Some(port) = driver.listener {
+            self.leave_listener(ListenerId(driver.backend, port));
         }
     }
 
@@ -211,7 +212,7 @@ impl Core {
     /// True if anything came from outside.
     pub(super) fn gather(&mut self) -> bool {
         self.now = self.shared.clock.now();
-        let mut worked = self.shared.doorbell.answer() && self.read_mail();
+        let mut worked = self.shared.doorbell.answer() && self.read_queues();
         for backend in 0..self.transports.len() {
             worked |= self.collect(backend);
         }
@@ -241,16 +242,22 @@ impl Core {
         Some(delivery)
     }
 
-    fn read_mail(&mut self) -> bool {
-        let mut commands = mem::take(&mut self.commands);
-        let mut mail = lock(&self.shared.mail);
-        mem::swap(&mut mail.commands, &mut commands);
-        let worked = !commands.is_empty() || !mail.listed.is_empty();
-        mail.listed.drain(..).for_each(|slot| self.table.touch(slot));
-        drop(mail);
-        commands.drain(..).for_each(|command| command(self));
-        self.commands = commands;
-        if self.shared.signalled.swap(false, Ordering::AcqRel) {
+    /// Takes in what other threads have queued. True if there was anything but a signal.
+    fn read_queues(&mut self) -> bool {
+        let (control, mut worked) = (self.control.clone(), false);
+        for slot in control.woken_links() {
+            self.table.touch(slot);
+            worked = true;
+        }
+        for command in control.commands.drain() {
+            command(self);
+            worked = true;
+        }
+        for call in control.calls.drain() {
+            self.deliveries.push(Delivery::Call(call));
+            worked = true;
+        }
+        if control.signalled.swap(false, Ordering::AcqRel) {
             self.watches.collect_signals(&mut self.deliveries);
         }
         worked
@@ -283,7 +290,7 @@ impl Core {
 
     /// Sends a link's frames in the middle of a turn, or between turns.
     pub(super) fn post(&mut self, slot: usize, collect: bool) {
-        let Some(backend) = self.table.get(slot).map(|conversation| conversation.backend) else {
+        let Some(backend) = self.table.get(slot).map(|driver| driver.backend) else {
             return;
         };
         self.now = self.shared.clock.now();
@@ -291,7 +298,7 @@ impl Core {
             self.collect(backend);
         }
         // Only a turn reads what the peer has sent, so only a turn may find that it is silent.
-        if let Some(due) = self.with(slot, Conversation::post) {
+        if let Some(due) = self.with(slot, LinkDriver::post) {
             self.table.set_due(slot, due);
         }
     }
@@ -304,11 +311,6 @@ impl Core {
         self.table.earliest().min(self.watches.earliest())
     }
 
-    /// Has `call` run once the core is not borrowed.
-    pub fn defer(&mut self, call: Call) {
-        self.deliveries.push(Delivery::Call(call));
-    }
-
     /// Registers memory with every backend that is open.
     pub fn register(&mut self, memory: &Memory) -> Result<()> {
         (0..self.transports.len())
@@ -319,8 +321,8 @@ impl Core {
     pub fn holders(&self, lease: &Arc<Lease>) -> Vec<Peer> {
         self.table
             .iter()
-            .filter(|conversation| conversation.holds(lease))
-            .map(|conversation| conversation.peer.clone())
+            .filter(|driver| driver.holds(lease))
+            .map(|driver| driver.peer.clone())
             .collect()
     }
 
@@ -333,11 +335,11 @@ impl Core {
         }
     }
 
-    fn close_links(&mut self, deadline: Nanos, chosen: impl Fn(&Conversation) -> bool) {
-        for conversation in self.table.iter_mut().filter(|conversation| chosen(conversation)) {
-            conversation.hurried = true;
-            conversation.peer.0.outbox.close(deadline.min(NEVER - 1), None);
-            conversation.peer.wake();
+    fn close_links(&mut self, deadline: Nanos, chosen: impl Fn(&LinkDriver) -> bool) {
+        for driver in self.table.iter_mut().filter(|driver| chosen(driver)) {
+            driver.endpoint_closing = true;
+            driver.peer.0.outbox.close(deadline.min(NEVER - 1), None);
+            driver.peer.wake();
         }
     }
 
@@ -349,9 +351,9 @@ impl Core {
     pub(super) fn abandon(&mut self) {
         self.closing = true;
         self.transports.clear();
-        for mut conversation in mem::replace(&mut self.table, Table::new()).into_conversations() {
-            conversation.link.abort(self.now, Shared::stopped());
-            conversation.wind_up(&mut self.deliveries);
+        for mut driver in mem::replace(&mut self.table, Table::new()).into_drivers() {
+            driver.link.abort(self.now, Shared::stopped());
+            driver.finish(&mut self.deliveries, &self.control.registry);
         }
         self.listeners.clear();
     }
@@ -359,7 +361,8 @@ impl Core {
 
 impl Drop for Core {
     fn drop(&mut self) {
-        self.shared.close_mail();
+        self.control.commands.close();
+        self.shared.calls.close();
         self.abandon();
     }
 }

@@ -2,36 +2,36 @@
 
 use super::Core;
 use crate::backend::{Buffer, Completion, Origin};
-use crate::link::Heard;
-use crate::link::wire::{Header, Kind};
+use crate::link::Verdict;
 use crate::sync::Ordering;
+use crate::wire::header::{Header, Kind};
 
 impl Core {
     pub(super) fn route(&mut self, backend: usize, completion: Completion) {
         match completion {
             Completion::Received(origin, buffer) => {
-                if self.route_frame(backend, origin, buffer) == Heard::Bad {
+                if self.route_frame(backend, origin, buffer) == Verdict::Bad {
                     self.refuse_frame(backend, origin);
                 }
             }
             Completion::Ready(channel) => {
                 if let Some(slot) = self.table.owner(backend, channel) {
-                    self.with(slot, |conversation, _| conversation.busy = false);
+                    self.with(slot, |driver, _| driver.busy = false);
                     self.table.touch(slot);
                 }
             }
             Completion::Broken(channel, error) => match self.table.owner(backend, channel) {
                 Some(slot) => {
-                    self.with(slot, |conversation, io| conversation.handle_break(io, error));
+                    self.with(slot, |driver, io| driver.handle_break(io, error));
                     self.table.touch(slot);
                 }
                 None => self.transports.get(backend).disconnect(channel),
             },
             Completion::Reconnected(channel) => {
                 if let Some(slot) = self.table.owner(backend, channel) {
-                    self.with(slot, |conversation, _| {
-                        log::debug!("the transport reconnected to {}", conversation.peer.address());
-                        conversation.link.handle_reconnection();
+                    self.with(slot, |driver, _| {
+                        log::debug!("the transport reconnected to {}", driver.peer.address());
+                        driver.link.handle_reconnection();
                     });
                     self.table.touch(slot);
                 }
@@ -47,43 +47,44 @@ impl Core {
         self.table.owner(backend, origin.connection?)
     }
 
-    fn route_frame(&mut self, backend: usize, origin: Origin, buffer: Buffer) -> Heard {
+    fn route_frame(&mut self, backend: usize, origin: Origin, buffer: Buffer) -> Verdict {
         let Some((header, payload)) = Header::parse(&buffer) else {
             // On a connection, we know whose fault that is.
             if let Some(slot) = self.bound(backend, origin) {
-                self.with(slot, |conversation, io| {
-                    conversation.link.violated(io.now, "it sent something that is not a frame")
+                self.with(slot, |driver, io| {
+                    driver.link.violated(io.now, "it sent something that is not a frame")
                 });
                 self.table.touch(slot);
             }
-            return Heard::Bad;
+            return Verdict::Bad;
         };
         let slot = self.table.find_again(header.link.get());
-        let slot = slot.filter(|&slot| {
-            self.table.get(slot).is_some_and(|conversation| conversation.backend == backend)
-        });
+        let slot = slot
+            .filter(|&slot| self.table.get(slot).is_some_and(|driver| driver.backend == backend));
         let heard = match (header.kind(), slot) {
             (Some(Kind::Hello), _) => return self.handle_hello(backend, origin, payload),
-            (Some(Kind::Attach), None) => return self.disown(backend, origin, &header, payload),
+            (Some(Kind::Attach), None) => {
+                return self.refuse_unknown(backend, origin, &header, payload);
+            }
             (Some(Kind::Attach), Some(slot)) => {
                 Some(self.handle_attach(slot, backend, origin, &header, payload))
             }
             (_, Some(slot)) => {
-                self.with(slot, |conversation, io| conversation.handle_frame(io, &header, buffer))
+                self.with(slot, |driver, io| driver.handle_frame(io, &header, buffer))
             }
             (_, None) if self.table.has_just_ended(header.link.get()) => {
                 self.hang_up(backend, origin);
-                Some(Heard::Ignored)
+                Some(Verdict::Ignored)
             }
             (_, None) => None,
         };
         slot.into_iter().for_each(|slot| self.table.touch(slot));
-        heard.unwrap_or(Heard::Bad)
+        heard.unwrap_or(Verdict::Bad)
     }
 
     /// Counts a frame, and hangs up if its connection belongs to no link.
     fn refuse_frame(&mut self, backend: usize, origin: Origin) {
-        self.shared.tally.refused_frames.fetch_add(1, Ordering::Relaxed);
+        self.control.registry.refused_frames.fetch_add(1, Ordering::Relaxed);
         self.hang_up(backend, origin);
     }
 

@@ -6,8 +6,8 @@ use std::mem;
 use slab::Slab;
 
 use crate::backend::Channel;
-use crate::link::Farewell;
-use crate::reactor::conversation::Conversation;
+use crate::link::RefuseReason;
+use crate::reactor::driver::LinkDriver;
 use crate::sync::Ordering;
 use crate::time::{NEVER, Nanos};
 
@@ -15,13 +15,13 @@ use crate::time::{NEVER, Nanos};
 const REMEMBERED: usize = 256;
 
 pub(super) struct Table {
-    conversations: Slab<Conversation>,
+    drivers: Slab<LinkDriver>,
     by_id: HashMap<u64, usize>,
     /// An entry of `by_id`.
     last_found: Option<(u64, usize)>,
     by_channel: HashMap<(usize, Channel), usize>,
-    /// Their ids, and the last words of those that were open.
-    ended: VecDeque<(u64, Option<Farewell>)>,
+    /// Their ids, and the Refuse of those that were open and then given up.
+    ended: VecDeque<(u64, Option<RefuseReason>)>,
     touched: Vec<usize>,
     /// By slot. Deadlines move with every frame and seldom expire, so a scan beats a heap.
     due: Vec<Nanos>,
@@ -31,9 +31,9 @@ pub(super) struct Table {
 
 impl Table {
     pub fn new() -> Table {
-        let (conversations, by_id, by_channel, due) = Default::default();
+        let (drivers, by_id, by_channel, due) = Default::default();
         Table {
-            conversations,
+            drivers,
             by_id,
             last_found: None,
             by_channel,
@@ -45,16 +45,16 @@ impl Table {
     }
 
     pub fn next_slot(&self) -> usize {
-        self.conversations.vacant_key()
+        self.drivers.vacant_key()
     }
 
     /// Frames can reach it only if it is `addressable`.
-    pub fn insert(&mut self, conversation: Conversation, addressable: bool) -> usize {
+    pub fn insert(&mut self, driver: LinkDriver, addressable: bool) -> usize {
         if addressable {
             self.last_found = None;
-            self.by_id.insert(conversation.link.local_id(), self.next_slot());
+            self.by_id.insert(driver.link.local_id(), self.next_slot());
         }
-        let slot = self.conversations.insert(conversation);
+        let slot = self.drivers.insert(driver);
         self.due.resize(self.due.len().max(slot + 1), NEVER);
         self.rebind(slot, None);
         self.touch(slot);
@@ -62,21 +62,21 @@ impl Table {
     }
 
     /// Its channel must have been disconnected.
-    pub fn remove(&mut self, slot: usize) -> Conversation {
-        let mut conversation = self.conversations.remove(slot);
-        if self.find(conversation.link.local_id()) == Some(slot) {
+    pub fn remove(&mut self, slot: usize) -> LinkDriver {
+        let mut driver = self.drivers.remove(slot);
+        if self.find(driver.link.local_id()) == Some(slot) {
             self.last_found = None;
-            self.by_id.remove(&conversation.link.local_id());
+            self.by_id.remove(&driver.link.local_id());
             self.ended.truncate(REMEMBERED - 1);
-            let farewell = conversation.link.take_farewell().filter(|_| conversation.was_open);
-            self.ended.push_front((conversation.link.local_id(), farewell));
+            let refuse_reason = driver.link.take_refuse_reason().filter(|_| driver.was_open);
+            self.ended.push_front((driver.link.local_id(), refuse_reason));
         }
         self.due[slot] = NEVER;
-        conversation
+        driver
     }
 
-    pub fn get(&mut self, slot: usize) -> Option<&mut Conversation> {
-        self.conversations.get_mut(slot)
+    pub fn get(&mut self, slot: usize) -> Option<&mut LinkDriver> {
+        self.drivers.get_mut(slot)
     }
 
     pub fn find(&self, id: u64) -> Option<usize> {
@@ -95,7 +95,7 @@ impl Table {
         self.ended.iter().any(|(ended, _)| *ended == id)
     }
 
-    pub fn farewell_of(&self, id: u64) -> Option<Farewell> {
+    pub fn refuse_reason_of(&self, id: u64) -> Option<RefuseReason> {
         self.ended.iter().find(|(ended, _)| *ended == id)?.1.clone()
     }
 
@@ -103,43 +103,43 @@ impl Table {
         self.by_channel.get(&(backend, channel)).copied()
     }
 
-    /// Call after anything that may have changed a conversation's channel.
+    /// Call after anything that may have changed a driver's channel.
     #[inline]
     pub fn rebind(&mut self, slot: usize, before: Option<Channel>) {
-        let Conversation { backend, channel, .. } = self.conversations[slot];
+        let LinkDriver { backend, channel, .. } = self.drivers[slot];
         if channel != before {
             before.map(|old| self.by_channel.remove(&(backend, old)));
             channel.map(|new| self.by_channel.insert((backend, new), slot));
         }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Conversation> {
-        self.conversations.iter().map(|(_, conversation)| conversation)
+    pub fn iter(&self) -> impl Iterator<Item = &LinkDriver> {
+        self.drivers.iter().map(|(_, driver)| driver)
     }
 
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Conversation> {
-        self.conversations.iter_mut().map(|(_, conversation)| conversation)
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut LinkDriver> {
+        self.drivers.iter_mut().map(|(_, driver)| driver)
     }
 
-    pub fn into_conversations(self) -> impl Iterator<Item = Conversation> {
-        self.conversations.into_iter().map(|(_, conversation)| conversation)
+    pub fn into_drivers(self) -> impl Iterator<Item = LinkDriver> {
+        self.drivers.into_iter().map(|(_, driver)| driver)
     }
 
     /// Has the link serviced at the end of this turn. Until then, nobody else needs to ask.
     pub fn touch(&mut self, slot: usize) {
-        if let Some(conversation) = self.conversations.get_mut(slot)
-            && !mem::replace(&mut conversation.touched, true)
+        if let Some(driver) = self.drivers.get_mut(slot)
+            && !mem::replace(&mut driver.touched, true)
         {
-            conversation.peer.0.listed.swap(true, Ordering::AcqRel);
+            driver.peer.0.listed.swap(true, Ordering::AcqRel);
             self.touched.push(slot);
         }
     }
 
     /// Call just before servicing. Reading the flag orders that after what the last waker did.
     pub fn untouch(&mut self, slot: usize) {
-        if let Some(conversation) = self.conversations.get_mut(slot) {
-            conversation.touched = false;
-            conversation.peer.0.listed.swap(false, Ordering::AcqRel);
+        if let Some(driver) = self.drivers.get_mut(slot) {
+            driver.touched = false;
+            driver.peer.0.listed.swap(false, Ordering::AcqRel);
             self.due[slot] = NEVER;
         }
     }

@@ -6,9 +6,9 @@ use std::time::Duration;
 use mio::unix::SourceFd;
 use mio::{Interest, Registry};
 
-use crate::Result;
 use crate::backend::{Backend, Context, Opener};
-use crate::reactor::shared::Shared;
+use crate::error::Result;
+use crate::peer::shared::Shared;
 use crate::reactor::sleeper::INTERNAL;
 
 /// How often a backend is polled if its descriptor cannot be watched.

@@ -1,0 +1,236 @@
+//! What a transport implements.
+//!
+//! A backend moves frames and knows nothing of their contents. It may lose, repeat or reorder
+//! them, but never alter or cut them: order, flow control, liveness and accounting belong to the
+//! link above it. It is called once a frame, on the reactor's thread, and never blocks.
+//!
+//! Implement [`Backend`], and give a reactor an [`Opener`] for it.
+
+pub(crate) mod direct;
+
+use std::os::fd::BorrowedFd;
+use std::time::Duration;
+
+use crate::address::Address;
+use crate::config::Config;
+use crate::error::{Error, ErrorKind, Result};
+pub use crate::memory::{Body, Buffer, Memory, Piece, Pool, Quota};
+pub use crate::wire::limits::{MAX_HEAD, MAX_REPLY_ADDRESS};
+pub use direct::{DirectAccess as Window, Grant, Transfer};
+
+/// A way to send to one peer: a connection, or an entry in an address vector.
+/// The backend picks the number, and never uses it again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Channel(pub u64);
+
+/// A receive endpoint. The backend picks the number, and never uses it again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Port(pub u64);
+
+/// Where a frame came in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Origin {
+    /// The listener, unless it came to an endpoint that only reaches out.
+    pub port: Option<Port>,
+    /// The connection, if the transport has connections.
+    pub connection: Option<Channel>,
+}
+
+impl Origin {
+    /// The origin of a frame that came to `port` through `connection`.
+    #[inline]
+    pub const fn new(port: Option<Port>, connection: Option<Channel>) -> Origin {
+        Origin { port, connection }
+    }
+}
+
+/// Something that [`Backend::poll`] reports.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Completion {
+    /// A whole frame arrived.
+    Received(Origin, Buffer),
+    /// The backend has dropped a body of this channel, or a refused send is worth another try.
+    Ready(Channel),
+    /// The channel will carry nothing more. [`Backend::disconnect`] follows. A connectionless
+    /// backend seldom needs this: it can just drop the frames that failed.
+    Broken(Channel, Error),
+    /// The channel lost its connection, and the transport has made another by itself. This only
+    /// feeds the count of resumes: the link finds lost frames without it.
+    Reconnected(Channel),
+    /// Bytes that were not a frame were thrown away.
+    Discarded,
+}
+
+/// Why [`Backend::send`] did not take a frame.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// Not now. [`Completion::Ready`] or [`Completion::Broken`] must follow.
+    Busy,
+    /// As [`Completion::Broken`]: the link resumes on a new channel.
+    Broken(Error),
+    /// No channel could ever carry this frame, as when its memory cannot be registered. The link
+    /// ends with this error.
+    Fatal(Error),
+}
+
+/// What one channel can carry. Start from the default, and set what differs.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The longest frame, in bytes. Pages shrink to fit.
+    pub frame: usize,
+    /// The most pieces in a body. Every backend must take 3.
+    pub pieces: usize,
+    /// The longest [`Transfer`], in bytes. Longer reads and writes are cut to fit.
+    pub transfer: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Limits {
+        Limits { frame: usize::MAX, pieces: 64, transfer: usize::MAX }
+    }
+}
+
+/// What a backend is opened with.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Context<'a> {
+    /// The scheme that it is to serve, in lower case.
+    pub scheme: &'a str,
+    /// The reactor's settings.
+    pub config: &'a Config,
+    /// Where its receive buffers come from.
+    pub pool: &'a Pool,
+}
+
+/// A transport. Later releases add only methods whose default keeps a backend correct.
+///
+/// # Memory
+///
+/// A backend that still needs a frame's bytes when `send` returns keeps a clone of the [`Body`],
+/// and drops it only once the provider can no longer read them. Nothing is reused before then, so
+/// a backend written in safe code cannot complete a send early.
+///
+/// Frames arrive in buffers from [`Pool::take`]. The links reserve the buffers that stand behind
+/// their credits. The backend [reserves](Pool::reserve) those that it keeps posted, and at least
+/// one for control frames. When `take` fails, it tries again at a later poll.
+pub trait Backend {
+    /// Opens a receive endpoint, and returns the address that it really has.
+    fn listen(&mut self, address: &Address) -> Result<(Port, Address)>;
+
+    /// Closes a receive endpoint. Its accepted channels have been disconnected.
+    fn close(&mut self, port: Port);
+
+    /// Starts to open a channel to a listener. An error means that trying again is useless; a peer
+    /// that is not there yet shows as [`Completion::Broken`], [`Refusal::Busy`] or silence.
+    fn connect(&mut self, address: &Address) -> Result<Channel>;
+
+    /// What the peer's [`accept`](Backend::accept) needs in order to answer on a channel from
+    /// [`connect`](Backend::connect). Empty if the transport has connections.
+    fn reply_address(&self, _channel: Channel) -> Vec<u8> {
+        Vec::new()
+    }
+
+    /// Opens the way back to the sender of a frame, and says who that is. With connections, this
+    /// is `origin.connection`; without, a new channel to `reply`, which is untrusted.
+    ///
+    /// `isolated` asks that this peer, should it stall, holds up no other.
+    fn accept(
+        &mut self,
+        origin: Origin,
+        reply: &[u8],
+        isolated: bool,
+    ) -> Result<(Channel, Address)>;
+
+    /// Says that a link has been established on the channel. An incoming connection that gets no
+    /// such word within the peer timeout is the backend's to break, as is the oldest of more than
+    /// `max_handshakes`.
+    fn establish(&mut self, _channel: Channel) {}
+
+    /// Gives up a channel; an unknown one is ignored. Its bodies must be dropped soon, even if
+    /// that takes closing and reopening an endpoint.
+    fn disconnect(&mut self, channel: Channel);
+
+    /// What the channel can carry.
+    fn limits(&self, _channel: Channel) -> Limits {
+        Limits::default()
+    }
+
+    /// Registers memory ahead of its first send, so that a refusal is seen early. A registration
+    /// keeps a clone of `memory`, and ends some time after [`Memory::is_retired`].
+    fn register(&mut self, _memory: &Memory) -> Result<()> {
+        Ok(())
+    }
+
+    /// Sends one frame: a copy of `head`, then the pieces of `body`.
+    ///
+    /// A buffered frame's pieces lie in a page, and a zero-copy frame's in the user's regions too.
+    /// A control frame has an empty body, which the backend holds like any other while the frame
+    /// is pending. Without a body, nobody waits for the send to complete.
+    fn send(&mut self, channel: Channel, head: &[u8], body: Option<&Body>) -> Result<(), Refusal>;
+
+    /// True if the provider reads and writes remote memory by itself, and enforces keys, bounds and
+    /// rights. Otherwise remote memory travels in frames, and needs nothing of the backend.
+    fn is_direct(&self) -> bool {
+        false
+    }
+
+    /// Opens `window` to the channel's peer, with a random key if the provider lets us choose.
+    /// The backend keeps the window for as long as the provider may touch its bytes.
+    /// After an error, the peer uses frames.
+    fn grant(&mut self, _channel: Channel, _window: Window) -> Result<Grant> {
+        Err(indirect())
+    }
+
+    /// Ends the grant of the window with this [id](Window::id); an unknown one is ignored.
+    ///
+    /// `quiet` says that the peer has nothing in flight. Otherwise an operation may have begun, and
+    /// only closing the endpoint stops it: that must happen soon after [`Window::is_revoked`].
+    fn withdraw(&mut self, _window: u64, _quiet: bool) {}
+
+    /// Starts a direct read or write, and never repeats it. The backend keeps `transfer` until the
+    /// provider has finished with it, confirms it if the data has arrived, and reports
+    /// [`Completion::Ready`]. [`disconnect`](Backend::disconnect) treats it like a body.
+    ///
+    /// Nothing need follow [`Refusal::Busy`]. Any other refusal fails only this operation.
+    fn transfer(&mut self, _channel: Channel, _transfer: Transfer) -> Result<(), Refusal> {
+        Err(Refusal::Fatal(indirect()))
+    }
+
+    /// Makes progress, and appends a bounded batch of completions, fairly among peers.
+    /// True if bytes moved, even with nothing to report.
+    fn poll(&mut self, completions: &mut Vec<Completion>) -> bool;
+
+    /// A descriptor that becomes readable when there is new work. It is the same for the
+    /// backend's life, and is watched edge-triggered.
+    fn descriptor(&self) -> Option<BorrowedFd<'_>>;
+
+    /// Called just before sleeping: how long the reactor may sleep if the descriptor stays quiet.
+    /// Zero means that sleeping is not safe, and `None` that there is no limit.
+    fn sleep_limit(&mut self) -> Option<Duration>;
+}
+
+fn indirect() -> Error {
+    Error::new(ErrorKind::Unavailable, "the transport has no direct access to memory")
+}
+
+/// Opens the backend for a scheme, the first time that a reactor meets it.
+///
+/// ```
+/// # use netio_core as netio;
+/// use netio::backend::{Backend, Context};
+/// # type Opened = netio::Result<Box<dyn Backend>>;
+/// # fn open_pcie(_: &Context<'_>) -> Opened { unimplemented!() }
+/// # fn open_backend(_: &Context<'_>) -> Opened { unimplemented!() }
+///
+/// let opener = |context: &Context<'_>| match context.scheme {
+///     "pcie" => open_pcie(context),
+///     _ => open_backend(context), // netio's own
+/// };
+/// let reactor = netio::Reactor::with_opener(netio::Config::default(), Box::new(opener))?;
+/// # Ok::<(), netio::Error>(())
+/// ```
+pub type Opener = Box<dyn FnMut(&Context<'_>) -> Result<Box<dyn Backend>> + Send>;

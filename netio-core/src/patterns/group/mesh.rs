@@ -1,0 +1,292 @@
+//! The reactor's side of a member: makes the links, admits them, and turns their events into the
+//! group's.
+//!
+//! Of each pair, only the higher rank reaches out, and it tries for as long as it is in the group.
+//! So a pair has one link whatever the timing, and there is no race to settle.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::roster::{Link, Roster};
+use super::wire::Note;
+use super::{GroupEvent, MOST_BUFFERS};
+use crate::endpoint::Feed;
+use crate::error::{Error, ErrorKind, printable};
+use crate::peer::counters::Totals;
+use crate::peer::event::{Handler, Internal};
+use crate::peer::page::Page;
+use crate::peer::{Peer, PeerId};
+use crate::sync::{Mutex, lock};
+use crate::wire::index::Label;
+
+/// The pauses before reaching out again: after a link has ended, and after a refusal.
+const PAUSE: Duration = Duration::from_millis(100);
+const LONG_PAUSE: Duration = Duration::from_secs(1);
+
+pub(super) enum Sink {
+    Inbox(Feed<GroupEvent>),
+    Callback(Box<dyn FnMut(GroupEvent) + Send>),
+}
+
+/// The handler of all of a member's links. Only the reactor's thread takes its lock.
+#[derive(Clone)]
+pub(super) struct Mesh(Arc<Mutex<Links>>);
+
+struct Links {
+    roster: Arc<Roster>,
+    sink: Sink,
+    /// The links that stand for a rank. The events of any other are dropped.
+    known: BTreeMap<PeerId, Known>,
+    /// By rank: a restarted member's link, which waits for the end of its old one.
+    successors: BTreeMap<u32, Known>,
+    /// The last refusal that was reported, for each rank and for those who reach out to us.
+    reported: BTreeMap<Option<u32>, String>,
+}
+
+struct Known {
+    peer: Peer,
+    rank: u32,
+    place: u64,
+    joined: bool,
+}
+
+fn refusal(cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Refused, cause)
+}
+
+impl Mesh {
+    pub fn new(roster: Arc<Roster>, sink: Sink) -> Mesh {
+        let (known, successors, reported) = Default::default();
+        Mesh(Arc::new(Mutex::new(Links { roster, sink, known, successors, reported })))
+    }
+
+    pub fn dial_after(&self, roster: &Roster, rank: u32, pause: Duration) {
+        let (mut state, mesh) = (roster.lock(), self.clone());
+        if !state.closed {
+            let retry = roster.handle.after(pause, move || mesh.dial(rank));
+            state.seats[rank as usize].retry = Some(retry);
+        }
+    }
+
+    fn dial(&self, rank: u32) {
+        let links = &mut *lock(&self.0);
+        let roster = links.roster.clone();
+        let (address, handler) = (&roster.membership.addresses[rank as usize], self.clone());
+        let options = roster.options(rank);
+        match roster.handle.connect_with(address, options, Box::new(handler)) {
+            Ok(sender) => {
+                let peer = sender.peer().clone();
+                links.known.insert(peer.id(), Known { peer, rank, place: 0, joined: false });
+                let mut state = roster.lock();
+                state.seats[rank as usize].dialing = Some(sender).filter(|_| !state.closed);
+            }
+            // The reactor is shutting down.
+            Err(error) if error.kind() == ErrorKind::Closed => {}
+            Err(error) => {
+                roster.lock().seats[rank as usize].absence = Some(error.clone());
+                links.report(Some(rank), error);
+                links.commit();
+                self.dial_after(&roster, rank, LONG_PAUSE);
+            }
+        }
+    }
+}
+
+impl Links {
+    fn emit(&mut self, event: GroupEvent) {
+        match &mut self.sink {
+            Sink::Inbox(feed) => feed.push(event),
+            Sink::Callback(callback) => {
+                if let GroupEvent::Page { page, .. } = &event {
+                    page.hand_over();
+                    page.peer().wake();
+                }
+                callback(event);
+            }
+        }
+    }
+
+    fn commit(&mut self) {
+        if let Sink::Inbox(feed) = &mut self.sink {
+            feed.commit();
+        }
+    }
+
+    fn report(&mut self, rank: Option<u32>, error: Error) {
+        if self.reported.insert(rank, error.cause().into()).as_deref() != Some(error.cause()) {
+            log::warn!("{error}");
+            self.emit(GroupEvent::Refused { rank, error });
+        }
+    }
+
+    fn connected(&mut self, peer: Peer) {
+        let dialed = self.known.get(&peer.id()).map(|known| known.rank);
+        let ours = self.roster.introduction(dialed.unwrap_or(self.roster.membership.rank));
+        let verdict = ours.meet(peer.introduction(), dialed.is_some()).and_then(|theirs| {
+            let (peer, rank, place) = (peer.clone(), theirs.rank.get(), theirs.place.get());
+            // A dialer waits to be admitted.
+            dialed
+                .map_or_else(|| self.admit(Known { peer, rank, place, joined: false }), |_| Ok(()))
+        });
+        match (verdict, dialed) {
+            (Ok(()), _) => {}
+            (Err(why), Some(_)) => peer.abort(refusal(why)),
+            // An aborted link repeats its last word only briefly, but a note until it arrives.
+            (Err(why), None) => {
+                let _ = Note::Refuse(why.as_bytes()).send(&peer);
+                peer.start_close(self.roster.handle.config().peer_timeout);
+                self.report(None, refusal(why).during("admit", peer.address()));
+            }
+        }
+    }
+
+    fn admit(&mut self, new: Known) -> Result<(), String> {
+        match self.known.values().find(|known| known.rank == new.rank) {
+            None => {
+                let _ = Note::Ready.send(&new.peer);
+                self.known.insert(new.peer.id(), new);
+            }
+            // It listens where the member did, or is the member. Either way the old link is dead.
+            Some(old) if old.place == new.place => {
+                let stale = || Error::new(ErrorKind::PeerLost, "the member has started a new link");
+                old.peer.abort(stale());
+                self.successors.insert(new.rank, new).inspect(|other| other.peer.abort(stale()));
+            }
+            Some(_) => return Err(format!("rank {} is taken by another address", new.rank)),
+        }
+        Ok(())
+    }
+
+    fn join(&mut self, rank: u32, peer: &Peer) -> Result<(), Error> {
+        self.roster.update(|state| {
+            let seat = &mut state.seats[rank as usize];
+            let sender = seat.dialing.take().map_or_else(|| peer.sender(), Ok)?;
+            if peer.0.dialed {
+                let _ = Note::Ready.send(peer);
+            }
+            seat.absence = None;
+            seat.link.insert(Link::new(sender, &state.own)).tell();
+            Ok::<(), Error>(())
+        })?;
+        self.known.entry(peer.id()).and_modify(|known| known.joined = true);
+        self.reported.remove(&Some(rank));
+        self.emit(GroupEvent::Joined { rank, peer: peer.clone() });
+        Ok(())
+    }
+
+    fn note(&mut self, peer: &Peer, label: Label, payload: &[u8]) -> Result<(), Error> {
+        let Some(&Known { rank, joined, .. }) = self.known.get(&peer.id()) else { return Ok(()) };
+        let broken = |cause: &str| Err(Error::new(ErrorKind::Protocol, cause));
+        let Some(note) = Note::parse(label, payload)? else { return Ok(()) };
+        match note {
+            Note::Ready if !joined => return self.join(rank, peer),
+            Note::Refuse(why) => return Err(refusal(printable(why))),
+            _ => {}
+        }
+        let mut state = self.roster.lock();
+        let Some(link) = state.link(rank) else {
+            return broken("it sent a note before it had joined");
+        };
+        let event = match note {
+            Note::Register(id, handle)
+                if link.buffers.len() < MOST_BUFFERS && !link.buffers.contains_key(&id) =>
+            {
+                link.buffers.insert(id, handle);
+                GroupEvent::Registered(link.buffer(rank, id, handle))
+            }
+            Note::Unregister(id) => match link.buffers.remove(&id) {
+                Some(handle) => {
+                    peer.give_up_access(&handle);
+                    GroupEvent::Unregistered(link.buffer(rank, id, handle))
+                }
+                None => return broken("it withdrew a buffer that it never registered"),
+            },
+            Note::Register(..) => return broken("it registered an id twice, or too many buffers"),
+            _ => return broken("it joined twice on one link"),
+        };
+        drop(state);
+        self.emit(event);
+        Ok(())
+    }
+
+    fn page(&mut self, page: Page) {
+        match self.known.get(&page.peer().id()) {
+            Some(&Known { rank, joined: true, .. }) => self.emit(GroupEvent::Page { rank, page }),
+            _ => page.peer().abort(refusal("it sent messages before it had joined")),
+        }
+    }
+
+    fn writable(&mut self, peer: &Peer) {
+        let Some(&Known { rank, .. }) = self.known.get(&peer.id()) else { return };
+        let has_room = self.roster.update(|state| state.link(rank).is_some_and(Link::tell));
+        if has_room {
+            self.emit(GroupEvent::Writable { rank });
+        }
+    }
+
+    fn ended(&mut self, mesh: &Mesh, peer: &Peer, totals: Totals, error: Option<Error>) {
+        self.successors.retain(|_, successor| successor.peer != *peer);
+        let Some(Known { rank, joined, .. }) = self.known.remove(&peer.id()) else { return };
+        self.roster.update(|state| {
+            let seat = &mut state.seats[rank as usize];
+            (seat.link, seat.dialing, seat.absence) = (None, None, error.clone());
+            seat.earlier = seat.earlier.plus(&peer.counters());
+        });
+        let silence = [ErrorKind::TimedOut, ErrorKind::PeerLost, ErrorKind::Closed];
+        let refused = !joined && error.as_ref().is_some_and(|it| !silence.contains(&it.kind()));
+        if peer.0.dialed {
+            mesh.dial_after(&self.roster, rank, if refused { LONG_PAUSE } else { PAUSE });
+        }
+        match error {
+            _ if joined => self.emit(GroupEvent::Left { rank, totals, error }),
+            Some(error) if refused => self.report(peer.0.dialed.then_some(rank), error),
+            _ => {}
+        }
+        if let Some(successor) = self.successors.remove(&rank) {
+            self.admit(successor).expect("the rank is free");
+        }
+    }
+}
+
+impl Handler for Mesh {
+    fn handle(&mut self, event: crate::peer::event::Event) {
+        let links = &mut *lock(&self.0);
+        match event {
+            crate::peer::event::Event::Connected(peer) => links.connected(peer),
+            crate::peer::event::Event::Page(page) => links.page(page),
+            crate::peer::event::Event::Writable(peer) => links.writable(&peer),
+            crate::peer::event::Event::Returned { peer, key, delivered } => {
+                links.emit(GroupEvent::Returned { peer, key, delivered });
+            }
+            crate::peer::event::Event::Closed(peer, totals) => {
+                links.ended(self, &peer, totals, None)
+            }
+            crate::peer::event::Event::Lost(peer, totals, error) => {
+                links.ended(self, &peer, totals, Some(error))
+            }
+            _ => {}
+        }
+    }
+
+    fn after_batch(&mut self) {
+        lock(&self.0).commit();
+    }
+
+    fn defers_delivery(&self, _: Internal) -> bool {
+        true
+    }
+
+    fn note(&mut self, _: Internal, peer: &Peer, label: Label, payload: &[u8]) {
+        if let Err(error) = lock(&self.0).note(peer, label, payload) {
+            peer.abort(error);
+        }
+    }
+}
+
+/// The last handler has gone with the reactor, or with a group that was closed already.
+impl Drop for Links {
+    fn drop(&mut self) {
+        self.roster.update(|state| state.closed = true);
+    }
+}

@@ -1,0 +1,119 @@
+//! Messages to one member, or to all.
+
+use std::time::Duration;
+
+use super::Group;
+use super::roster::State;
+use crate::error::{Error, ErrorKind, Result, SendError};
+use crate::wire::index::Label;
+
+impl Group {
+    /// Copies a message in for the member of `rank`, or says at once why not: `NotConnected` while
+    /// it is not here, and `Closed` if we have left or `rank` is not another member's.
+    ///
+    /// Like a [`Sender`](crate::Sender)'s, it leaves with its page.
+    pub fn try_push(
+        &self,
+        rank: u32,
+        label: impl Into<Label>,
+        data: &[u8],
+    ) -> Result<(), SendError> {
+        self.check_rank(rank).map_err(|_| SendError::Closed)?;
+        push(&mut self.roster().lock(), rank, label.into(), data)
+    }
+
+    /// As [`try_push`](Group::try_push), but waits up to `timeout` for the member and for room.
+    pub fn push(
+        &self,
+        rank: u32,
+        label: impl Into<Label>,
+        data: &[u8],
+        timeout: Duration,
+    ) -> Result<()> {
+        let (roster, label) = (self.roster(), label.into());
+        self.check_rank(rank)?;
+        let pushed = roster.handle.0.may_block().and_then(|()| {
+            let pushed = roster.retry_until(timeout, |state| push(state, rank, label, data));
+            pushed.map_err(|refusal| self.explain(refusal, [rank].into_iter()))
+        });
+        pushed.map_err(|error| error.during("push to", &roster.membership.addresses[rank as usize]))
+    }
+
+    fn check_rank(&self, rank: u32) -> Result<()> {
+        if rank < self.size() && rank != self.rank() {
+            return Ok(());
+        }
+        let cause = format_args!("rank {rank} is not another member of {self:?}");
+        Err(Error::new(ErrorKind::InvalidInput, cause))
+    }
+
+    /// Copies a message in for every other member that is here, and returns how many that is.
+    /// If one of them cannot take it, none gets it.
+    pub fn try_broadcast(&self, label: impl Into<Label>, data: &[u8]) -> Result<usize, SendError> {
+        broadcast(&mut self.roster().lock(), label.into(), data)
+    }
+
+    /// As [`try_broadcast`](Group::try_broadcast), but waits up to `timeout` for room. It does not
+    /// wait for members: [`wait_complete`](Group::wait_complete) does.
+    pub fn broadcast(
+        &self,
+        label: impl Into<Label>,
+        data: &[u8],
+        timeout: Duration,
+    ) -> Result<usize> {
+        let (roster, label) = (self.roster(), label.into());
+        let sent = roster.handle.0.may_block().and_then(|()| {
+            let sent = roster.retry_until(timeout, |state| broadcast(state, label, data));
+            sent.map_err(|refusal| self.explain(refusal, 0..self.size()))
+        });
+        sent.map_err(|error| error.during("broadcast from", self.address()))
+    }
+
+    /// Sends what has been pushed, without waiting for the pages to fill. Returns at once.
+    pub fn flush(&self) {
+        self.roster().lock().links().for_each(|(_, link)| link.flush());
+    }
+}
+
+#[inline]
+fn push(state: &mut State, rank: u32, label: Label, data: &[u8]) -> Result<(), SendError> {
+    if state.closed {
+        return Err(SendError::Closed);
+    }
+    match state.link(rank).ok_or(SendError::NotConnected)?.sender()?.try_send(label, data) {
+        // It is leaving, and may come back.
+        Err(SendError::Closed) => Err(SendError::NotConnected),
+        result => result,
+    }
+}
+
+fn broadcast(state: &mut State, label: Label, data: &[u8]) -> Result<usize, SendError> {
+    if state.closed {
+        return Err(SendError::Closed);
+    }
+    // Room is made on every link before any is sent to. For a small message it stays in the
+    // sender's own page, but for a large one it must be held.
+    let mut large = Vec::new();
+    for (_, link) in state.links() {
+        let sender = link.sender()?;
+        let prepared = match sender.is_small(data.len()) {
+            Ok(true) => sender.prepare(data.len(), 0),
+            Ok(false) => sender.try_reserve(data.len()).map(|space| large.push(space)),
+            Err(refusal) => Err(refusal),
+        };
+        // A member that is leaving is left out.
+        prepared
+            .or_else(|refusal| if refusal == SendError::Closed { Ok(()) } else { Err(refusal) })?;
+    }
+    let mut count = 0;
+    for mut space in large {
+        space.copy_from_slice(data);
+        count += usize::from(space.commit(label).is_ok());
+    }
+    for sender in state.links().filter_map(|(_, link)| link.sender().ok()) {
+        if sender.is_small(data.len()) == Ok(true) {
+            count += usize::from(sender.try_send(label, data).is_ok());
+        }
+    }
+    Ok(count)
+}

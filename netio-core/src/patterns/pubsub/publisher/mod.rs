@@ -1,0 +1,257 @@
+//! The publisher: its life, its runs, and its view of the subscribers.
+
+mod event;
+mod loans;
+mod outlet;
+mod publish;
+mod roster;
+mod routes;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub use event::PublisherEvent;
+use outlet::Outlet;
+use roster::{Callback, Registrar, Roster, State};
+use routes::Routes;
+
+use super::{Mode, wire};
+use crate::address::{Address, ToAddress};
+use crate::endpoint::Listener;
+use crate::error::{Error, ErrorKind, Result, SendError};
+use crate::peer::Peer;
+use crate::reactor::core::Options;
+use crate::reactor::{Handle, Signal};
+use crate::sync::{Mutex, Ordering};
+use crate::time::deadline;
+use crate::wire::greeting::Service;
+
+/// Listens for subscribers, and sends each message to those that want its tag.
+///
+/// One thread publishes at a time, the reactor's or any other. A message reaches every lossless
+/// subscriber of its tag or none, so a refused one can be tried again without duplicates. Dropping
+/// the publisher closes its links, which drain for up to
+/// [`close_timeout`](crate::Config::close_timeout).
+///
+/// ```no_run
+/// # use std::time::Duration;
+/// # fn read_out(net: netio_core::Handle) -> netio_core::Result<()> {
+/// let patience = Duration::from_secs(10);
+/// let mut publisher = net.publisher("tcp://127.0.0.1:7000", |event| println!("{event:?}"))?;
+/// publisher.wait_subscribers(1, patience)?;
+/// for channel in 0..48 {
+///     publisher.publish(channel, b"fragment", patience)?;
+/// }
+/// publisher.end_run(1, patience)?;
+/// publisher.close(patience)
+/// # }
+/// ```
+#[must_use = "dropping a publisher closes it"]
+pub struct Publisher {
+    roster: Arc<Roster>,
+    routes: Routes,
+    outlets: Vec<Outlet>,
+    closed: bool,
+    handle: Handle,
+    /// Has the reactor return the keys that no link will.
+    settled: Signal,
+    /// Made once, since a readout may meet it with every fragment.
+    no_subscribers: Error,
+    listener: Listener,
+}
+
+impl Handle {
+    /// Listens for subscribers at `address`. `handler` runs on the reactor's thread, and must not
+    /// block.
+    pub fn publisher(
+        &self,
+        address: impl ToAddress,
+        handler: impl FnMut(PublisherEvent) + Send + 'static,
+    ) -> Result<Publisher> {
+        let (roster, callback): (Arc<Roster>, Callback) =
+            (Arc::default(), Arc::new(Mutex::new(Box::new(handler))));
+        let registrar = Registrar::new(roster.clone(), callback.clone());
+        let options = Options { service: Service::PUBSUB, ..Options::default() };
+        let listener = self.listen_with(address, options, Box::new(registrar))?;
+        Ok(Publisher {
+            settled: self.signal(roster::return_settled(roster.clone(), callback)),
+            roster,
+            routes: Routes::default(),
+            outlets: Vec::new(),
+            closed: false,
+            handle: self.clone(),
+            no_subscribers: Error::from(SendError::NoSubscribers)
+                .during("publish on", listener.address()),
+            listener,
+        })
+    }
+}
+
+fn subscribed(state: &State) -> impl Iterator<Item = &Peer> {
+    state.members.values().filter(|member| !member.tags.is_empty()).map(|member| &member.peer)
+}
+
+impl Publisher {
+    /// Where it really listens: with port 0, the port that it was given.
+    pub fn address(&self) -> &Address {
+        self.listener.address()
+    }
+
+    /// The subscribers that hold at least one tag now, oldest first.
+    pub fn subscribers(&self) -> Vec<Peer> {
+        subscribed(&self.roster.lock()).cloned().collect()
+    }
+
+    /// Waits until there are at least `count` [subscribers](Publisher::subscribers).
+    pub fn wait_subscribers(&self, count: usize, timeout: Duration) -> Result<()> {
+        let there = |state: &State| subscribed(state).count();
+        self.check_may_block()?;
+        self.roster.wait(deadline(timeout), |state| there(state) >= count || state.ended);
+        let state = self.roster.lock();
+        match there(&state) {
+            there if there >= count => Ok(()),
+            _ if state.ended => Err(self.explain(SendError::Closed)),
+            there => {
+                let cause = format!("{there} of {count} subscribers came within {timeout:?}");
+                Err(self.during(Error::new(ErrorKind::TimedOut, cause)))
+            }
+        }
+    }
+
+    /// After [`SendError::Full`], waits until another try is worthwhile.
+    pub fn wait_writable(&self, timeout: Duration) -> Result<()> {
+        self.check_may_block()?;
+        self.outlast(SendError::Full, deadline(timeout))
+    }
+
+    /// Sends what has been accepted without waiting for pages to fill. Returns at once.
+    pub fn flush(&mut self) {
+        self.outlets.iter_mut().for_each(|outlet| outlet.sender.flush());
+    }
+
+    /// Flushes, and sends every subscriber the marker that ends run number `run`. The next run
+    /// starts with the next message, on the same links.
+    ///
+    /// A marker needs no page, and is never dropped. It is refused as full only while a lossless
+    /// subscriber is thousands of markers behind; a lossy one that far behind is cut off.
+    pub fn try_end_run(&mut self, run: u64) -> Result<(), SendError> {
+        let roster = self.roster.clone();
+        // The lock keeps confirmations from taking the room that is found here.
+        let mut state = roster.lock();
+        self.update(&mut state)?;
+        let mut lossless = self.outlets.iter().filter(|outlet| outlet.mode == Mode::Lossless);
+        if lossless.any(|outlet| outlet.sender.peer().prepare_note() == Err(SendError::Full)) {
+            state.refused = true;
+            return Err(SendError::Full);
+        }
+        for outlet in &self.outlets {
+            let peer = outlet.sender.peer();
+            let mark = |()| peer.send_note((run, wire::END_OF_RUN), &[]);
+            if outlet.report_drops().and_then(mark) == Err(SendError::Full) {
+                let cause = "the lossy subscriber is too far behind to be told of the run's end";
+                peer.abort(Error::new(ErrorKind::OutOfResources, cause));
+            }
+        }
+        Ok(())
+    }
+
+    /// As [`try_end_run`](Publisher::try_end_run), but waits up to `timeout` for room.
+    pub fn end_run(&mut self, run: u64, timeout: Duration) -> Result<()> {
+        self.retry_until(timeout, |publisher| publisher.try_end_run(run))
+    }
+
+    /// Takes no more messages or subscribers, and returns at once. What was accepted drains, and
+    /// each subscriber has [`Left`](PublisherEvent::Left) within `timeout`.
+    pub fn start_close(&mut self, timeout: Duration) {
+        self.retire();
+        self.listener.start_close(timeout);
+    }
+
+    /// Closes, and waits until every subscriber has left and the port is free. Fails if a lossless
+    /// one that was still there did not confirm everything.
+    pub fn close(&mut self, timeout: Duration) -> Result<()> {
+        self.handle.0.may_block().map_err(|error| error.during("close", self.address()))?;
+        let lossless: Vec<_> = (self.roster.lock().members.values())
+            .filter(|member| member.mode == Mode::Lossless)
+            .map(|member| member.peer.clone())
+            .collect();
+        self.retire();
+        self.listener.close(timeout)?;
+        // The events are already queued, so this only outlasts a handler that blocks.
+        self.roster.wait(deadline(Duration::from_secs(5)), |state| state.present == 0);
+        lossless.iter().find_map(Peer::error).map_or(Ok(()), Err)
+    }
+
+    fn retire(&mut self) {
+        self.closed = true;
+        for outlet in self.outlets.drain(..) {
+            let _ = outlet.report_drops();
+        }
+        self.routes.reset(0);
+    }
+
+    /// Takes over what the reactor has changed, if anything.
+    fn update(&mut self, state: &mut State) -> Result<(), SendError> {
+        if !self.closed && self.roster.changed.load(Ordering::Acquire) {
+            self.closed = state.ended;
+            self.roster.update(state, &mut self.outlets);
+            self.routes.reset(self.outlets.len());
+        }
+        if self.closed { Err(SendError::Closed) } else { Ok(()) }
+    }
+
+    #[inline]
+    fn retry_until(
+        &mut self,
+        timeout: Duration,
+        mut attempt: impl FnMut(&mut Publisher) -> Result<(), SendError>,
+    ) -> Result<()> {
+        self.check_may_block()?;
+        let mut limit = None;
+        loop {
+            match attempt(self) {
+                Ok(()) => return Ok(()),
+                Err(SendError::NoSubscribers) => return Err(self.no_subscribers.clone()),
+                Err(refusal) => {
+                    self.outlast(refusal, *limit.get_or_insert_with(|| deadline(timeout)))?;
+                }
+            }
+        }
+    }
+
+    #[cold]
+    fn outlast(&self, refusal: SendError, limit: Instant) -> Result<()> {
+        let passed = refusal == SendError::Full && self.roster.wait(limit, |state| !state.refused);
+        if passed { Ok(()) } else { Err(self.explain(refusal)) }
+    }
+
+    fn explain(&self, refusal: SendError) -> Error {
+        self.during(match refusal {
+            SendError::Full => Error::new(ErrorKind::TimedOut, "a lossless subscriber stayed full"),
+            SendError::Closed => Error::new(ErrorKind::Closed, "the publisher is closed"),
+            _ => refusal.into(),
+        })
+    }
+
+    #[inline]
+    fn check_may_block(&self) -> Result<()> {
+        self.handle.0.may_block().map_err(|error| self.during(error))
+    }
+
+    fn during(&self, error: Error) -> Error {
+        error.during("publish on", self.address())
+    }
+}
+
+impl Drop for Publisher {
+    fn drop(&mut self) {
+        self.retire();
+    }
+}
+
+impl fmt::Debug for Publisher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Publisher({})", self.address())
+    }
+}

@@ -1,0 +1,216 @@
+//! Publishing one message: room is found at every lossless subscriber before any is given it.
+
+use std::mem;
+use std::time::Duration;
+
+use super::Publisher;
+use super::loans::is_ticket;
+use super::routes::Audience;
+use crate::endpoint::Sender;
+use crate::error::{Result, SendError};
+use crate::memory::Span;
+use crate::sync::{Ordering, lock};
+use crate::wire::index::Label;
+
+impl Publisher {
+    /// Copies a message to every subscriber of its tag, or says at once why not. `label` is a tag,
+    /// or a `(tag, status)`.
+    ///
+    /// After [`SendError::Full`] nobody has it, and one [`Writable`](super::PublisherEvent) event
+    /// follows. [`SendError::NoSubscribers`] means that nobody wants it. A message that a lossy
+    /// subscriber has no room for is accepted, and counted as dropped.
+    #[inline]
+    pub fn try_publish(&mut self, label: impl Into<Label>, data: &[u8]) -> Result<(), SendError> {
+        let label = label.into();
+        let audience = self.audience(label.tag);
+        match audience.sole().map(|place| self.outlets[place].sender.try_send(label, data)) {
+            Some(Ok(())) => Ok(()),
+            _ => self.copy_to(audience, label, data),
+        }
+    }
+
+    /// As [`try_publish`](Publisher::try_publish), but waits up to `timeout` for room. It does not
+    /// wait for subscribers.
+    #[inline]
+    pub fn publish(
+        &mut self,
+        label: impl Into<Label>,
+        data: &[u8],
+        timeout: Duration,
+    ) -> Result<()> {
+        let label = label.into();
+        self.retry_until(timeout, |publisher| publisher.try_publish(label, data))
+    }
+
+    /// Publishes one message made of `header`, which is copied and fits a page, and then `spans`,
+    /// as [`Sender::try_send_spans`] would. Lossy subscribers get a copy, and never hold the spans.
+    ///
+    /// If it is accepted, `key` comes back once, in [`Returned`](super::PublisherEvent::Returned).
+    /// Keys of different tags may overtake each other; a [`Ring`](crate::Ring) needs none of them.
+    pub fn try_publish_spans(
+        &mut self,
+        label: impl Into<Label>,
+        header: &[u8],
+        spans: &[Span<'_>],
+        key: u64,
+    ) -> Result<(), SendError> {
+        self.lend(label.into(), header, spans, key)
+    }
+
+    /// As [`try_publish_spans`](Publisher::try_publish_spans), but waits up to `timeout` for room.
+    pub fn publish_spans(
+        &mut self,
+        label: impl Into<Label>,
+        header: &[u8],
+        spans: &[Span<'_>],
+        key: u64,
+        timeout: Duration,
+    ) -> Result<()> {
+        let label = label.into();
+        self.retry_until(timeout, |publisher| publisher.lend(label, header, spans, key))
+    }
+
+    #[inline]
+    fn audience(&mut self, tag: u64) -> Audience {
+        if self.roster.changed.load(Ordering::Acquire) {
+            self.catch_up();
+        }
+        self.routes.find(tag, &self.outlets)
+    }
+
+    /// A closed publisher is left with no outlets, which is how a publish finds out.
+    #[cold]
+    fn catch_up(&mut self) {
+        let roster = self.roster.clone();
+        let _ = self.update(&mut roster.lock());
+    }
+
+    /// After `Ok`, no lossless subscriber in the audience that it returns refuses the message,
+    /// unless it has closed.
+    #[inline]
+    fn prepare(
+        &mut self,
+        mut audience: Audience,
+        tag: u64,
+        (size, header): (usize, usize),
+    ) -> Result<Audience, SendError> {
+        let limit = self.handle.config().max_message;
+        if size > limit {
+            return Err(SendError::TooLarge { size, limit });
+        }
+        while let Err(refusal) = self.find_room(audience, size, header) {
+            if refusal != SendError::Full || mem::replace(&mut self.roster.lock().refused, true) {
+                return Err(refusal);
+            }
+            // The way may have cleared before the reactor could know that an event is owed.
+            audience = self.audience(tag);
+            self.find_room(audience, size, header)?;
+            self.roster.lock().refused = false;
+        }
+        Ok(audience)
+    }
+
+    #[inline]
+    fn find_room(
+        &mut self,
+        audience: Audience,
+        size: usize,
+        header: usize,
+    ) -> Result<(), SendError> {
+        self.routes.places(audience).0.iter().try_for_each(|&place| {
+            match self.outlets[place as usize].sender.prepare(size, header) {
+                Err(SendError::Closed) => Ok(()),
+                result => result,
+            }
+        })
+    }
+
+    #[inline]
+    fn outcome(&self, taken: bool) -> Result<(), SendError> {
+        match (taken, self.closed) {
+            (true, _) => Ok(()),
+            (_, true) => Err(SendError::Closed),
+            _ => Err(SendError::NoSubscribers),
+        }
+    }
+
+    fn copy_to(&mut self, audience: Audience, label: Label, data: &[u8]) -> Result<(), SendError> {
+        let audience = self.prepare(audience, label.tag, (data.len(), 0))?;
+        let (lossless, lossy) = self.routes.places(audience);
+        // All who need the message in pieces share one copy, which is made before anyone has it.
+        let in_pieces = |sender: &Sender| sender.needs_pieces(data.len());
+        let keeper = (lossless.iter().map(|&place| place as usize))
+            .find(|&place| in_pieces(&self.outlets[place].sender));
+        let copy = keeper.map(|place| self.outlets[place].sender.copy_large(data)).transpose()?;
+        let span = copy.as_ref().and_then(|copy| copy.span(..data.len()).ok());
+        let mut taken = false;
+        for &place in lossless {
+            let sender = &mut self.outlets[place as usize].sender;
+            let sent = match span {
+                Some(span) if in_pieces(sender) => sender.lend(label, &[], &[span], None),
+                _ => sender.try_send(label, data),
+            };
+            taken |= sent.is_ok();
+        }
+        if let (Some(place), Some(copy)) = (keeper, copy) {
+            self.outlets[place].sender.keep_copy(copy);
+        }
+        for &place in lossy {
+            taken |= self.outlets[place as usize].offer(|sender| sender.try_send(label, data));
+        }
+        self.outcome(taken)
+    }
+
+    fn lend(
+        &mut self,
+        label: Label,
+        header: &[u8],
+        spans: &[Span<'_>],
+        key: u64,
+    ) -> Result<(), SendError> {
+        let size = spans.iter().fold(header.len(), |size, span| size.saturating_add(span.len()));
+        let audience = self.audience(label.tag);
+        let audience = self.prepare(audience, label.tag, (size, header.len()))?;
+        let (lossless, lossy) = self.routes.places(audience);
+        // The copies come first, since the key may return before this call does.
+        let mut taken = false;
+        for &place in lossy {
+            let outlet = &mut self.outlets[place as usize];
+            taken |= outlet.offer(|sender| send_gathered(sender, label, size, header, spans));
+        }
+        let ticket = (lossless.len() > 1 || (lossless.len() == 1 && is_ticket(key)))
+            .then(|| lock(&self.roster.loans).open(key, lossless.len()));
+        let mut closed = 0;
+        for &place in lossless {
+            let sender = &mut self.outlets[place as usize].sender;
+            closed += usize::from(sender.lend(label, header, spans, ticket.or(Some(key))).is_err());
+        }
+        taken |= closed < lossless.len();
+        let over = match ticket {
+            Some(ticket) if closed > 0 => lock(&self.roster.loans).repay(ticket, closed, true),
+            None if closed == lossless.len() => Some((key, true)),
+            _ => None,
+        };
+        if let Some(over) = over.filter(|_| taken) {
+            lock(&self.roster.loans).settled.push(over);
+            self.settled.raise();
+        }
+        self.outcome(taken)
+    }
+}
+
+/// Sends a copy of a header and spans, which have `size` bytes together.
+fn send_gathered(
+    sender: &mut Sender,
+    label: Label,
+    size: usize,
+    header: &[u8],
+    spans: &[Span<'_>],
+) -> Result<(), SendError> {
+    let (mut space, mut at) = (sender.try_reserve(size)?, 0);
+    for part in [header].into_iter().chain(spans.iter().map(|span| &**span)) {
+        space[at..at + part.len()].copy_from_slice(part);
+        at += part.len();
+    }
+    space.commit(label)
+}

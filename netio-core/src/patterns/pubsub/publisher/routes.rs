@@ -1,0 +1,112 @@
+//! From a tag to its subscribers, in constant time.
+//!
+//! Answers are worked out when a tag is first published, and remembered. A change of subscriptions
+//! only forgets them, so a monitor that comes or goes never has a large table rebuilt.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use super::outlet::Outlet;
+use crate::patterns::pubsub::Mode;
+
+/// What is remembered before starting afresh, since a program may never use a tag twice.
+const MOST_TAGS: usize = 900_000;
+const MOST_PLACES: usize = 1 << 20;
+
+/// The subscribers of a tag: a run of [`Routes::places`], with the lossless ones first.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Audience {
+    start: u32,
+    middle: u32,
+    end: u32,
+}
+
+impl Audience {
+    /// The place of its subscriber, if it has only one, who is lossless.
+    #[inline]
+    pub fn sole(self) -> Option<usize> {
+        (self.middle == self.start + 1 && self.end == self.middle).then_some(self.start as usize)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Routes {
+    /// The first and last tag of a range that has one audience. Often this is all that is needed.
+    recent: Option<(u64, u64, Audience)>,
+    by_tag: HashMap<u64, Audience>,
+    by_places: HashMap<Vec<u32>, Audience>,
+    /// Places among the outlets. It starts 0, 1, 2..., which serves every audience of one.
+    places: Vec<u32>,
+    found: Vec<u32>,
+}
+
+impl Routes {
+    /// Must be called when the outlets or their tags have changed.
+    pub fn reset(&mut self, outlets: usize) {
+        self.recent = None;
+        self.by_tag.clear();
+        self.by_places.clear();
+        self.places.clear();
+        self.places.extend(0..outlets as u32);
+    }
+
+    #[inline]
+    pub fn find(&mut self, tag: u64, outlets: &[Outlet]) -> Audience {
+        match self.recent {
+            Some((first, last, audience)) if first <= tag && tag <= last => audience,
+            _ => self.recall(tag, outlets),
+        }
+    }
+
+    /// The places of an audience's lossless subscribers, and of its lossy ones.
+    #[inline]
+    pub fn places(&self, audience: Audience) -> (&[u32], &[u32]) {
+        let part = |part: Range<u32>| &self.places[part.start as usize..part.end as usize];
+        (part(audience.start..audience.middle), part(audience.middle..audience.end))
+    }
+
+    fn recall(&mut self, tag: u64, outlets: &[Outlet]) -> Audience {
+        self.by_tag.get(&tag).copied().unwrap_or_else(|| self.work_out(tag, outlets))
+    }
+
+    #[cold]
+    fn work_out(&mut self, tag: u64, outlets: &[Outlet]) -> Audience {
+        if self.by_tag.len() >= MOST_TAGS || self.places.len() >= MOST_PLACES + outlets.len() {
+            self.reset(outlets.len());
+        }
+        let (mut first, mut last, mut lossless) = (0, u64::MAX, 0);
+        self.found.clear();
+        for (place, outlet) in outlets.iter().enumerate() {
+            let (wanted, from, to) = outlet.tags.around(tag);
+            (first, last) = (first.max(from), last.min(to));
+            if wanted && outlet.mode == Mode::Lossless {
+                self.found.insert(lossless, place as u32);
+                lossless += 1;
+            } else if wanted {
+                self.found.push(place as u32);
+            }
+        }
+        let audience = self.intern(lossless as u32);
+        self.by_tag.insert(tag, audience);
+        self.recent = Some((first, last, audience));
+        audience
+    }
+
+    /// The audience that consists of `found`.
+    fn intern(&mut self, lossless: u32) -> Audience {
+        let len = self.found.len() as u32;
+        let at = |start| Audience { start, middle: start + lossless, end: start + len };
+        match (&self.found[..], self.by_places.get(&self.found)) {
+            ([], _) => Audience::default(),
+            (&[place], _) => at(place),
+            (_, Some(known)) => *known,
+            (_, None) => {
+                let audience = at(self.places.len() as u32);
+                self.places.extend(&self.found);
+                self.by_places.insert(self.found.clone(), audience);
+                audience
+            }
+        }
+    }
+}

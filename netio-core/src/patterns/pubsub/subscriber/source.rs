@@ -1,0 +1,185 @@
+//! What a subscriber wants from one publisher. This outlives the links with it.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::SubscriberEvent;
+use super::session::Session;
+use crate::address::Address;
+use crate::endpoint::{Feed, Sender};
+use crate::error::{Error, ErrorKind, Result};
+use crate::patterns::pubsub::wire::Request;
+use crate::patterns::pubsub::{Mode, Tags};
+use crate::peer::Peer;
+use crate::reactor::core::Options;
+use crate::reactor::{Handle, Watch};
+use crate::sync::{self, Condvar, Mutex, MutexGuard, lock};
+use crate::time::Nanos;
+use crate::wire::greeting::Service;
+use crate::wire::index::Label;
+
+/// The most notes that may wait for a publisher that does not take them.
+const MOST_UNSENT: usize = 1 << 18;
+/// The most events that may wait for the application. Credits only bound the pages among them.
+pub(super) const MOST_EVENTS: usize = 1 << 18;
+
+const PAUSE: Duration = Duration::from_millis(50);
+const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(1);
+
+pub(super) struct Source {
+    pub handle: Handle,
+    pub address: Address,
+    mode: Mode,
+    state: Mutex<State>,
+    pub news: Condvar,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    wanted: Tags,
+    /// The numbers of the latest request, and of the latest that the present link has confirmed.
+    requested: u64,
+    pub confirmed: u64,
+    /// Keeps the link open.
+    sender: Option<Sender>,
+    /// The link, once it is up.
+    peer: Option<Peer>,
+    unsent: VecDeque<(Label, Vec<u8>)>,
+    /// When something last came on a link that has ended, until the gap is reported.
+    pub silent_since: Option<Nanos>,
+    /// Why the last link failed, until another is confirmed.
+    pub failure: Option<Error>,
+    retry: Option<Watch>,
+    closed: bool,
+}
+
+impl State {
+    /// Sends what waits, as far as the link takes it.
+    pub fn send_requests(&mut self) {
+        while let (Some(peer), Some((label, payload))) = (&self.peer, self.unsent.front())
+            && peer.send_note(*label, payload).is_ok()
+        {
+            self.unsent.pop_front();
+        }
+    }
+
+    /// A new link starts with one request for all that is wanted.
+    pub fn handle_connected(&mut self, peer: Peer) {
+        let request = Request { number: self.requested, adds: true, tags: self.wanted.clone() };
+        (self.peer, self.unsent) = (Some(peer), request.notes().collect());
+        self.send_requests();
+    }
+}
+
+impl Source {
+    pub fn new(handle: Handle, address: Address, mode: Mode) -> Arc<Source> {
+        Arc::new(Source { handle, address, mode, state: Mutex::default(), news: Condvar::new() })
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    /// Numbers the request under the lock, so that the numbers leave in order.
+    pub fn request(&self, adds: bool, tags: Tags, number: impl FnOnce() -> u64) -> Result<u64> {
+        let mut state = self.lock();
+        if state.unsent.len() >= MOST_UNSENT {
+            let error = Error::new(ErrorKind::OutOfResources, "too many requests are waiting");
+            return Err(error.with_remedy("wait for a confirmation, or ask for many tags at once"));
+        }
+        let request = Request { number: number(), adds, tags };
+        request.apply(&mut state.wanted).map_err(|why| {
+            Error::new(ErrorKind::TooLarge, why)
+                .with_remedy("use wider ranges, or more subscribers")
+        })?;
+        state.requested = request.number;
+        if state.peer.is_some() {
+            state.unsent.extend(request.notes());
+            state.send_requests();
+        }
+        Ok(request.number)
+    }
+
+    /// Starts a link. The lock is not held meanwhile, since the reactor may need it.
+    pub fn dial(self: &Arc<Source>, feed: Feed<SubscriberEvent>) -> Result<()> {
+        let options = Options {
+            service: Service::PUBSUB,
+            introduction: self.mode.to_introduction(),
+            isolated: self.mode == Mode::Lossy,
+            window: None,
+        };
+        let session = Box::new(Session::new(self.clone(), feed));
+        let sender = self.handle.connect_with(&self.address, options, session)?;
+        let mut state = self.lock();
+        // A link that has ended already may have a successor by now.
+        if !state.closed && sender.peer().totals().is_none() {
+            state.sender = Some(sender);
+        }
+        Ok(())
+    }
+
+    /// A link has ended or could not start. True if another is to follow.
+    pub fn handle_end(
+        self: &Arc<Source>,
+        error: Option<Error>,
+        feed: &Feed<SubscriberEvent>,
+    ) -> bool {
+        let pause = match error.as_ref().map(Error::kind) {
+            None | Some(ErrorKind::PeerLost | ErrorKind::TimedOut) => PAUSE,
+            Some(_) => PAUSE_AFTER_REFUSAL,
+        };
+        let mut state = self.lock();
+        (state.sender, state.peer, state.confirmed, state.failure) = (None, None, 0, error);
+        state.unsent = VecDeque::new();
+        if !state.closed {
+            let (source, feed) = (self.clone(), feed.clone());
+            state.retry = Some(self.handle.after(pause, move || source.redial(feed)));
+        }
+        self.news.notify_all();
+        !state.closed
+    }
+
+    fn redial(self: &Arc<Source>, mut feed: Feed<SubscriberEvent>) {
+        if feed.backlog() >= MOST_EVENTS / 2 {
+            let failure = self.lock().failure.clone();
+            self.handle_end(failure, &feed);
+        } else if let Err(error) = self.dial(feed.clone())
+            && self.handle_end(Some(error.clone()), &feed)
+            // A reactor that is shutting down says nothing about the publisher.
+            && error.kind() != ErrorKind::Closed
+        {
+            feed.push(SubscriberEvent::Unreachable { address: self.address.clone(), error });
+        }
+    }
+
+    pub fn wait_confirmed(&self, deadline: Instant) -> Result<()> {
+        let mut state = self.lock();
+        let request = state.requested;
+        while state.confirmed < request && !state.closed {
+            if let Some(error) = state.failure.clone().filter(|it| it.kind() == ErrorKind::Refused)
+            {
+                return Err(error);
+            }
+            state = sync::wait_until(&self.news, state, deadline).map_err(|state| {
+                let error = match (&state.peer, &state.failure) {
+                    (Some(_), _) => Error::new(ErrorKind::TimedOut, "no confirmation came in time")
+                        .with_remedy("take and drop the pages that are ahead of it"),
+                    (_, Some(failure)) => Error::new(ErrorKind::TimedOut, failure.cause()),
+                    _ => Error::new(ErrorKind::TimedOut, "the publisher has not answered yet"),
+                };
+                error.during("subscribe at", &self.address)
+            })?;
+        }
+        Ok(())
+    }
+
+    pub fn start_close(&self, timeout: Duration) {
+        let mut state = self.lock();
+        (state.closed, state.retry) = (true, None);
+        if let Some(sender) = state.sender.take() {
+            sender.peer().start_close(timeout);
+        }
+        self.news.notify_all();
+    }
+}

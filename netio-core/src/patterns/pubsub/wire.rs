@@ -1,0 +1,193 @@
+//! What publishers and subscribers tell each other, in notes. `docs/pubsub.md` has it in words.
+//!
+//! A note's status is its kind, and its tag is a number whose meaning depends on the kind.
+
+use super::{MAX_RANGES, Mode, Tags};
+use crate::wire::index::Label;
+use crate::wire::limits::MAX_NOTE;
+
+/// Ranges that belong to the next `SUBSCRIBE` or `UNSUBSCRIBE`.
+const MORE: u8 = 1;
+/// The last ranges of a request. The tag is the request's number.
+const SUBSCRIBE: u8 = 2;
+const UNSUBSCRIBE: u8 = 3;
+/// The tag is the number of the latest request in force.
+pub(super) const CONFIRMED: u8 = 4;
+/// The tag counts all messages dropped on this link so far.
+pub(super) const DROPPED: u8 = 5;
+/// The tag is the run's number.
+pub(super) const END_OF_RUN: u8 = 6;
+
+const RANGES_IN_A_NOTE: usize = (MAX_NOTE - 2) / 16;
+
+impl Mode {
+    pub(super) fn to_introduction(self) -> Vec<u8> {
+        vec![u8::from(self == Mode::Lossy)]
+    }
+
+    pub(super) fn from_introduction(introduction: &[u8]) -> Result<Mode, String> {
+        match introduction {
+            [0, ..] => Ok(Mode::Lossless),
+            [1, ..] => Ok(Mode::Lossy),
+            _ => Err("the subscriber is neither lossless nor lossy".into()),
+        }
+    }
+}
+
+/// One change to a subscription.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Request {
+    pub number: u64,
+    pub adds: bool,
+    pub tags: Tags,
+}
+
+impl Request {
+    /// Both ends run this, so a subscriber finds out by itself what a publisher would refuse.
+    pub fn apply(&self, subscription: &mut Tags) -> Result<(), String> {
+        match self.tags.ranges().len() {
+            count if count > MAX_RANGES => Err(count),
+            _ => subscription.change(self.adds, &self.tags, MAX_RANGES),
+        }
+        .map_err(too_many)
+    }
+
+    /// The label and payload of each of its notes.
+    pub fn notes(&self) -> impl Iterator<Item = (Label, Vec<u8>)> {
+        let mut ranges = self.tags.ranges();
+        let notes = ranges.len().div_ceil(RANGES_IN_A_NOTE).max(1);
+        (0..notes).map(move |_| {
+            let count = ranges.len().min(RANGES_IN_A_NOTE);
+            let mut payload = (count as u16).to_le_bytes().to_vec();
+            for range in ranges.by_ref().take(count) {
+                payload.extend([range.start(), range.end()].map(|tag| tag.to_le_bytes()).concat());
+            }
+            let last = if self.adds { SUBSCRIBE } else { UNSUBSCRIBE };
+            ((self.number, if ranges.len() > 0 { MORE } else { last }).into(), payload)
+        })
+    }
+}
+
+fn too_many(count: usize) -> String {
+    format!("a subscription of {count} separate tags and ranges is over the limit of {MAX_RANGES}")
+}
+
+/// Puts one subscriber's requests together from its notes.
+#[derive(Default)]
+pub(super) struct Parser {
+    tags: Tags,
+}
+
+impl Parser {
+    /// Gives the request that this note completes, or the reason to refuse the subscriber.
+    pub fn take(&mut self, label: Label, payload: &[u8]) -> Result<Option<Request>, String> {
+        if !matches!(label.status, MORE | SUBSCRIBE | UNSUBSCRIBE) {
+            return Ok(None);
+        }
+        let words = payload
+            .split_first_chunk()
+            .and_then(|(count, rest)| {
+                rest.as_chunks().0.get(..2 * usize::from(u16::from_le_bytes(*count)))
+            })
+            .ok_or("a subscription is cut short")?;
+        for pair in words.as_chunks::<2>().0 {
+            let [first, last] = pair.map(u64::from_le_bytes);
+            if !self.tags.push(first, last) {
+                return Err(format!("the range {first}-{last} of a subscription is out of order"));
+            }
+        }
+        if self.tags.ranges().len() > MAX_RANGES {
+            return Err(too_many(self.tags.ranges().len()));
+        }
+        Ok((label.status != MORE).then(|| Request {
+            number: label.tag,
+            adds: label.status == SUBSCRIBE,
+            tags: std::mem::take(&mut self.tags),
+        }))
+    }
+}
+
+/// Reads `bytes` as tags in text, and as notes: a kind, a length and a payload each.
+#[cfg(any(fuzzing, test))]
+pub fn fuzz(mut bytes: &[u8]) {
+    if let Some(tags) = str::from_utf8(bytes).ok().and_then(|text| text.parse::<Tags>().ok()) {
+        assert_eq!(tags.to_string().parse::<Tags>().ok(), Some(tags));
+    }
+    let (mut parser, mut subscription) = (Parser::default(), Tags::default());
+    while let [kind, len, rest @ ..] = bytes {
+        let payload;
+        (payload, bytes) = rest.split_at(rest.len().min(usize::from(*len)));
+        let Ok(parsed) = parser.take((1, *kind).into(), payload) else { return };
+        let Some(request) = parsed else { continue };
+
+        let before = subscription.clone();
+        let Ok(()) = request.apply(&mut subscription) else { return };
+        assert_eq!(subscription, subscription.ranges().collect());
+        for range in before.ranges().chain(request.tags.ranges()) {
+            let (first, last) = range.into_inner();
+            for tag in [first.wrapping_sub(1), first, last, last.wrapping_add(1)] {
+                let held =
+                    if request.tags.contains(tag) { request.adds } else { before.contains(tag) };
+                assert_eq!(subscription.contains(tag), held);
+            }
+        }
+        let echo = request.notes().map(|(label, payload)| parser.take(label, &payload)).last();
+        assert_eq!(echo, Some(Ok(Some(request))));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn payload(count: u16, words: &[u64]) -> Vec<u8> {
+        let words = words.iter().flat_map(|word| word.to_le_bytes());
+        count.to_le_bytes().into_iter().chain(words).collect()
+    }
+
+    #[test]
+    fn malformed_requests_are_refused_with_their_reason() {
+        for (payload, reason) in [
+            (vec![1], "cut short"),
+            (payload(2, &[1, 2, 4]), "cut short"),
+            (payload(1, &[9, 5]), "9-5"),
+            (payload(2, &[1, 5, 6, 7]), "6-7"),
+            (payload(2, &[1, u64::MAX, 0, 0]), "0-0"),
+        ] {
+            let refusal = Parser::default().take((1, SUBSCRIBE).into(), &payload).unwrap_err();
+            assert!(refusal.contains(reason), "{refusal}");
+        }
+    }
+
+    #[test]
+    fn unknown_notes_and_trailing_bytes_are_ignored() {
+        let mut parser = Parser::default();
+        assert_eq!(parser.take((1, 200).into(), b"?"), Ok(None));
+        let request = parser.take((7, SUBSCRIBE).into(), &payload(1, &[3, 4, 99]));
+        assert_eq!(request, Ok(Some(Request { number: 7, adds: true, tags: (3..=4).into() })));
+    }
+
+    #[test]
+    fn an_endless_request_is_refused_at_the_limit() {
+        let mut parser = Parser::default();
+        let mut more = |tag| parser.take((1, MORE).into(), &payload(1, &[tag, tag])).is_ok();
+        assert_eq!((0..).step_by(2).take_while(|tag| more(*tag)).count(), MAX_RANGES);
+    }
+
+    #[test]
+    fn damaged_requests_never_break_the_parser() {
+        let mut random = fastrand::Rng::with_seed(9);
+        for _ in 0..500 {
+            let mut bytes = Vec::new();
+            for _ in 0..4 {
+                let tags = (0..6).map(|_| random.u64(..20).wrapping_sub(10)).collect();
+                for (label, payload) in (Request { number: 1, adds: random.bool(), tags }).notes() {
+                    bytes.extend([label.status, payload.len() as u8].into_iter().chain(payload));
+                }
+            }
+            let place = random.usize(..bytes.len());
+            bytes[place] = random.u8(..);
+            fuzz(&bytes);
+        }
+    }
+}

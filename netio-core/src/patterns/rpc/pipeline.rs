@@ -1,0 +1,262 @@
+//! What a client's threads share with its reactor: the table, the sender, and who waits for them.
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::sync::{Arc, Weak};
+use std::task::Waker;
+use std::time::Duration;
+
+use super::table::{Table, Taker};
+use super::wire::Request;
+use super::{Ticket, outcomes};
+use crate::endpoint::Sender;
+use crate::error::{Error, ErrorKind, SendError};
+use crate::memory::Span;
+use crate::peer::Peer;
+use crate::reactor::{Handle, Signal, Watch};
+use crate::sync::{self, Condvar, Mutex, MutexGuard, lock};
+use crate::time::{MILLISECOND, NEVER, Nanos, deadline, nanos};
+
+/// A look at the deadlines visits every slot, so two looks are at least this far apart.
+const ALARM_GAP: Nanos = MILLISECOND;
+
+pub(super) struct Pipeline {
+    pub handle: Handle,
+    pub peer: Peer,
+    state: Mutex<State>,
+    changed: Condvar,
+    me: Weak<Pipeline>,
+}
+
+pub(super) struct State {
+    pub sender: Sender,
+    pub table: Table,
+    /// Something has been sent since the last flush.
+    pub unflushed: bool,
+    pub late_answers: u64,
+    /// Futures that wait for room, by order of arrival, with their deadlines. Only the first is
+    /// woken, and it wakes the next when it leaves.
+    pub queue: BTreeMap<u64, (Nanos, Option<Waker>)>,
+    pub signal: Option<Signal>,
+    /// A thread waits on `changed`, and has not been notified yet.
+    asleep: bool,
+    /// No call's deadline is much earlier than this.
+    alarm: (Nanos, Option<Watch>),
+}
+
+/// What a call carries.
+#[derive(Clone, Copy)]
+pub(super) struct Arguments<'a> {
+    pub method: u16,
+    pub bytes: &'a [u8],
+    pub spans: &'a [Span<'a>],
+}
+
+impl State {
+    #[inline]
+    pub fn flush(&mut self) {
+        if mem::take(&mut self.unflushed) {
+            self.sender.flush();
+        }
+    }
+}
+
+impl Pipeline {
+    pub fn new(handle: Handle, sender: Sender, table: Table) -> Arc<Pipeline> {
+        let peer = sender.peer().clone();
+        let state = Mutex::new(State {
+            sender,
+            table,
+            unflushed: false,
+            late_answers: 0,
+            queue: BTreeMap::new(),
+            signal: None,
+            asleep: false,
+            alarm: (NEVER, None),
+        });
+        let changed = Condvar::new();
+        Arc::new_cyclic(|me| Pipeline { handle, peer, state, changed, me: me.clone() })
+    }
+
+    #[inline]
+    pub fn lock(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    #[inline]
+    pub fn now(&self) -> Nanos {
+        self.handle.0.clock.now()
+    }
+
+    #[inline]
+    pub fn deadline(&self, timeout: Duration) -> Nanos {
+        self.handle.0.clock.roughly_after(nanos(timeout))
+    }
+
+    #[inline]
+    pub fn start(
+        &self,
+        state: &mut State,
+        Arguments { method, bytes, spans }: Arguments<'_>,
+        deadline: Nanos,
+        taker: Taker,
+    ) -> Result<Ticket, SendError> {
+        let Some(ticket) = state.table.vacancy() else {
+            state.flush();
+            return Err(self.peer.0.outbox.lock().check_open().err().unwrap_or(SendError::Full));
+        };
+        let label = Request::Call { number: ticket.0, method }.label();
+        if spans.is_empty() {
+            state.sender.try_send(label, bytes)?;
+        } else {
+            state.sender.try_send_spans(label, bytes, spans, ticket.0)?;
+        }
+        state.table.insert(method, deadline, taker, !spans.is_empty());
+        state.unflushed = true;
+        self.ring_by(state, deadline);
+        Ok(ticket)
+    }
+
+    /// Makes sure that the deadlines are looked at by `due`. Calls with one timeout share one timer
+    /// for that long.
+    #[inline]
+    pub fn ring_by(&self, state: &mut State, due: Nanos) {
+        if due + ALARM_GAP < state.alarm.0 {
+            self.set_alarm(state, due);
+        }
+    }
+
+    #[cold]
+    fn set_alarm(&self, state: &mut State, due: Nanos) {
+        let (me, delay) = (self.me.clone(), Duration::from_nanos(due.saturating_sub(self.now())));
+        let ring = move || me.upgrade().into_iter().for_each(|me| me.expire(me.lock()));
+        state.alarm = (due, Some(self.handle.after(delay, ring)));
+    }
+
+    fn expire(&self, mut guard: MutexGuard<'_, State>) {
+        let (state, now) = (&mut *guard, self.now());
+        let mut next = state.table.expire(now, |method| outcomes::timed_out(&self.peer, method));
+        for (deadline, waker) in state.queue.values_mut() {
+            if *deadline <= now {
+                state.table.wakers.extend(waker.take());
+            } else {
+                next = next.min(*deadline);
+            }
+        }
+        state.alarm = (NEVER, None);
+        if next != NEVER {
+            self.set_alarm(state, next.max(now + ALARM_GAP));
+        }
+        self.announce(guard);
+    }
+
+    /// Releases the lock after the reactor has changed something.
+    pub fn announce(&self, mut state: MutexGuard<'_, State>) {
+        state.signal.iter().for_each(Signal::raise);
+        state.advance_queue();
+        self.wake(state);
+    }
+
+    /// Releases the lock after a slot may have become free.
+    #[inline]
+    pub fn release(&self, mut state: MutexGuard<'_, State>) {
+        if state.asleep || !state.queue.is_empty() {
+            state.advance_queue();
+            self.wake(state);
+        }
+    }
+
+    /// A waker is the user's code, so it runs without the lock.
+    pub fn wake(&self, mut state: MutexGuard<'_, State>) {
+        let asleep = mem::take(&mut state.asleep);
+        let wakers = (!state.table.wakers.is_empty()).then(|| mem::take(&mut state.table.wakers));
+        drop(state);
+        if asleep {
+            self.changed.notify_all();
+        }
+        if let Some(mut wakers) = wakers {
+            wakers.drain(..).for_each(Waker::wake);
+            let spare = &mut self.lock().table.wakers;
+            if spare.capacity() == 0 {
+                *spare = wakers;
+            }
+        }
+    }
+
+    /// Flushes, and blocks until `done` gives something or the clock reaches `limit`.
+    pub fn wait<T>(
+        &self,
+        limit: Nanos,
+        mut done: impl FnMut(&mut State) -> Option<T>,
+    ) -> Option<T> {
+        let (mut state, mut expired) = (self.lock(), false);
+        loop {
+            if let Some(result) = done(&mut state) {
+                self.release(state);
+                return Some(result);
+            }
+            if expired {
+                return None;
+            }
+            state.flush();
+            // The reactor keeps the deadlines. If it is stuck, or nobody runs it, we do.
+            let (now, overdue) = (self.now(), state.alarm.0.saturating_add(100 * MILLISECOND));
+            if now >= overdue {
+                self.expire(state);
+                state = self.lock();
+                continue;
+            }
+            state.asleep = true;
+            let until = deadline(Duration::from_nanos(limit.min(overdue).saturating_sub(now)));
+            state = sync::wait_until(&self.changed, state, until).unwrap_or_else(|state| state);
+            expired = self.now() >= limit;
+        }
+    }
+
+    /// Blocks while `attempt` is refused for lack of room or of a connection.
+    pub fn retry_until<T>(
+        &self,
+        limit: Nanos,
+        mut attempt: impl FnMut(&mut State) -> Result<T, SendError>,
+    ) -> Result<T, Error> {
+        self.may_block()?;
+        let mut last = SendError::Full;
+        let result = self.wait(limit, |state| match attempt(state) {
+            Err(refusal @ (SendError::Full | SendError::NotConnected)) => {
+                last = refusal;
+                None
+            }
+            result => Some(result),
+        });
+        result.unwrap_or(Err(last)).map_err(|refusal| self.explain(refusal))
+    }
+
+    #[inline]
+    pub fn may_block(&self) -> Result<(), Error> {
+        self.handle.0.may_block().map_err(|error| error.during("call", self.peer.address()))
+    }
+
+    /// The error of a call that was never sent.
+    pub fn explain(&self, refusal: SendError) -> Error {
+        let error = match refusal {
+            SendError::Full => {
+                Error::new(ErrorKind::TimedOut, "there was no room for the call by its deadline")
+                    .with_remedy("take the outcomes of earlier calls, or raise the depth")
+            }
+            SendError::Closed => self.peer.error().unwrap_or_else(|| refusal.into()),
+            _ => refusal.into(),
+        };
+        error.during("call", self.peer.address())
+    }
+}
+
+impl State {
+    /// Has the first future in the queue try again, if that could work.
+    pub fn advance_queue(&mut self) {
+        if let Some(mut first) = self.queue.first_entry()
+            && (self.table.has_room() || !self.sender.peer().is_open())
+        {
+            self.table.wakers.extend(first.get_mut().1.take());
+        }
+    }
+}

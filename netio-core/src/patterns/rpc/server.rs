@@ -1,0 +1,157 @@
+//! The serving side: takes each client's calls in order, as fast as it reads its answers.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Weak};
+
+use super::answers::Answers;
+use super::wire::Request;
+use super::{Call, options};
+use crate::address::ToAddress;
+use crate::endpoint::Listener;
+use crate::error::{Error, ErrorKind, Result};
+use crate::peer::event::{Event, Handler, Internal};
+use crate::peer::page::{Bookmark, Page};
+use crate::peer::{Peer, PeerId};
+use crate::reactor::{Handle, Signal};
+use crate::sync::{Mutex, lock};
+use crate::wire::index::Label;
+
+impl Handle {
+    /// Serves calls at `address`. `handler` takes each client's calls in order, on the reactor's
+    /// thread, and must not block: it can [`defer`](Call::defer) slow work.
+    pub fn rpc_server(
+        &self,
+        address: impl ToAddress,
+        handler: impl FnMut(Call<'_>) + Send + 'static,
+    ) -> Result<Listener> {
+        let server = Arc::new_cyclic(|server: &Weak<Mutex<Server<_>>>| {
+            let server = server.clone();
+            let resume = move || server.upgrade().iter().for_each(|server| lock(server).resume());
+            let (clients, touched) = Default::default();
+            Mutex::new(Server {
+                handler,
+                clients,
+                touched,
+                relief: self.signal(resume),
+                handle: self.clone(),
+            })
+        });
+        self.listen_with(address, options(), Box::new(Events(server)))
+    }
+}
+
+struct Server<F> {
+    handler: F,
+    handle: Handle,
+    clients: BTreeMap<PeerId, Session>,
+    /// The clients that may have answers to flush.
+    touched: Vec<Arc<Answers>>,
+    relief: Signal,
+}
+
+struct Session {
+    answers: Arc<Answers>,
+    /// Pages with calls that have not been taken. Keeping them is what slows the client down.
+    pages: VecDeque<Page>,
+    /// How far the first of them has been read.
+    mark: Option<Bookmark>,
+    broken: bool,
+}
+
+impl Session {
+    /// Gives calls to the handler until there are none, or the answers are congested.
+    fn serve(&mut self, handler: &mut impl FnMut(Call<'_>)) {
+        let answers = &self.answers;
+        while let Some(page) = self.pages.front().filter(|_| !answers.is_congested()) {
+            let mut messages = match self.mark.take() {
+                Some(mark) => page.iter_from(mark),
+                None => page.iter(),
+            };
+            page.hand_over();
+            while let Some(message) = messages.next() {
+                let label = Label { tag: message.tag, status: message.status };
+                let (number, method) = match Request::parse(label) {
+                    Some(Request::Call { number, method }) => (Some(number), method),
+                    Some(Request::OneWay { method }) => (None, method),
+                    None => {
+                        let cause = format_args!("a message of status {} is no call", label.status);
+                        answers.peer.abort(Error::new(ErrorKind::Protocol, cause));
+                        self.broken = true;
+                        return self.pages.clear();
+                    }
+                };
+                handler(Call { answers, number, method, payload: message.data });
+                if answers.is_congested() && !messages.bookmark().is_at_end() {
+                    self.mark = Some(messages.bookmark());
+                    return answers.peer.wake();
+                }
+            }
+            self.pages.pop_front();
+        }
+    }
+}
+
+impl<F: FnMut(Call<'_>)> Server<F> {
+    fn admit(&mut self, peer: &Peer) {
+        match peer.sender() {
+            Ok(sender) => {
+                let answers = Answers::new(sender, self.relief.clone(), self.handle.clone());
+                let session =
+                    Session { answers, pages: VecDeque::new(), mark: None, broken: false };
+                self.clients.insert(peer.id(), session);
+            }
+            Err(error) => peer.abort(Error::new(ErrorKind::Refused, error.cause())),
+        }
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Connected(peer) => self.admit(&peer),
+            Event::Page(page) => {
+                let session = self.clients.get_mut(&page.peer().id());
+                let Some(session) = session.filter(|session| !session.broken) else { return };
+                session.pages.push_back(page);
+                session.serve(&mut self.handler);
+                if !self.touched.last().is_some_and(|last| Arc::ptr_eq(last, &session.answers)) {
+                    self.touched.push(session.answers.clone());
+                }
+            }
+            Event::Writable(peer) => {
+                self.clients.get(&peer.id()).inspect(|session| session.answers.flush());
+            }
+            // The calls that have arrived still run: the rest of a page counts as delivered.
+            Event::Closed(peer, _) | Event::Lost(peer, ..) => {
+                if let Some(mut session) = self.clients.remove(&peer.id()) {
+                    session.answers.end();
+                    session.serve(&mut self.handler);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Some client's answers are no longer congested.
+    fn resume(&mut self) {
+        for session in self.clients.values_mut().filter(|session| !session.pages.is_empty()) {
+            session.serve(&mut self.handler);
+            session.answers.flush();
+        }
+    }
+}
+
+/// Only the reactor's thread takes the lock: for events here, and for the relief signal.
+struct Events<F>(Arc<Mutex<Server<F>>>);
+
+impl<F: FnMut(Call<'_>) + Send + 'static> Handler for Events<F> {
+    fn handle(&mut self, event: Event) {
+        lock(&self.0).handle(event);
+    }
+
+    fn after_batch(&mut self) {
+        lock(&self.0).touched.drain(..).for_each(|answers| answers.flush());
+    }
+
+    fn defers_delivery(&self, _: Internal) -> bool {
+        true
+    }
+}

@@ -1,0 +1,100 @@
+//! What an endpoint tells its application.
+
+use crate::error::Error;
+use crate::peer::counters::Totals;
+use crate::peer::page::Page;
+use crate::peer::{Peer, PeerId};
+use crate::wire::index::Label;
+
+/// Something that happened on a link.
+///
+/// A link's events start with `Connected`, unless it never connects, and end with one `Closed` or
+/// `Lost`. Only `Returned` can come later.
+///
+/// ```
+/// # use netio_core::Event;
+/// fn report(event: Event) {
+///     match event {
+///         Event::Page(page) => println!("{} messages", page.len()),
+///         Event::Returned { key, .. } => println!("the memory of {key} may change"),
+///         Event::Closed(_, totals) => println!("all {} delivered", totals.delivered),
+///         Event::Lost(_, totals, error) => println!("{error}: {totals:?}"),
+///         _ => {}
+///     }
+/// }
+/// ```
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// The link is ready for messages.
+    Connected(Peer),
+    /// Messages arrived.
+    Page(Page),
+    /// A link that was full has room.
+    Writable(Peer),
+    /// A zero-copy send is over, and its memory may change. Keys return once each, in order.
+    #[non_exhaustive]
+    Returned {
+        /// Whom it was sent to.
+        peer: PeerId,
+        /// The key that it was sent with.
+        key: u64,
+        /// False if the link ended before the peer confirmed it.
+        delivered: bool,
+    },
+    /// The link recovered from a broken connection or from lost frames. No message was lost.
+    Resumed(Peer),
+    /// The link ended with everything delivered, in both directions.
+    Closed(Peer, Totals),
+    /// The link ended in any other way, or never came up.
+    Lost(Peer, Totals, Error),
+}
+
+/// Takes an endpoint's events, on the reactor's thread. Any `FnMut(Event)` is a handler.
+///
+/// A handler may open, close and send, but must not block: that stalls the whole reactor.
+///
+/// ```
+/// # use netio_core::{Event, Handler, Sender};
+/// /// Passes on a count for each page, and flushes once for each batch.
+/// struct LinkTotals(Sender);
+///
+/// impl Handler for LinkTotals {
+///     fn handle(&mut self, event: Event) {
+///         if let Event::Page(page) = event {
+///             let _ = self.0.try_send(0, &page.len().to_le_bytes());
+///         }
+///     }
+///
+///     fn after_batch(&mut self) {
+///         self.0.flush();
+///     }
+/// }
+/// ```
+pub trait Handler: Send + 'static {
+    /// Takes one event.
+    fn handle(&mut self, event: Event);
+
+    /// Called after a run of events: the moment to flush the replies to them.
+    fn after_batch(&mut self) {}
+
+    /// For the library's own layers. True if the handler calls `Page::hand_over` itself.
+    #[doc(hidden)]
+    fn defers_delivery(&self, _: Internal) -> bool {
+        false
+    }
+
+    /// For the library's own layers. Takes a note.
+    #[doc(hidden)]
+    fn note(&mut self, _: Internal, _peer: &Peer, _label: Label, _payload: &[u8]) {}
+}
+
+/// Cannot be named outside this crate, which keeps the methods that take it ours.
+#[derive(Clone, Copy, Debug)]
+pub struct Internal;
+
+impl<F: FnMut(Event) + Send + 'static> Handler for F {
+    fn handle(&mut self, event: Event) {
+        self(event);
+    }
+}

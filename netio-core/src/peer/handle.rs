@@ -1,0 +1,259 @@
+//! The handle to one link, shared by all threads.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use super::outbox::Outbox;
+use super::shared::Shared;
+use crate::address::Address;
+use crate::error::{Error, ErrorKind, Result, SendError};
+use crate::peer::counters::{PeerCounters, TagCounters, Totals};
+use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering, lock};
+use crate::time::{deadline, nanos};
+use crate::wire::index::Label;
+use crate::wire::limits::MAX_NOTE;
+
+/// The most tags that one link counts, since the peer chooses them.
+const MOST_TAGS: usize = 1 << 17;
+
+/// Names a link. No two links of a process have the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PeerId(u64);
+
+impl From<PeerId> for u64 {
+    fn from(id: PeerId) -> u64 {
+        id.0
+    }
+}
+
+impl fmt::Display for PeerId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// The other end of a link. Clones are cheap, work on any thread, and do not keep the link open.
+///
+/// ```no_run
+/// # fn reply(page: netio_core::Page) -> netio_core::Result<()> {
+/// let mut sender = page.peer().sender()?; // keep it for further replies
+/// sender.try_send(0, b"thanks")?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Peer(pub(crate) Arc<PeerState>);
+
+/// What a layer above keeps with each peer, without this layer knowing its type.
+pub(crate) trait Extension: Any + Send + Sync + UnwindSafe + RefUnwindSafe {
+    /// Fills in the counters that it keeps.
+    fn add_counters(&self, counters: &mut PeerCounters);
+}
+
+pub(crate) struct PeerState {
+    id: PeerId,
+    address: Address,
+    pub dialed: bool,
+    pub reactor: Arc<Shared>,
+    /// Its place in the reactor's table, which a later link may reuse.
+    pub slot: usize,
+    /// The reactor will service the link, so there is no need to wake it again.
+    pub listed: AtomicBool,
+    pub outbox: Outbox,
+    /// The state of remote memory, from its first use.
+    pub extension: OnceLock<Box<dyn Extension>>,
+    pub introduction: OnceLock<Vec<u8>>,
+    pub counters: Mutex<PeerCounters>,
+    /// Messages that a publisher dropped rather than sent here.
+    pub dropped: AtomicU64,
+    tags: Mutex<HashMap<u64, TagCounters>>,
+}
+
+impl Peer {
+    pub(crate) fn new(
+        reactor: &Arc<Shared>,
+        slot: usize,
+        address: Address,
+        dialed: bool,
+        outbox: Outbox,
+    ) -> Peer {
+        static NEXT_ID: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(1);
+        Peer(Arc::new(PeerState {
+            id: PeerId(NEXT_ID.fetch_add(1, Ordering::Relaxed)),
+            address,
+            dialed,
+            reactor: reactor.clone(),
+            slot,
+            listed: AtomicBool::new(false),
+            outbox,
+            extension: OnceLock::new(),
+            introduction: OnceLock::new(),
+            counters: Mutex::default(),
+            dropped: AtomicU64::new(0),
+            tags: Mutex::default(),
+        }))
+    }
+
+    /// Names the link.
+    pub fn id(&self) -> PeerId {
+        self.0.id
+    }
+
+    /// The address that we reached out to, or that the peer first reached us from.
+    pub fn address(&self) -> &Address {
+        &self.0.address
+    }
+
+    /// True from the end of the handshake until the link starts to close.
+    pub fn is_open(&self) -> bool {
+        self.0.outbox.lock().check_open().is_ok()
+    }
+
+    /// The largest message that the two ends agreed, or `None` before they have.
+    pub fn max_message(&self) -> Option<usize> {
+        let terms = self.0.outbox.lock().terms;
+        (terms.page_size > 0).then_some(terms.max_message)
+    }
+
+    /// The link's counts, as of the reactor's last look at it.
+    pub fn counters(&self) -> PeerCounters {
+        let dropped = self.0.dropped.load(Ordering::Relaxed);
+        let mut counters = PeerCounters { dropped, ..*lock(&self.0.counters) };
+        self.0.extension.get().inspect(|extension| extension.add_counters(&mut counters));
+        counters
+    }
+
+    /// The counts of the link's first 131,072 tags, in order. Empty without
+    /// [`count_tags`](crate::Config::count_tags).
+    pub fn tag_counters(&self) -> Vec<(u64, TagCounters)> {
+        let mut tags: Vec<_> =
+            lock(&self.0.tags).iter().map(|(tag, counts)| (*tag, *counts)).collect();
+        tags.sort_unstable_by_key(|(tag, _)| *tag);
+        tags
+    }
+
+    pub(crate) fn count_tags(
+        &self,
+        messages: impl Iterator<Item = (u64, usize)>,
+        add: impl Fn(&mut TagCounters, u64),
+    ) {
+        let mut tags = lock(&self.0.tags);
+        for (tag, len) in messages {
+            if tags.len() < MOST_TAGS || tags.contains_key(&tag) {
+                add(tags.entry(tag).or_default(), len as u64);
+            }
+        }
+    }
+
+    /// The final counts, once the link has ended.
+    pub fn totals(&self) -> Option<Totals> {
+        self.0.outbox.lock().end.as_ref().map(|(totals, _)| *totals)
+    }
+
+    /// Why the link was lost, if it was.
+    pub fn error(&self) -> Option<Error> {
+        self.0.outbox.lock().end.as_ref()?.1.clone().err()
+    }
+
+    /// Starts to close the link, in both directions, and returns at once. Later sends are refused.
+    /// What was accepted drains, and [`Closed`](crate::Event::Closed) or
+    /// [`Lost`](crate::Event::Lost) follows within `timeout`.
+    pub fn start_close(&self, timeout: Duration) {
+        self.0.outbox.close(self.0.reactor.clock.now() + nanos(timeout), None);
+        self.wake();
+    }
+
+    /// Closes the link and waits for its end. `Ok` means that everything was delivered; after an
+    /// error, [`totals`](Peer::totals) has the counts.
+    pub fn close(&self, timeout: Duration) -> Result<Totals> {
+        self.0.reactor.may_block().map_err(|error| error.during("close", self.address()))?;
+        self.start_close(timeout);
+        // The reactor keeps the deadline. The margin only matters if nobody runs it.
+        let limit = deadline(timeout.saturating_add(Duration::from_secs(2)));
+        match self.0.outbox.wait(limit, |state| state.end.clone()) {
+            Some((totals, outcome)) => outcome.map(|()| totals),
+            None => Err(Shared::unresponsive().during("close", self.address())),
+        }
+    }
+
+    /// Waits until the link is ready for messages.
+    pub fn wait_connected(&self, timeout: Duration) -> Result<()> {
+        let connected = || self.0.introduction.get().is_some();
+        if !connected() {
+            self.0.reactor.may_block().map_err(|error| error.during("wait for", self.address()))?;
+            self.0.outbox.wait(deadline(timeout), |state| {
+                (state.check_open().is_ok() || state.end.is_some()).then_some(())
+            });
+        }
+        match (connected(), self.totals()) {
+            (true, _) => Ok(()),
+            (_, Some(_)) => Err(self.explain(SendError::Closed)),
+            _ => Err(self.explain(SendError::NotConnected)),
+        }
+    }
+
+    /// The error for a refusal that outlasted a blocking call.
+    pub(crate) fn explain(&self, refusal: SendError) -> Error {
+        let error = match refusal {
+            SendError::Full => Error::new(ErrorKind::TimedOut, "the link stayed full"),
+            SendError::Closed => self.error().unwrap_or_else(|| refusal.into()),
+            _ => refusal.into(),
+        };
+        error.during("send to", self.address())
+    }
+
+    /// Ends the link at once. The peer is told the error's cause.
+    pub(crate) fn abort(&self, error: Error) {
+        self.0.outbox.close(0, Some(error));
+        self.wake();
+    }
+
+    /// What the pattern at the other end put in its greeting.
+    pub(crate) fn introduction(&self) -> &[u8] {
+        self.0.introduction.get().map_or(&[], Vec::as_slice)
+    }
+
+    /// After `Ok`, the next note is not refused as full.
+    pub(crate) fn prepare_note(&self) -> Result<(), SendError> {
+        self.0.outbox.lock().admit_note()
+    }
+
+    /// Sends a pattern's own short message, behind all that the link's senders have accepted.
+    /// It needs no page, is not counted as a message, and arrives at `Handler::note`.
+    pub(crate) fn send_note(
+        &self,
+        label: impl Into<Label>,
+        payload: &[u8],
+    ) -> Result<(), SendError> {
+        if payload.len() > MAX_NOTE {
+            return Err(SendError::TooLarge { size: payload.len(), limit: MAX_NOTE });
+        }
+        let result = self.0.outbox.lock().push_note(label.into(), payload);
+        self.wake();
+        result
+    }
+
+    /// Has the reactor look at the link at its next turn.
+    pub(crate) fn wake(&self) {
+        if !self.0.listed.swap(true, Ordering::AcqRel) {
+            self.0.reactor.wake_link(self.0.slot);
+        }
+    }
+}
+
+impl PartialEq for Peer {
+    fn eq(&self, other: &Peer) -> bool {
+        self.id() == other.id()
+    }
+}
+
+impl Eq for Peer {}
+
+impl fmt::Debug for Peer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Peer({} at {})", self.id(), self.address())
+    }
+}

@@ -1,0 +1,200 @@
+//! One sender's open page, and how it is cut into frames.
+
+use std::mem;
+
+use super::frame::{Frame, FrameQueue};
+use crate::memory::{BufferRef, Span, Writer};
+use crate::wire::header::Kind;
+use crate::wire::index::{Entries, Label};
+
+/// A shorter span costs less to copy than to send as a piece of its own.
+const WORTH_A_PIECE: usize = 4 << 10;
+/// A shorter span costs less to copy than to start a new frame for.
+const WORTH_A_FRAME: usize = 32 << 10;
+
+/// The sender writes its page without the lock. Whoever holds the lock may turn what it has
+/// published into frames.
+pub(crate) struct SenderLane {
+    pub(super) page: Option<BufferRef>,
+    pub(super) draft: Frame,
+    /// Payloads before `front`, and index entries from `back` on, are in the draft or in frames.
+    front: usize,
+    back: usize,
+    /// Index entries from here on are in frames, and leave `label` in force.
+    framed: usize,
+    label: Label,
+    most_pieces: usize,
+}
+
+impl SenderLane {
+    pub(super) fn new(most_pieces: usize) -> SenderLane {
+        SenderLane {
+            page: None,
+            draft: Frame::new(),
+            front: 0,
+            back: 0,
+            framed: 0,
+            label: Label::default(),
+            most_pieces,
+        }
+    }
+
+    pub(super) fn open(&mut self, page: &BufferRef, most_pieces: usize) {
+        let gap = page.unpublished();
+        (self.front, self.back, self.framed) = (gap.start, gap.end, gap.end);
+        (self.page, self.most_pieces) = (Some(page.clone()), most_pieces);
+    }
+
+    /// True if a published message is in no frame yet.
+    pub(super) fn has_unframed(&self) -> bool {
+        self.page.as_ref().is_some_and(|page| !self.has_framed(page))
+    }
+
+    pub(super) fn has_framed(&self, page: &BufferRef) -> bool {
+        page.unpublished().end == self.framed
+    }
+
+    /// Whether `more` pieces fit in the draft, beside its index.
+    fn fits(&mut self, more: usize) -> bool {
+        self.draft.body.edit().piece_count() + more < self.most_pieces
+    }
+
+    fn fits_page_bytes(&mut self) -> bool {
+        self.draft.body.edit().ends_in_page() || self.fits(1)
+    }
+
+    /// Adds the messages that have been published to the draft.
+    fn catch_up(&mut self, queue: &mut FrameQueue) {
+        let Some(gap) = self.page.as_ref().map(BufferRef::unpublished) else { return };
+        if gap.start > self.front && !self.fits_page_bytes() {
+            self.emit(queue);
+        }
+        self.draft_payload(gap.start);
+        self.back = gap.end;
+    }
+
+    fn draft_payload(&mut self, front: usize) {
+        if let Some(page) = self.page.as_ref().filter(|_| front > self.front) {
+            self.draft.body.edit().push_page(page, mem::replace(&mut self.front, front)..front);
+        }
+    }
+
+    /// Queues the draft as a frame, if it holds a message.
+    fn emit(&mut self, queue: &mut FrameQueue) {
+        let Some(page) = self.page.as_ref().filter(|_| self.back < self.framed) else { return };
+        let index = self.back..mem::replace(&mut self.framed, self.back);
+        let entries = Entries { index: page.read(index.clone()), label: self.label, alike: (0, 0) };
+        let summary = entries.summarise().expect("only whole entries are published");
+        let mut frame = mem::replace(&mut self.draft, queue.blank());
+        let alike = summary.alike && summary.bytes > 0;
+        let (label, index) = if alike { (summary.label, 0..0) } else { (self.label, index) };
+        frame.describe(Kind::Messages, label, summary.messages as usize, frame.body.len());
+        // Even a frame with no bytes in the page holds it, since pages are what bound a sender.
+        frame.body.edit().push_page(page, index);
+        (frame.messages, frame.bytes, self.label) =
+            (summary.messages.into(), summary.bytes, summary.label);
+        queue.ready.push_back(frame);
+    }
+
+    /// Queues all that has been published.
+    pub(super) fn cut(&mut self, queue: &mut FrameQueue) {
+        self.catch_up(queue);
+        self.emit(queue);
+    }
+
+    fn copy(&mut self, writer: &mut Writer, bytes: &[u8]) {
+        if !bytes.is_empty() {
+            writer.push_front(bytes);
+            writer.publish();
+            self.draft_payload(writer.page().unpublished().start);
+        }
+    }
+
+    /// Drafts the payload of a zero-copy message that fits the page. The caller then publishes its
+    /// index entry, and calls `finish_message`, all under one hold of the lock.
+    pub(super) fn start_message(
+        &mut self,
+        queue: &mut FrameQueue,
+        writer: &mut Writer,
+        header: &[u8],
+        spans: &[Span<'_>],
+    ) {
+        self.catch_up(queue);
+        let fits = if spans.iter().any(|span| span.len() >= WORTH_A_FRAME) {
+            let adjoins = header.is_empty() && self.draft.body.edit().adjoins(spans[0]);
+            self.fits(usize::from(!header.is_empty()) + spans.len() - usize::from(adjoins))
+        } else {
+            self.fits_page_bytes()
+        };
+        if !fits {
+            self.emit(queue);
+        }
+        self.copy(writer, header);
+        for (place, &span) in spans.iter().enumerate() {
+            let adjoins = self.draft.body.edit().adjoins(span);
+            // Leave a piece for bytes that must be copied after this span.
+            let may_be_last = span.len() >= WORTH_A_FRAME && place + 1 == spans.len();
+            if (adjoins || span.len() >= WORTH_A_PIECE)
+                && self.fits(usize::from(!adjoins) + usize::from(!may_be_last))
+            {
+                self.draft.body.edit().push_span(span);
+                writer.charge(span.len());
+            } else {
+                self.draft.body.edit().hold(span);
+                self.copy(writer, &span);
+            }
+        }
+    }
+
+    pub(super) fn finish_message(&mut self, writer: &Writer, key: Option<u64>) {
+        self.back = writer.page().unpublished().end;
+        self.draft.keys.extend(key);
+    }
+
+    /// Queues a message as pieces of up to `page_size`. A header needs room in `writer`.
+    pub(super) fn push_large(
+        &mut self,
+        queue: &mut FrameQueue,
+        writer: Option<&mut Writer>,
+        message: &LargeMessage<'_>,
+        page_size: usize,
+        most_pieces: usize,
+    ) {
+        self.cut(queue);
+        if let Some(writer) = writer {
+            self.copy(writer, message.header);
+        }
+        let mut finish = |draft: &mut Frame| {
+            let mut frame = mem::replace(draft, queue.blank());
+            frame.describe(Kind::Piece, message.label, message.size, frame.body.len());
+            queue.ready.push_back(frame);
+        };
+        for &span in message.spans {
+            let mut rest = span;
+            self.draft.body.edit().hold(span);
+            while !rest.is_empty() {
+                let body = self.draft.body.edit();
+                if (body.piece_count() == most_pieces && !body.adjoins(rest))
+                    || self.draft.body.len() == page_size
+                {
+                    finish(&mut self.draft);
+                }
+                let piece;
+                (piece, rest) = rest.split_at(rest.len().min(page_size - self.draft.body.len()));
+                self.draft.body.edit().push_span(piece);
+            }
+        }
+        self.draft.keys.extend(message.key);
+        (self.draft.messages, self.draft.bytes) = (1, message.size as u64);
+        finish(&mut self.draft);
+    }
+}
+
+/// A message that is sent in pieces.
+pub(crate) struct LargeMessage<'a> {
+    pub label: Label,
+    pub header: &'a [u8],
+    pub spans: &'a [Span<'a>],
+    pub size: usize,
+    pub key: Option<u64>,
+}

@@ -1,0 +1,121 @@
+//! What all the links of one reactor have in common, and the means to wake its thread.
+
+use std::ptr;
+use std::sync::Arc;
+
+use crossbeam_queue::{ArrayQueue, SegQueue};
+
+use crate::config::Config;
+use crate::error::{Error, ErrorKind, Result};
+use crate::memory::{Budget, Pool};
+use crate::sync::{ClosableQueue, Doorbell, Ordering};
+use crate::time::Clock;
+
+/// So many links can be woken between two turns without an allocation.
+const WAKE_LIST: usize = 4096;
+
+pub(crate) struct Shared {
+    pub config: Config,
+    pub pool: Pool,
+    pub budget: Arc<Budget>,
+    pub clock: Clock,
+    pub doorbell: Doorbell,
+    pub waker: mio::Waker,
+    /// User code for the reactor's thread to run.
+    pub calls: ClosableQueue<DeferredCall>,
+    /// The slots of the links that need servicing, and those that did not fit.
+    woken: ArrayQueue<usize>,
+    woken_overflow: SegQueue<usize>,
+    /// The token of the reactor's thread.
+    owner: std::sync::atomic::AtomicUsize,
+}
+
+/// User code, to be run outside the core. It runs when this is dropped, so a reactor that has
+/// stopped still leaves nobody waiting.
+pub(crate) struct DeferredCall(Option<Box<dyn FnOnce() + Send>>);
+
+impl Drop for DeferredCall {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(|work| work());
+    }
+}
+
+/// Differs between the threads that are alive, and is cheap enough to check for each message.
+#[inline]
+fn thread_token() -> usize {
+    thread_local!(static PLACE: u8 = const { 0 });
+    PLACE.with(|place| ptr::from_ref(place).addr())
+}
+
+impl Shared {
+    /// The calling thread becomes the reactor's.
+    pub fn new(config: Config, clock: Clock, waker: mio::Waker) -> Result<Arc<Shared>> {
+        Ok(Arc::new(Shared {
+            pool: Pool::new(&config)?,
+            budget: Budget::new(config.large_budget),
+            config,
+            clock,
+            doorbell: Doorbell::default(),
+            waker,
+            calls: ClosableQueue::new(),
+            woken: ArrayQueue::new(WAKE_LIST),
+            woken_overflow: SegQueue::new(),
+            owner: thread_token().into(),
+        }))
+    }
+
+    /// The reactor has gone, so its thread may make blocking calls again.
+    pub fn release_thread(&self) {
+        self.owner.store(0, Ordering::Relaxed);
+    }
+
+    /// Fails on the reactor's own thread, where a blocking call could never end.
+    #[inline]
+    pub fn may_block(&self) -> Result<()> {
+        let own_thread = self.owner.load(Ordering::Relaxed) == thread_token();
+        if own_thread { Err(Shared::would_deadlock()) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn would_deadlock() -> Error {
+        Error::new(ErrorKind::WouldDeadlock, "a blocking call was made on the reactor's own thread")
+            .with_remedy("use the call that does not block, and wait for its event")
+    }
+
+    /// Makes the reactor take another turn.
+    pub fn ring(&self) {
+        if self.doorbell.ring() {
+            // This fails only if the counter is full, and then the reactor is being woken anyway.
+            let _ = self.waker.wake();
+        }
+    }
+
+    /// Has the link in `slot` serviced at the reactor's next turn.
+    pub fn wake_link(&self, slot: usize) {
+        if let Err(slot) = self.woken.push(slot) {
+            self.woken_overflow.push(slot);
+        }
+        self.ring();
+    }
+
+    /// Takes the slots that have been woken so far.
+    pub fn woken_links(&self) -> impl Iterator<Item = usize> {
+        let overflow = (0..self.woken_overflow.len()).map_while(|_| self.woken_overflow.pop());
+        (0..self.woken.len()).map_while(|_| self.woken.pop()).chain(overflow)
+    }
+
+    /// Runs `work` on the reactor's thread, outside the core, or at once if the reactor is gone.
+    pub fn defer(&self, work: impl FnOnce() + Send + 'static) {
+        self.calls.push(DeferredCall(Some(Box::new(work))));
+        self.ring();
+    }
+
+    pub fn unresponsive() -> Error {
+        Error::new(ErrorKind::TimedOut, "the reactor does not respond")
+            .with_remedy("poll it, and do not block in a handler")
+    }
+
+    pub fn stopped() -> Error {
+        Error::new(ErrorKind::Closed, "the reactor has shut down")
+    }
+}

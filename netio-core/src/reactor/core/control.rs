@@ -1,0 +1,133 @@
+//! The ways into a reactor's core: directly on its own thread, and by command from any other.
+
+use std::cell::RefCell;
+use std::ops::Deref;
+use std::ptr;
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossbeam_channel::RecvTimeoutError;
+
+use super::Core;
+use crate::deferred_drop::{deferring, deferring_to_next};
+use crate::error::{Error, ErrorKind, Result};
+use crate::peer::Peer;
+use crate::peer::shared::Shared;
+use crate::reactor::registry::Registry;
+use crate::sync::{AtomicBool, ClosableQueue};
+
+type Command = Box<dyn FnOnce(&mut Core) + Send>;
+
+/// What a `Handle` holds. It dereferences to the part that peers hold too.
+pub(crate) struct Control {
+    pub shared: Arc<Shared>,
+    pub registry: Registry,
+    pub(super) commands: ClosableQueue<Command>,
+    /// Some signal has been raised.
+    pub signalled: AtomicBool,
+    /// `Reactor::run` should return.
+    pub stopping: AtomicBool,
+}
+
+type LocalCores = RefCell<Vec<(*const Shared, Weak<RefCell<Core>>)>>;
+
+thread_local! {
+    /// The cores of the reactors that this thread runs.
+    static LOCAL_CORES: LocalCores = const { RefCell::new(Vec::new()) };
+}
+
+fn local_core(of: &Shared) -> Option<Rc<RefCell<Core>>> {
+    let find = |cores: &LocalCores| {
+        cores.borrow().iter().find(|(shared, _)| ptr::eq(*shared, of))?.1.upgrade()
+    };
+    LOCAL_CORES.try_with(find).ok()?
+}
+
+/// Runs `work` now, if this thread runs the reactor and is not already inside its core.
+fn with_local_core<T>(of: &Shared, work: impl FnOnce(&mut Core) -> T) -> Option<T> {
+    let core = local_core(of)?;
+    let result = deferring(|| Some(work(&mut *core.try_borrow_mut().ok()?)))?;
+    // Another event loop may be waiting on our descriptor, with a timer that is now too late.
+    of.ring();
+    Some(result)
+}
+
+impl Peer {
+    /// As `wake`, but on the reactor's own thread the link's frames are posted now, while they are
+    /// in the cache. `collect` also reads acknowledgements. No user code runs.
+    pub(crate) fn post(&self, collect: bool) {
+        let post = || with_local_core(&self.0.reactor, |core| core.post(self.0.slot, collect));
+        if deferring_to_next(post).is_none() {
+            self.wake();
+        }
+    }
+}
+
+impl Control {
+    pub fn new(shared: Arc<Shared>) -> Arc<Control> {
+        Arc::new(Control {
+            shared,
+            registry: Registry::default(),
+            commands: ClosableQueue::new(),
+            signalled: AtomicBool::new(false),
+            stopping: AtomicBool::new(false),
+        })
+    }
+
+    /// From now on, calls on this thread go straight into `core`.
+    pub fn run_on_this_thread(&self, core: &Rc<RefCell<Core>>) {
+        LOCAL_CORES.with_borrow_mut(|cores| {
+            cores.retain(|(_, core)| core.strong_count() > 0);
+            cores.push((&*self.shared, Rc::downgrade(core)));
+        });
+    }
+
+    /// Loom's threads share one real thread, so each of them would pass for the reactor's.
+    #[cfg(all(test, loom))]
+    pub fn forget_local_cores() {
+        LOCAL_CORES.with_borrow_mut(Vec::clear);
+    }
+
+    /// Runs `work` now, if this thread runs the reactor and is not already inside its core.
+    pub fn with_core<T>(&self, work: impl FnOnce(&mut Core) -> T) -> Option<T> {
+        with_local_core(&self.shared, work)
+    }
+
+    /// Queues `command` for the reactor's next turn. It is dropped if the reactor is gone.
+    pub fn send(&self, command: impl FnOnce(&mut Core) + Send + 'static) {
+        self.commands.push(Box::new(command));
+        self.ring();
+    }
+
+    /// Runs `work` in the core, from any thread, and returns its result. If that takes too long,
+    /// a late result is dropped.
+    pub fn call<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Core) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if local_core(&self.shared).is_some() {
+            let cause = "the reactor was called from inside itself";
+            let reentered = || Err(Error::new(ErrorKind::WouldDeadlock, cause));
+            return self.with_core(work).unwrap_or_else(reentered);
+        }
+        let (answer, answered) = crossbeam_channel::bounded(1);
+        self.send(move |core| drop(answer.send(work(core))));
+        let patience =
+            self.config.connect_timeout.clamp(Duration::from_secs(30), Duration::from_secs(3600));
+        match answered.recv_timeout(patience) {
+            Ok(result) => result,
+            Err(RecvTimeoutError::Timeout) => Err(Shared::unresponsive()),
+            Err(RecvTimeoutError::Disconnected) => Err(Shared::stopped()),
+        }
+    }
+}
+
+impl Deref for Control {
+    type Target = Shared;
+
+    #[inline]
+    fn deref(&self) -> &Shared {
+        &self.shared
+    }
+}

@@ -1,0 +1,125 @@
+//! The calls into user code, which wait until the core is not borrowed.
+
+use std::cell::{Cell, RefCell, RefMut};
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use crate::peer::Peer;
+use crate::peer::event::{Event, Handler, Internal};
+use crate::peer::shared::DeferredCall;
+use crate::remote::{Exposure, Notice};
+use crate::wire::index::Label;
+
+/// A handler, shared by all the links of its endpoint.
+pub(crate) struct SharedHandler {
+    handler: RefCell<Box<dyn Handler>>,
+    /// It is owed an `after_batch`.
+    in_batch: Cell<bool>,
+}
+
+impl SharedHandler {
+    pub fn new(handler: Box<dyn Handler>) -> Rc<SharedHandler> {
+        Rc::new(SharedHandler { handler: RefCell::new(handler), in_batch: Cell::new(false) })
+    }
+
+    fn join(
+        self: &Rc<SharedHandler>,
+        batch: &mut Vec<Rc<SharedHandler>>,
+    ) -> RefMut<'_, Box<dyn Handler>> {
+        if !self.in_batch.replace(true) {
+            batch.push(self.clone());
+        }
+        self.handler.borrow_mut()
+    }
+
+    pub fn end_batch(&self) {
+        self.in_batch.set(false);
+        self.handler.borrow_mut().after_batch();
+    }
+}
+
+impl Drop for SharedHandler {
+    fn drop(&mut self) {
+        crate::deferred_drop::drop_later(self.handler.replace(Box::new(|_: Event| {})));
+    }
+}
+
+pub(crate) enum Delivery {
+    Event(Rc<SharedHandler>, Event),
+    Note(Rc<SharedHandler>, Peer, Label, Vec<u8>),
+    Callback(Rc<dyn Fn()>),
+    Notice(Arc<Exposure>, Notice),
+    Call(DeferredCall),
+}
+
+impl Delivery {
+    /// The link that may have something to confirm once this has run.
+    pub fn slot(&self) -> Option<usize> {
+        match self {
+            Delivery::Event(_, Event::Page(page)) => Some(page.peer().0.slot),
+            _ => None,
+        }
+    }
+
+    pub fn run(self, batch: &mut Vec<Rc<SharedHandler>>) {
+        match self {
+            Delivery::Event(handler, event) => {
+                let mut handler = handler.join(batch);
+                if let Event::Page(page) = &event
+                    && !handler.defers_delivery(Internal)
+                {
+                    page.hand_over();
+                }
+                handler.handle(event);
+            }
+            Delivery::Note(handler, peer, label, payload) => {
+                handler.join(batch).note(Internal, &peer, label, &payload)
+            }
+            Delivery::Callback(callback) => callback(),
+            Delivery::Notice(region, notice) => region.give_notice(notice),
+            Delivery::Call(call) => drop(call),
+        }
+    }
+}
+
+/// The calls that wait, and running counts of them.
+pub(crate) struct Deliveries {
+    queue: VecDeque<Delivery>,
+    pushed: u64,
+    handled: u64,
+}
+
+impl Deliveries {
+    pub fn new() -> Deliveries {
+        Deliveries { queue: VecDeque::with_capacity(256), pushed: 0, handled: 0 }
+    }
+
+    /// Returns a ticket for `has_handled`.
+    pub fn push(&mut self, delivery: Delivery) -> u64 {
+        self.queue.push_back(delivery);
+        self.pushed += 1;
+        self.pushed
+    }
+
+    pub fn pop(&mut self) -> Option<Delivery> {
+        self.queue.pop_front()
+    }
+
+    pub fn len(&self) -> usize {
+        self.queue.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.queue.is_empty()
+    }
+
+    /// All that were popped have returned, and their batches have ended.
+    pub fn mark_handled(&mut self) {
+        self.handled = self.pushed - self.queue.len() as u64;
+    }
+
+    pub fn has_handled(&self, ticket: u64) -> bool {
+        self.handled >= ticket
+    }
+}

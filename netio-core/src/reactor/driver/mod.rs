@@ -1,0 +1,316 @@
+//! One link at work: its state machine joined to a channel, an outbox and a handler.
+
+mod receive;
+mod remote;
+mod send;
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::sync::Arc;
+
+pub(super) use receive::Arrival;
+use receive::Inbound;
+use send::Blocked;
+
+use super::registry::Registry;
+use crate::backend::{Backend, Channel, Origin, Port};
+use crate::error::{Error, ErrorKind, Result};
+use crate::link::{Link, MIN_WINDOW, Phase};
+use crate::memory::{Body, Lease};
+use crate::peer::Peer;
+use crate::peer::counters::PeerCounters;
+use crate::peer::event::Event;
+use crate::peer::outbox::Frame;
+use crate::peer::page::Receipts;
+use crate::reactor::deliveries::{Deliveries, Delivery, SharedHandler};
+use crate::remote::Exchange;
+use crate::sync::{Ordering, lock};
+use crate::time::{MILLISECOND, NEVER, Nanos};
+use crate::wire::greeting::Offer;
+
+/// What the core lends to a driver for one step.
+pub(super) struct Io<'a> {
+    pub now: Nanos,
+    pub backend: &'a mut dyn Backend,
+    pub deliveries: &'a mut Deliveries,
+    pub head: &'a mut Vec<u8>,
+    pub registry: &'a Registry,
+}
+
+pub(super) struct LinkDriver {
+    pub link: Link<Arrival>,
+    pub peer: Peer,
+    pub backend: usize,
+    pub channel: Option<Channel>,
+    /// For an accepted link: its listener, where it came in, and its reply address.
+    pub listener: Option<Port>,
+    pub return_path: Option<(Origin, Vec<u8>)>,
+    /// Its `Connected` event has been queued.
+    pub was_open: bool,
+    /// The core will service this link at the end of the turn.
+    pub touched: bool,
+    /// The endpoint is closing, so keep this link only until its Refuse frame has been sent.
+    pub endpoint_closing: bool,
+    /// Why an incoming handshake came to nothing, for the log.
+    pub refusal: Option<Error>,
+    handler: Rc<SharedHandler>,
+    counters: PeerCounters,
+    inbound: Inbound,
+
+    /// The frames from number `released` on. Those before `confirmed` are counted as delivered.
+    flight: VecDeque<Frame>,
+    released: u64,
+    confirmed: u64,
+    /// Pending while a control frame is in the backend.
+    control: Body,
+    has_refused: bool,
+    /// The backend has refused a frame, and has not yet said that it is ready.
+    pub busy: bool,
+    blocked: Option<(Blocked, Nanos)>,
+    unprompted: usize,
+    last_sent: Nanos,
+
+    remote: Option<Box<Exchange>>,
+    /// The numbers of the remote-memory frames that still hold memory.
+    remote_frames: VecDeque<u64>,
+}
+
+impl LinkDriver {
+    /// `window` is 0 for a link that takes no messages.
+    pub fn new(
+        link: Link<Arrival>,
+        receipts: Arc<Receipts>,
+        handler: Rc<SharedHandler>,
+        window: usize,
+        (backend, channel): (usize, Channel),
+    ) -> LinkDriver {
+        LinkDriver {
+            link,
+            peer: receipts.peer.clone(),
+            backend,
+            channel: Some(channel),
+            listener: None,
+            return_path: None,
+            was_open: false,
+            touched: false,
+            endpoint_closing: false,
+            refusal: None,
+            handler,
+            counters: PeerCounters::default(),
+            inbound: Inbound::new(receipts, window),
+            flight: VecDeque::new(),
+            released: 0,
+            confirmed: 0,
+            control: Body::new(),
+            has_refused: false,
+            busy: false,
+            blocked: None,
+            unprompted: 0,
+            last_sent: 0,
+            remote: None,
+            remote_frames: VecDeque::new(),
+        }
+    }
+
+    fn emit(&self, deliveries: &mut Deliveries, event: Event) {
+        deliveries.push(Delivery::Event(self.handler.clone(), event));
+    }
+
+    /// Sets aside the pages that the link is guaranteed.
+    pub fn reserve(&mut self) -> Result<()> {
+        self.inbound.receipts.quota().guarantee(MIN_WINDOW.min(self.inbound.max_window))?;
+        self.peer.0.outbox.reserve()
+    }
+
+    /// The handshake is complete.
+    pub fn open(&mut self, io: &mut Io<'_>) {
+        let state = &self.peer.0;
+        let limits = self.channel.map(|channel| io.backend.limits(channel)).unwrap_or_default();
+        let _ = state.introduction.set(self.link.handshake.theirs.introduction.clone());
+        lock(&io.registry.peers).insert(self.peer.id(), self.peer.clone());
+        state.outbox.open(self.link.terms, limits.pieces);
+        self.flight.reserve(2 * state.reactor.config.window.min(64));
+        self.counters.page_size = self.link.terms.page_size as u64;
+        (self.was_open, self.inbound.last_data) = (true, io.now);
+        self.inbound.last_event = io
+            .deliveries
+            .push(Delivery::Event(self.handler.clone(), Event::Connected(self.peer.clone())));
+    }
+
+    pub fn is_isolated(&self) -> bool {
+        self.link.handshake.theirs.offer.has(Offer::ISOLATED)
+    }
+
+    pub fn disconnect(&mut self, backend: &mut dyn Backend) {
+        self.move_to(backend, None);
+    }
+
+    /// The new channel is opened first, so that an endpoint that both use stays open.
+    pub fn move_to(&mut self, backend: &mut dyn Backend, channel: Option<Channel>) {
+        if let Some(old) =
+            std::mem::replace(&mut self.channel, channel).filter(|old| Some(*old) != channel)
+        {
+            backend.disconnect(old);
+        }
+        if self.control.is_pending() {
+            self.control = Body::new();
+        }
+        self.busy = false;
+    }
+
+    pub fn returns_by(&self, backend: usize, origin: Origin, reply: &[u8]) -> bool {
+        let same = |way: &(Origin, Vec<u8>)| way.0 == origin && way.1 == reply;
+        self.backend == backend
+            && self.channel.is_some()
+            && self.return_path.as_ref().is_some_and(same)
+    }
+
+    /// Sends from now on to where an `Attach` came from.
+    pub fn move_return_path(
+        &mut self,
+        io: &mut Io<'_>,
+        origin: Origin,
+        reply: &[u8],
+    ) -> Result<()> {
+        // Without connections, a dialer that attaches again may not be hearing us on this channel.
+        let suspect = self.was_open && origin.connection.is_none();
+        if suspect || !self.returns_by(self.backend, origin, reply) {
+            let (channel, _) = io.backend.accept(origin, reply, self.is_isolated())?;
+            self.move_to(io.backend, Some(channel));
+            self.return_path = Some((origin, reply.to_vec()));
+        }
+        Ok(())
+    }
+
+    pub fn handle_break(&mut self, io: &mut Io<'_>, error: Error) {
+        log::debug!("the channel to {} broke: {error}", self.peer.address());
+        self.disconnect(io.backend);
+        self.link.handle_break(io.now, error);
+    }
+
+    fn redial(&mut self, io: &mut Io<'_>) {
+        log::debug!("opening a new channel to {}", self.peer.address());
+        let opened = match &self.return_path {
+            None => io.backend.connect(self.peer.address()),
+            Some((origin, reply)) if origin.connection.is_none() => {
+                io.backend.accept(*origin, reply, self.is_isolated()).map(|(channel, _)| channel)
+            }
+            Some(_) => Err(Error::new(ErrorKind::Io, "a frame was stuck in the transport")),
+        };
+        match opened {
+            Ok(channel) => self.move_to(io.backend, Some(channel)),
+            Err(error) => self.handle_break(io, error),
+        }
+    }
+
+    /// Only sends, and leaves timeouts and the link's end to `service`. Returns when that is due.
+    pub fn post(&mut self, io: &mut Io<'_>) -> Nanos {
+        if self.link.phase != Phase::Open {
+            return io.now;
+        }
+        let due = self.settle_receipts(io.now).min(self.transmit(io));
+        if self.link.phase == Phase::Ended { io.now } else { due.min(self.link_deadline()) }
+    }
+
+    fn link_deadline(&self) -> Nanos {
+        self.link.deadline(!self.busy && !self.control.is_pending())
+    }
+
+    /// Does all that is due. Returns when to call again, or `None` when the link can be forgotten.
+    pub fn service(&mut self, io: &mut Io<'_>) -> Option<Nanos> {
+        let mut due = NEVER;
+        if self.link.phase == Phase::Open {
+            self.deliver(io);
+            due = self.settle_receipts(io.now);
+        }
+        self.link.handle_timeout(io.now);
+        // If turns are far apart, each new channel would be given up before it had been tried.
+        if self.link.owes_attach() {
+            self.send_control(io, false);
+        }
+        if self.link.poll_redial(io.now) {
+            self.redial(io);
+        }
+        due = due.min(self.transmit(io));
+        if self.counters.resumes != self.link.resumes {
+            self.counters.resumes = self.link.resumes;
+            self.emit(io.deliveries, Event::Resumed(self.peer.clone()));
+        }
+        if self.link.phase != Phase::Ended {
+            *lock(&self.peer.0.counters) = self.counters;
+            return Some(due.min(self.link_deadline()));
+        }
+        // Only giving up the channel stops a direct read or write.
+        if self.remote.is_some() && io.backend.is_direct() {
+            self.link.stop_lingering(io.now);
+        }
+        self.remote.iter_mut().for_each(|remote| remote.withdraw(io.backend));
+        let must_refuse = self.was_open && !self.has_refused && self.link.owes_refuse();
+        let over = (self.endpoint_closing && !must_refuse) || self.link.is_over(io.now);
+        if over {
+            self.disconnect(io.backend);
+        }
+        self.finish(io.deliveries, io.registry);
+        match (over, self.flight.is_empty()) {
+            (true, true) => None,
+            (true, false) => Some(io.now + 10 * MILLISECOND),
+            _ => Some(self.link.deadline(false)),
+        }
+    }
+
+    /// For a link that has ended: returns what keys it can, and reports the end once.
+    pub fn finish(&mut self, deliveries: &mut Deliveries, registry: &Registry) {
+        let (peer, outcome) = (self.peer.clone(), self.link.poll_outcome());
+        let outbox = &peer.0.outbox;
+        if let Some(outcome) = &outcome {
+            self.stop_receiving();
+            self.end_remote(outcome);
+        }
+        // One hold of the lock, so that a sender that finds the link closed also finds why.
+        let mut state = outbox.lock();
+        outbox.shut(&mut state);
+        while let Some(frame) = outbox.next_frame(&mut state, 0) {
+            self.add_to_flight(frame);
+        }
+        self.release(&mut state, deliveries);
+        if self.flight.is_empty() {
+            state.retire();
+        }
+        let Some(outcome) = outcome else { return };
+        *lock(&peer.0.counters) = self.counters;
+        lock(&registry.peers).remove(&peer.id());
+        let totals = self.counters.totals();
+        let outcome = outcome.map_err(|error| match (self.was_open, peer.0.dialed) {
+            (true, _) => {
+                let (cause, unconfirmed, accepted) =
+                    (error.cause(), totals.unconfirmed, totals.accepted);
+                let counts = if accepted > 0 {
+                    format!(", with {unconfirmed} of {accepted} messages unconfirmed")
+                } else {
+                    String::new()
+                };
+                let counted = Error::new(error.kind(), format_args!("{cause}{counts}"));
+                let counted = error.remedy().into_iter().fold(counted, Error::with_remedy);
+                counted.during("keep the link with", peer.address())
+            }
+            (_, true) => error.during("reach", peer.address()),
+            _ => error.during("admit", peer.address()),
+        });
+        if self.was_open {
+            let ended = if outcome.is_ok() { &registry.peers_closed } else { &registry.peers_lost };
+            ended.fetch_add(1, Ordering::Relaxed);
+        }
+        outbox.finish(&mut state, totals, outcome.clone());
+        drop(state);
+        match outcome {
+            outcome if !self.was_open && !peer.0.dialed => self.refusal = outcome.err(),
+            Ok(()) => self.emit(deliveries, Event::Closed(peer.clone(), totals)),
+            Err(error) => self.emit(deliveries, Event::Lost(peer.clone(), totals, error)),
+        }
+    }
+
+    pub fn holds(&self, lease: &Arc<Lease>) -> bool {
+        self.flight.iter().any(|frame| frame.body.holds(lease))
+            || self.peer.0.outbox.lock().holds(lease)
+    }
+}

@@ -1,0 +1,220 @@
+//! Moves frames from the outbox to the backend, and back once they are confirmed.
+
+use std::time::Duration;
+
+use zerocopy::IntoBytes;
+
+use super::{Io, LinkDriver};
+use crate::backend::{MAX_HEAD, Refusal};
+use crate::link::Phase;
+use crate::peer::event::Event;
+use crate::peer::outbox::{Frame, OutboxState};
+use crate::reactor::deliveries::Deliveries;
+use crate::time::{NEVER, Nanos};
+use crate::wire::header::{Kind, flag};
+use crate::wire::index::{Entries, Label};
+
+/// An acknowledgement costs little beside a frame this long, and lets its page be filled again
+/// while it is still in the cache.
+const PROMPT_FROM: usize = 192 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Blocked {
+    Credit,
+    Transport,
+}
+
+impl LinkDriver {
+    /// Sends what may be sent, and returns when the outbox next needs a look.
+    pub(super) fn transmit(&mut self, io: &mut Io<'_>) -> Nanos {
+        let remote_due = self.advance_remote(io);
+        let peer = self.peer.clone();
+        let outbox = &peer.0.outbox;
+        if self.link.owes_attached() {
+            self.send_control(io, false);
+        }
+        let mut state = outbox.lock();
+        if let Some(deadline) = state.close_deadline() {
+            match state.take_abort() {
+                Some(error) => self.link.abort(io.now, error),
+                None => self.link.close(io.now, deadline),
+            }
+        }
+        // The peer has closed. Its last messages may still be owed replies, by a handler that is
+        // running or about to.
+        let mut due = remote_due;
+        match (self.link.incoming.is_finished(), io.deliveries.has_handled(self.inbound.last_event))
+        {
+            (true, true) => outbox.shut(&mut state),
+            (true, false) => due = io.now,
+            _ => {}
+        }
+        outbox.tick(&mut state, io.now);
+        if let Some(number) = self.link.poll_missing() {
+            self.link
+                .resend(io.now, self.flight[(number - self.released) as usize].body.is_pending());
+        }
+        while let Some(number) = self.link.poll_numbered().filter(|_| !self.busy) {
+            let position = (number - self.released) as usize;
+            if position == self.flight.len() {
+                match self.next_frame(io, &mut state) {
+                    Some(frame) => self.add_to_flight(frame),
+                    None if self.link.outgoing.is_recalled() => self.flight.push_back(state.skip()),
+                    None => break,
+                }
+            }
+            let depth = state.depth();
+            // Senders must not wait for a system call.
+            drop(state);
+            self.send_numbered(io, position, depth);
+            state = outbox.lock();
+        }
+        // After the sends, which a peer may be waiting for.
+        self.release(&mut state, io.deliveries);
+        let unsent = self.released + self.flight.len() as u64;
+        let backlog =
+            self.link.outgoing.next < unsent || state.has_backlog() || self.has_remote_frame();
+        self.link.outgoing.finished |= self.link.phase == Phase::Open
+            && state.is_drained()
+            && self.is_remote_idle()
+            && self.link.outgoing.sent == unsent;
+        if self.link.phase == Phase::Open && outbox.poll_writable(&mut state) {
+            self.emit(io.deliveries, Event::Writable(peer.clone()));
+        }
+        due = due.min(state.flush_due());
+        if self.last_sent != NEVER {
+            let quiet = self.last_sent + 2 * self.link.heartbeat();
+            if io.now >= quiet && self.flight.is_empty() {
+                state.trim();
+                self.last_sent = NEVER;
+            }
+            due = due.min(if io.now < quiet { quiet } else { NEVER });
+        }
+        drop(state);
+        self.time_blockage(io.now, backlog);
+        self.send_control(io, backlog);
+        due
+    }
+
+    /// Gives a frame from the outbox its place in the sequence.
+    pub(super) fn add_to_flight(&mut self, frame: Frame) {
+        self.counters.submitted += frame.messages;
+        self.counters.submitted_bytes += frame.bytes;
+        self.counters.frames_sent += u64::from(!frame.is(Kind::Note) && !frame.is(Kind::Remote));
+        if self.peer.0.reactor.config.count_tags && frame.messages > 0 {
+            self.count_tags_sent(&frame);
+        }
+        self.flight.push_back(frame);
+    }
+
+    fn count_tags_sent(&self, frame: &Frame) {
+        let label = Label::from(frame.header.tag.get());
+        let last = frame.body.pieces().last().map_or(&[][..], |piece| piece.bytes);
+        let index = &last[last.len() - (frame.body.len() - frame.header.payload.get() as usize)..];
+        let entries = Entries::of_frame(index, label, frame.messages as u32, frame.bytes as u32);
+        let messages = entries.map(|(label, len)| (label.tag, len));
+        self.peer.count_tags(messages, |counts, len| {
+            counts.submitted += 1;
+            counts.submitted_bytes += len;
+        });
+    }
+
+    fn send_numbered(&mut self, io: &mut Io<'_>, position: usize, depth: usize) {
+        let (frame, Some(channel)) = (&self.flight[position], self.channel) else {
+            return self.busy = true;
+        };
+        let mut header = frame.header;
+        self.link.stamp_numbered(&mut header);
+        let unconfirmed = (self.link.outgoing.next - self.link.outgoing.delivered) as usize;
+        // Ask early enough that the senders never run out of pages, and whenever keys are out.
+        let prompt = !frame.keys.is_empty()
+            || frame.body.len() >= PROMPT_FROM
+            || unconfirmed.min(self.unprompted) + 1 >= (depth / 2).max(2);
+        header.flags |= if prompt { flag::PROMPT } else { 0 };
+        io.head.clear();
+        io.head.extend_from_slice(header.as_bytes());
+        io.head.extend_from_slice(&frame.note);
+        let inline = io.head.len() + frame.body.len() <= MAX_HEAD;
+        if inline {
+            frame.body.pieces().for_each(|piece| io.head.extend_from_slice(piece.bytes));
+        }
+        match io.backend.send(channel, io.head, (!inline).then_some(&frame.body)) {
+            Ok(()) => {
+                self.unprompted = if prompt { 0 } else { self.unprompted + 1 };
+                self.last_sent = io.now;
+                self.link.numbered_sent(io.now);
+            }
+            Err(refusal) => self.handle_refusal(io, refusal),
+        }
+    }
+
+    pub(super) fn send_control(&mut self, io: &mut Io<'_>, backlog: bool) {
+        // `Attached` is followed at once by a status.
+        while let Some(kind) = self.link.poll_control(io.now, backlog) {
+            // A link may have no later chance to refuse, so its first Refuse does not wait for a
+            // pending Status.
+            let first_refuse = kind == Kind::Refuse && !self.has_refused;
+            let free = !self.busy && (first_refuse || !self.control.is_pending());
+            let Some(channel) = self.channel.filter(|_| free) else { break };
+            let is_handshake = matches!(kind, Kind::Hello | Kind::Attach);
+            let reply = if is_handshake { io.backend.reply_address(channel) } else { Vec::new() };
+            io.head.clear();
+            self.link.write_control(kind, &reply, io.head);
+            match io.backend.send(channel, io.head, Some(&self.control)) {
+                Ok(()) => {
+                    self.has_refused |= first_refuse;
+                    self.link.control_sent(io.now, kind);
+                }
+                Err(refusal) => self.handle_refusal(io, refusal),
+            }
+        }
+        if !self.control.is_pending() {
+            self.link.handle_quiet(io.now);
+        }
+    }
+
+    fn handle_refusal(&mut self, io: &mut Io<'_>, refusal: Refusal) {
+        match refusal {
+            Refusal::Busy => self.busy = true,
+            Refusal::Broken(error) => self.handle_break(io, error),
+            Refusal::Fatal(error) => {
+                self.busy = self.link.phase == Phase::Ended;
+                self.link.abort(io.now, error);
+            }
+        }
+    }
+
+    /// Counts what the peer has confirmed, and lets go of the frames that nobody needs any more.
+    pub(super) fn release(&mut self, state: &mut OutboxState, deliveries: &mut Deliveries) {
+        for number in self.confirmed..self.link.outgoing.delivered {
+            let frame = &self.flight[(number - self.released) as usize];
+            self.counters.delivered += frame.messages;
+            self.counters.delivered_bytes += frame.bytes;
+        }
+        self.confirmed = self.link.outgoing.delivered;
+        let needed = |driver: &LinkDriver| {
+            driver.released >= driver.confirmed && driver.link.phase != Phase::Ended
+        };
+        while !needed(self) && self.flight.front().is_some_and(|frame| !frame.body.is_pending()) {
+            let Some(frame) = self.flight.pop_front() else { break };
+            let (peer, delivered) = (self.peer.id(), self.released < self.confirmed);
+            frame
+                .keys
+                .iter()
+                .for_each(|&key| self.emit(deliveries, Event::Returned { peer, key, delivered }));
+            state.recycle(frame);
+            self.released += 1;
+        }
+    }
+
+    fn time_blockage(&mut self, now: Nanos, backlog: bool) {
+        if let Some((on, since)) = self.blocked {
+            *match on {
+                Blocked::Credit => &mut self.counters.blocked_on_credit,
+                Blocked::Transport => &mut self.counters.blocked_on_transport,
+            } += Duration::from_nanos(now.saturating_sub(since));
+        }
+        let on = if self.link.outgoing.has_credit() { Blocked::Transport } else { Blocked::Credit };
+        self.blocked = backlog.then_some((on, now));
+    }
+}

@@ -1,0 +1,98 @@
+//! What the two ends of a link tell each other in the handshake.
+
+use zerocopy::little_endian::{U16, U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+use super::limits::{MAX_INTRODUCTION, MAX_REPLY_ADDRESS};
+
+pub(crate) const VERSION: u16 = 1;
+
+/// Which pattern runs on a link. Both ends must name the same.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Service(pub u16);
+
+impl Service {
+    pub const MESSAGES: Service = Service(0);
+    pub const PUBSUB: Service = Service(1);
+    pub const RPC: Service = Service(2);
+    pub const GROUP: Service = Service(4);
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Service::MESSAGES => "plain messages",
+            Service::PUBSUB => "publish/subscribe",
+            Service::RPC => "RPC",
+            Service::GROUP => "a peer group",
+            _ => "an unknown service",
+        }
+    }
+}
+
+/// What each end says about itself, in `Hello` and `Welcome`.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+pub(crate) struct Offer {
+    pub newest_version: U16,
+    pub oldest_version: U16,
+    /// Which pattern runs on the link.
+    pub service: U16,
+    pub flags: U16,
+    /// The link id, which is also the incarnation: no process uses one twice.
+    pub id: U64,
+    pub page_size: U32,
+    pub max_message: U32,
+    pub timeout_ms: U32,
+    pub introduction_len: U16,
+    pub reply_len: U16,
+    pub nonce: [u8; 16],
+}
+
+impl Offer {
+    pub const KEYED: u16 = 1;
+    pub const ISOLATED: u16 = 2;
+    /// It will never give credit.
+    pub const ONLY_SENDS: u16 = 4;
+
+    pub fn has(&self, flag: u16) -> bool {
+        self.flags.get() & flag != 0
+    }
+}
+
+/// An offer, a pattern's introduction, and a reply address. Later versions may append more.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Greeting {
+    pub offer: Offer,
+    pub introduction: Vec<u8>,
+}
+
+impl Greeting {
+    /// Also returns the reply address.
+    pub fn parse(payload: &[u8]) -> Option<(Greeting, &[u8])> {
+        let (mut offer, rest) = Offer::read_from_prefix(payload).ok()?;
+        let (introduction, rest) = rest.split_at_checked(offer.introduction_len.get().into())?;
+        let reply = rest.get(..offer.reply_len.get().into())?;
+        offer.reply_len.set(0);
+        let sound = offer.id != 0
+            && introduction.len() <= MAX_INTRODUCTION
+            && reply.len() <= MAX_REPLY_ADDRESS;
+        sound.then(|| (Greeting { offer, introduction: introduction.to_vec() }, reply))
+    }
+
+    pub fn write(&self, reply: &[u8], out: &mut Vec<u8>) {
+        let mut offer = self.offer;
+        offer.introduction_len.set(self.introduction.len() as u16);
+        offer.reply_len.set(reply.len() as u16);
+        out.extend_from_slice(offer.as_bytes());
+        out.extend_from_slice(&self.introduction);
+        out.extend_from_slice(reply);
+    }
+}
+
+pub(crate) type Proof = [u8; 32];
+
+/// The payload of `Attach`. `Attached` has only the proof.
+pub(crate) fn parse_attach(payload: &[u8]) -> Option<(&Proof, &[u8])> {
+    let (proof, rest) = payload.split_first_chunk()?;
+    let (len, rest) = rest.split_first()?;
+    Some((proof, rest.get(..usize::from(*len))?))
+}
