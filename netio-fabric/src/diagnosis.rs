@@ -1,4 +1,4 @@
-//! Finds out why libfabric offers nothing, and why a card says no.
+//! Finds out why libfabric offers nothing, and why a card refuses to pin memory.
 
 use std::fs::{self, OpenOptions};
 use std::io;
@@ -37,7 +37,7 @@ pub(crate) fn rdma(root: &Path) -> (String, &'static str) {
 }
 
 /// The error for a card's refusal to pin `what`.
-pub(crate) fn unpinned(what: impl std::fmt::Display, cause: ofi::Error) -> Error {
+pub(crate) fn pin_error(what: impl std::fmt::Display, cause: ofi::Error) -> Error {
     let limit = getrlimit(Resource::Memlock).current;
     let limit = limit.map_or("unlimited".into(), |bytes| format!("{bytes} bytes"));
     let cause = format!("cannot pin {what} ({cause}); the locked-memory limit is {limit}");

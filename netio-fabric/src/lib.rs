@@ -3,6 +3,18 @@
 //! libfabric is loaded on first use, so a program that includes this crate starts without it.
 //! The crate is internal: programs reach it through the `netio` library.
 //!
+//! From the top down, each row importing only those below it:
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `msg`, `rdm`, `shm` | One backend for each kind of endpoint |
+//! | `skeleton` | The steps of connecting, polling and sleeping that they share |
+//! | `operations` | A completion queue, with its posted sends, receives, reads and writes |
+//! | `direct_access`, `registry` | Memory that is registered for peers, and for local operations |
+//! | `scheme`, `diagnosis` | From a URL to a provider, or to the reason why there is none |
+//! | `ofi` | Owning wrappers for libfabric's objects |
+//! | `provider` | The table of how providers differ |
+//!
 //! ```
 //! for (scheme, provider) in netio_fabric::schemes() {
 //!     match provider {
@@ -12,21 +24,26 @@
 //! }
 //! ```
 
-mod card;
-mod complaints;
+#[cfg(test)]
+mod close_tests;
 mod diagnosis;
+mod direct_access;
+mod event_timer;
 mod msg;
-mod names;
 mod ofi;
+mod operations;
 mod provider;
+mod random;
 mod rdm;
+mod registry;
+mod resources;
 mod retry;
 mod scheme;
 mod shm;
+mod skeleton;
+mod sockaddr;
 mod table;
-mod traffic;
 mod wait;
-mod windows;
 
 use netio_core::Result;
 use netio_core::backend::{Backend, Context};
@@ -38,9 +55,9 @@ use scheme::Scheme;
 pub fn open(context: &Context<'_>) -> Result<Box<dyn Backend>> {
     let scheme = Scheme::new(context.scheme)?;
     Ok(match (scheme.connected, scheme.traits.shared_memory) {
-        (true, _) => Box::new(msg::Connected::new(scheme, context)?),
-        (_, true) => Box::new(shm::SharedMemory::new(scheme, context)?),
-        _ => Box::new(rdm::Connectionless::new(scheme, context)?),
+        (true, _) => Box::new(msg::MsgBackend::new(scheme, context)?),
+        (_, true) => Box::new(shm::ShmBackend::new(scheme, context)?),
+        _ => Box::new(rdm::RdmBackend::new(scheme, context)?),
     })
 }
 

@@ -5,39 +5,52 @@
 
 use std::time::{Duration, Instant};
 
-use netio_core::backend::{Channel, Completion};
+use netio_core::backend::{Channel, Completion, Refusal};
 
-const FIRST: Duration = Duration::from_micros(50);
+const FIRST_DELAY: Duration = Duration::from_micros(50);
 
 pub(crate) struct Retry {
-    longest: Duration,
+    max_delay: Duration,
     waiting: Vec<Waiting>,
 }
 
 struct Waiting {
     channel: Channel,
-    /// `None` from the moment that it is told to try until it is refused again.
+    /// `None` once `Ready` has been reported, until a send on the channel is refused again.
     due: Option<Instant>,
     delay: Duration,
 }
 
 impl Retry {
-    pub fn new(longest: Duration) -> Retry {
-        Retry { longest, waiting: Vec::with_capacity(8) }
+    pub fn new(max_delay: Duration) -> Retry {
+        Retry { max_delay, waiting: Vec::with_capacity(8) }
     }
 
-    pub fn refused(&mut self, channel: Channel) {
+    /// Starts the channel's timer if a send was refused as busy, and otherwise stops it.
+    #[inline]
+    pub fn record(&mut self, channel: Channel, outcome: &Result<(), Refusal>) {
+        match outcome {
+            Err(Refusal::Busy) => self.refused(channel),
+            _ => self.forget(channel),
+        }
+    }
+
+    fn refused(&mut self, channel: Channel) {
         let now = Instant::now();
         match self.waiting.iter_mut().find(|waiting| waiting.channel == channel) {
             Some(waiting) => waiting.due = waiting.due.or(Some(now + waiting.delay)),
-            None => self.waiting.push(Waiting { channel, due: Some(now + FIRST), delay: FIRST }),
+            None => self.waiting.push(Waiting {
+                channel,
+                due: Some(now + FIRST_DELAY),
+                delay: FIRST_DELAY,
+            }),
         }
     }
 
     #[inline]
     pub fn forget(&mut self, channel: Channel) {
-        if let Some(place) = self.waiting.iter().position(|waiting| waiting.channel == channel) {
-            self.waiting.swap_remove(place);
+        if let Some(index) = self.waiting.iter().position(|waiting| waiting.channel == channel) {
+            self.waiting.swap_remove(index);
         }
     }
 
@@ -45,7 +58,7 @@ impl Retry {
     pub fn poll(&mut self, now: Instant, completions: &mut Vec<Completion>) {
         for waiting in &mut self.waiting {
             if waiting.due.take_if(|due| *due <= now).is_some() {
-                waiting.delay = (waiting.delay * 3 / 2).min(self.longest);
+                waiting.delay = (waiting.delay * 3 / 2).min(self.max_delay);
                 completions.push(Completion::Ready(waiting.channel));
             }
         }

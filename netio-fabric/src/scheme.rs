@@ -20,9 +20,10 @@ pub(crate) fn library() -> Result<&'static Library> {
 
 /// The providers that have something to offer on this host, and are not refused.
 pub(crate) fn present() -> BTreeSet<String> {
-    let all = library().ok().and_then(|library| Info::find(library, &Hints::default()).ok());
-    let names = all.iter().flatten().map(Info::provider_name);
-    names.filter(|name| provider::traits(name).refusal.is_none()).map(String::from).collect()
+    let Ok(library) = library() else { return BTreeSet::new() };
+    let all = Info::find(library, &Hints::default()).unwrap_or_default();
+    let usable = |name: &&str| provider::traits(name, false, library.version).refusal.is_none();
+    all.iter().map(Info::provider_name).filter(usable).map(String::from).collect()
 }
 
 /// A scheme whose provider is present.
@@ -51,8 +52,8 @@ impl Scheme {
         };
         let library = library()?;
         let provider = provider::name(core, rxm, connected, library.version);
-        let traits = provider::traits_in(&provider, library.version);
-        if let Some(why) = provider::refusal(core, connected, library.version) {
+        let traits = provider::traits(&provider, connected, library.version);
+        if let Some(why) = traits.refusal {
             let cause = format_args!("libfabric's {core} provider is not supported: {why}");
             return Err(Error::new(ErrorKind::Unavailable, cause).with_remedy("use ofi+tcp"));
         }
@@ -69,8 +70,8 @@ impl Scheme {
             endpoint: if self.connected { FI_EP_MSG } else { FI_EP_RDM },
             caps: if self.traits.enforces_keys { FI_MSG | FI_RMA } else { FI_MSG },
             shared_receive: self.connected,
-            send_queue: self.traits.queue,
-            receive_queue: self.traits.queue,
+            send_queue: self.traits.queue_size,
+            receive_queue: self.traits.queue_size,
             source,
         };
         let mut found = Info::find(self.library, &hints)?;

@@ -9,14 +9,11 @@ use std::time::{Duration, Instant};
 use netio_core::{Config, Result};
 use rustix::event::{Timespec, epoll};
 
-/// Looking for new and broken connections is a system call, so a reactor that never sleeps does it
-/// only so often.
-pub(crate) const EVENT_INTERVAL: Duration = Duration::from_micros(500);
-/// The range of naps between polls, where the provider cannot wake us.
-const SHORTEST_NAP: Duration = Duration::from_micros(20);
-const LONGEST_NAP: Duration = Duration::from_millis(4);
-/// How often in a row a provider may forbid sleep while nothing comes of polling it.
-const MOST_ALARMS: u32 = 64;
+/// The range of the sleep between polls, where the provider cannot wake us.
+const MIN_TIMED_SLEEP: Duration = Duration::from_micros(20);
+const MAX_TIMED_SLEEP: Duration = Duration::from_millis(4);
+/// How often in a row a provider may forbid sleep, with no work found, before we sleep anyway.
+const MAX_TIMES_FORBIDDEN: u32 = 64;
 
 pub(crate) struct Waiter {
     epoll: Rc<OwnedFd>,
@@ -24,7 +21,8 @@ pub(crate) struct Waiter {
     pub tick: Duration,
     next_tick: Instant,
     last_work: Instant,
-    alarms: u32,
+    /// How often in a row sleep has been forbidden.
+    times_forbidden: u32,
 }
 
 /// What a backend's queues say about sleeping.
@@ -33,12 +31,12 @@ pub(crate) enum Sleep {
     /// The descriptor will become readable.
     Safe,
     /// Work may come, or go on, with no signal.
-    Blind,
+    Unsignalled,
     /// There is work now.
     Forbidden,
 }
 
-/// Keeps a queue's descriptor in the set. Drop it before the queue: a child between `fork` and
+/// Keeps a descriptor in the epoll set. Drop it before the queue: a child between `fork` and
 /// `exec` would keep a closed descriptor there.
 pub(crate) struct Watch {
     epoll: Rc<OwnedFd>,
@@ -63,7 +61,13 @@ impl Waiter {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC).map_err(io::Error::from)?;
         let tick = (config.peer_timeout / 10).min(Duration::from_millis(100));
         let now = Instant::now();
-        Ok(Waiter { epoll: Rc::new(epoll), tick, next_tick: now + tick, last_work: now, alarms: 0 })
+        Ok(Waiter {
+            epoll: Rc::new(epoll),
+            tick,
+            next_tick: now + tick,
+            last_work: now,
+            times_forbidden: 0,
+        })
     }
 
     pub fn descriptor(&self) -> BorrowedFd<'_> {
@@ -75,7 +79,7 @@ impl Waiter {
         self.watch_as(descriptor.try_clone_to_owned()?, 0)
     }
 
-    /// Watches a descriptor that `ready` will call `key`.
+    /// Watches a descriptor that `ready` will report as `key`.
     pub fn watch_as(&self, descriptor: OwnedFd, key: u64) -> Result<Watch> {
         epoll::add(&self.epoll, &descriptor, epoll::EventData::new_u64(key), epoll::EventFlags::IN)
             .map_err(io::Error::from)?;
@@ -93,9 +97,9 @@ impl Waiter {
 
     /// Notes the outcome of a poll. True if it is time for housekeeping.
     #[inline]
-    pub fn polled(&mut self, now: Instant, worked: bool) -> bool {
+    pub fn record_poll(&mut self, now: Instant, worked: bool) -> bool {
         if worked {
-            (self.last_work, self.alarms) = (now, 0);
+            (self.last_work, self.times_forbidden) = (now, 0);
         }
         let due = now >= self.next_tick;
         if due {
@@ -104,16 +108,18 @@ impl Waiter {
         due
     }
 
+    /// How long the reactor may sleep, given what the queues say and when a `retry` is due.
     pub fn limit(&mut self, sleep: Sleep, retry: Option<Instant>) -> Duration {
         let now = Instant::now();
         let due = retry.map_or(self.next_tick, |retry| retry.min(self.next_tick));
-        let nap =
-            (now.saturating_duration_since(self.last_work) / 4).clamp(SHORTEST_NAP, LONGEST_NAP);
-        self.alarms = if sleep == Sleep::Forbidden { self.alarms.saturating_add(1) } else { 0 };
+        let timed_sleep = (now.saturating_duration_since(self.last_work) / 4)
+            .clamp(MIN_TIMED_SLEEP, MAX_TIMED_SLEEP);
+        self.times_forbidden =
+            if sleep == Sleep::Forbidden { self.times_forbidden.saturating_add(1) } else { 0 };
         match sleep {
             Sleep::Safe => due.saturating_duration_since(now),
-            Sleep::Forbidden if self.alarms <= MOST_ALARMS => Duration::ZERO,
-            _ => due.saturating_duration_since(now).min(nap),
+            Sleep::Forbidden if self.times_forbidden <= MAX_TIMES_FORBIDDEN => Duration::ZERO,
+            _ => due.saturating_duration_since(now).min(timed_sleep),
         }
     }
 }

@@ -4,16 +4,20 @@ use std::net::SocketAddr;
 use std::time::Instant;
 
 use netio_core::backend::{Channel, Completion, Origin, Port};
-use netio_core::{Address, Error, ErrorKind, Result};
+use netio_core::{Error, ErrorKind, Result};
 
-use super::hub::Token;
-use super::{Connected, Connection, State, closed};
-use crate::names;
+use super::connections::{Connection, ConnectionState, MsgBackend};
+use super::domain::Token;
 use crate::ofi::{Event, Info, Request};
+use crate::skeleton::connection_closed;
+use crate::sockaddr;
 
-/// Starts what each end sends as it connects. An RDM endpoint on the same provider would take the
-/// connection too, and must be told apart.
+/// The start of the greeting that each end sends as it connects. An RDM endpoint on the same
+/// provider would accept the connection too, and must be told apart.
 const MAGIC: [u8; 8] = *b"netiomsg";
+
+/// The most events that one poll reads from one queue.
+const MAX_EVENTS: usize = 64;
 
 fn greeting(token: Token) -> Vec<u8> {
     [&MAGIC[..], &token.to_le_bytes()].concat()
@@ -28,120 +32,117 @@ fn mismatch() -> Error {
         .with_remedy("use the same scheme at both ends")
 }
 
-impl Connected {
+impl MsgBackend {
     /// Adds a connection whose endpoint is open, but not yet connected.
-    fn add(
+    pub(super) fn add(
         &mut self,
-        hub: usize,
+        domain: usize,
         info: &mut Info,
         port: Option<Port>,
         peer: SocketAddr,
-        theirs: Token,
+        remote_token: Token,
     ) -> Result<Channel> {
-        let ours = self.hubs[hub].new_token();
-        let state = State::Connecting;
-        let connection =
-            Connection { hub, ours, theirs, state, port, peer, unproven: Some(Instant::now()) };
+        let local_token = self.domains[domain].new_token();
+        let state = ConnectionState::Connecting;
+        let connection = Connection { domain, local_token, remote_token, state, port, peer };
         let channel = Channel(self.connections.insert(connection));
+        let deadlines = if port.is_some() { &mut self.handshakes } else { &mut self.dials };
+        deadlines.begin(channel, Instant::now());
         let origin = Origin::new(port, Some(channel));
-        let started = self.hubs[hub].add(ours, info, origin).and_then(|endpoint| match port {
-            Some(_) => endpoint.accept(&greeting(ours)),
-            None => endpoint.connect(&names::encode(peer), &greeting(ours)),
-        });
-        self.look_at_events = true;
+        let started =
+            self.domains[domain].add(local_token, info, origin).and_then(|endpoint| match port {
+                Some(_) => endpoint.accept(&greeting(local_token)),
+                None => endpoint.connect(&sockaddr::encode(peer), &greeting(local_token)),
+            });
+        self.event_timer.request();
         started.inspect_err(|_| self.remove(channel))?;
         Ok(channel)
     }
 
-    pub(super) fn dial(&mut self, address: &Address) -> Result<Channel> {
-        let (source, peer) = names::route(address)?;
-        let (hub, mut info) = self.hub_at(source, address.domain())?;
-        info.set_destination(&names::encode(peer));
-        self.add(hub, &mut info, None, peer, 0)
-    }
-
-    pub(super) fn read_events(&mut self, hub: usize) -> bool {
+    pub(super) fn read_events(&mut self, domain: usize) -> bool {
         let mut any = false;
-        for _ in 0..64 {
-            let Some(event) = self.hubs[hub].events.read() else { return any };
+        for _ in 0..MAX_EVENTS {
+            let Some(event) = self.domains[domain].events.read() else { return any };
             any = true;
             match event {
                 Event::Request(_) => {}
-                Event::Connected(id, data) => self.connected(hub, id, &data),
-                Event::Shutdown(id) => self.broken(hub, id, closed()),
-                Event::Failed(id, error) => self.broken(hub, id, error.into()),
+                Event::Connected(id, data) => self.handle_connected(domain, id, &data),
+                Event::Shutdown(id) => self.handle_broken(domain, id, connection_closed()),
+                Event::Failed(id, error) => self.handle_broken(domain, id, error.into()),
             }
         }
-        self.look_at_events = true;
+        self.event_timer.request();
         any
     }
 
-    pub(super) fn next_listener(&self, after: Option<Port>) -> Option<Port> {
+    /// Answers every listener's connection requests. True if there were any.
+    pub(super) fn read_all_requests(&mut self) -> bool {
+        let (mut any, mut after) = (false, None);
+        while let Some(port) = self.next_listener(after) {
+            any |= self.read_requests(port);
+            after = Some(port);
+        }
+        any
+    }
+
+    fn next_listener(&self, after: Option<Port>) -> Option<Port> {
         let keys = self.listeners.iter().map(|(key, _)| key);
         keys.filter(|key| after.is_none_or(|port| *key > port.0)).min().map(Port)
     }
 
     pub(super) fn read_requests(&mut self, port: Port) -> bool {
-        for count in 0..64 {
+        for count in 0..MAX_EVENTS {
             match self.listeners.get(port.0).and_then(|listener| listener.events.read()) {
                 Some(Event::Request(request)) => self.admit(port.0, request),
                 Some(_) => {}
                 None => return count > 0,
             }
         }
-        self.look_at_events = true;
+        self.event_timer.request();
         true
     }
 
     fn admit(&mut self, port: u64, mut request: Request) {
         let Some(listener) = self.listeners.get(port) else { return };
-        let peer = names::decode(request.info.destination());
-        let (Some(theirs), Some(peer)) = (token_in(&request.data), peer) else {
+        let peer = sockaddr::decode(request.info.destination());
+        let (Some(remote_token), Some(peer)) = (token_in(&request.data), peer) else {
             let _ = listener.endpoint.reject(request, &MAGIC);
-            return self.news.push(Completion::Discarded);
+            return self.base.pending.push(Completion::Discarded);
         };
         if let Err(error) =
-            self.add(listener.hub, &mut request.info, Some(Port(port)), peer, theirs)
+            self.add(listener.domain, &mut request.info, Some(Port(port)), peer, remote_token)
         {
             log::debug!("cannot accept {peer}: {error}");
         }
-        let waiting = self.connections.iter().filter(|(_, connection)| connection.port.is_some());
-        let waiting = Vec::from_iter(
-            waiting.filter_map(|(key, connection)| Some((connection.unproven?, key))),
-        );
-        if waiting.len() > self.supplies.config.max_handshakes
-            && let Some(&(_, oldest)) = waiting.iter().min()
-        {
-            self.fail(
-                Channel(oldest),
-                Error::new(ErrorKind::OutOfResources, "too many handshakes are unfinished"),
-            );
+        if let Some((oldest, error)) = self.handshakes.pop_excess() {
+            self.fail(oldest, error);
         }
     }
 
-    fn connected(&mut self, hub: usize, id: usize, data: &[u8]) {
-        let Some(channel) = self.hubs[hub].channel(id) else { return };
+    fn handle_connected(&mut self, domain: usize, id: usize, data: &[u8]) {
+        let Some(channel) = self.domains[domain].channel(id) else { return };
         let Some(connection) = self.connections.get_mut(channel.0) else { return };
-        if !matches!(connection.state, State::Connecting) {
+        if !matches!(connection.state, ConnectionState::Connecting) {
             return;
         }
+        self.dials.end(channel);
         connection.state = match (connection.port, token_in(data)) {
-            (Some(_), _) => State::Open,
-            (None, Some(theirs)) => {
-                connection.theirs = theirs;
-                State::Open
+            (Some(_), _) => ConnectionState::Open,
+            (None, Some(remote_token)) => {
+                connection.remote_token = remote_token;
+                ConnectionState::Open
             }
-            (None, None) => State::Hopeless(mismatch()),
+            (None, None) => ConnectionState::Incompatible(mismatch()),
         };
-        self.news.push(Completion::Ready(channel));
+        self.base.pending.push(Completion::Ready(channel));
     }
 
-    fn broken(&mut self, hub: usize, id: usize, error: Error) {
-        let Some(channel) = self.hubs[hub].channel(id) else { return };
+    fn handle_broken(&mut self, domain: usize, id: usize, error: Error) {
+        let Some(channel) = self.domains[domain].channel(id) else { return };
         if !self
             .connections
             .get(channel.0)
-            .is_some_and(|connection| matches!(connection.state, State::Hopeless(_)))
+            .is_some_and(|connection| matches!(connection.state, ConnectionState::Incompatible(_)))
         {
             self.fail(channel, error);
         }

@@ -6,7 +6,7 @@ use std::slice;
 
 use libfabric_sys::*;
 
-use super::{Error, Result, check};
+use super::error::{Error, Result, check};
 
 /// What to ask `fi_getinfo` for. An empty or zero field leaves the choice to libfabric.
 #[derive(Clone, Copy, Default)]
@@ -81,7 +81,7 @@ impl Info {
                 wanted,
                 &mut list,
             );
-            match check("fi_getinfo", status as isize).map_err(Error::or_shortage) {
+            match check("fi_getinfo", status as isize).map_err(Error::or_out_of_descriptors) {
                 Err(Error { code: libc::ENODATA, .. }) => return Ok(Vec::new()),
                 outcome => outcome?,
             };

@@ -9,12 +9,20 @@ use std::time::{Duration, Instant};
 
 use libfabric_sys::*;
 
-use super::{library, *};
+use super::address::AddressVector;
+use super::completion_queue::CompletionQueue;
+use super::domain::{Domain, Fabric};
+use super::endpoint::{Endpoint, Gather};
+use super::event_queue::{Event, EventQueue};
+use super::info::{Hints, Info};
+use super::library::library;
+use super::passive_endpoint::PassiveEndpoint;
+use super::receive::SharedReceive;
 
 const ROUNDS: usize = 3;
 const LARGEST: usize = 8 << 20;
 
-fn until<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
+fn retry_until<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + Duration::from_secs(60);
     loop {
         if let Some(value) = attempt() {
@@ -40,7 +48,7 @@ struct Server {
 }
 
 impl Server {
-    fn meet(info: Info, control: &mut TcpStream) -> Server {
+    fn handshake(info: Info, control: &mut TcpStream) -> Server {
         let fabric = Fabric::open(&info).unwrap();
         let domain = Domain::open(&fabric).unwrap();
         let completions = CompletionQueue::open(&domain, 16, true).unwrap();
@@ -66,16 +74,20 @@ impl Server {
         let shared = SharedReceive::open(&domain, 16, &completions).unwrap();
         let listener = PassiveEndpoint::listen(info, &events).unwrap();
         announce(listener.name().unwrap());
-        let Event::Request(mut request) = until(|| events.read()) else { panic!("no request") };
+        let Event::Request(mut request) = retry_until(|| events.read()) else {
+            panic!("no request")
+        };
         let endpoint =
             Endpoint::connected(&mut request.info, &completions, &events, &shared).unwrap();
         endpoint.accept(&[]).unwrap();
-        assert!(matches!(until(|| events.read()), Event::Connected(id, _) if id == endpoint.id()));
+        assert!(
+            matches!(retry_until(|| events.read()), Event::Connected(id, _) if id == endpoint.id())
+        );
         Server { endpoint, shared: Some(shared), completions, peer: FI_ADDR_UNSPEC, buffer }
     }
 
     fn complete(&self) -> usize {
-        until(|| match self.completions.read(&mut [MaybeUninit::uninit()]) {
+        retry_until(|| match self.completions.read(&mut [MaybeUninit::uninit()]) {
             Ok(entries) => entries.first().map(|entry| entry.len),
             Err(failure) => panic!("operation failed with code {}", failure.err),
         })
@@ -84,7 +96,7 @@ impl Server {
     /// Sends one message back, and returns it.
     fn echo(&mut self) -> &[u8] {
         let mut context = [0u64; 8];
-        let (context, none) = (context.as_mut_ptr().cast(), ptr::null_mut());
+        let (context, none) = (context.as_mut_ptr().cast(), std::ptr::null_mut());
         let mut piece = libc::iovec { iov_base: self.buffer.as_mut_ptr().cast(), iov_len: LARGEST };
         // SAFETY: each operation completes before the buffer or the context is used again.
         unsafe {
@@ -93,7 +105,7 @@ impl Server {
                 None => self.endpoint.receive(piece, none, context).unwrap(),
             }
             piece.iov_len = self.complete();
-            until(|| {
+            retry_until(|| {
                 let _ = self.completions.read(&mut []);
                 let from = Gather { pieces: &[piece], descriptors: &[none] };
                 self.endpoint.send(from, self.peer, None, context).ok()
@@ -133,10 +145,10 @@ fn serve_fi_pingpong(provider: impl Fn(&Library) -> &'static str, endpoint: fi_e
         .spawn()
         .unwrap();
     listener.set_nonblocking(true).unwrap();
-    let (mut control, _) = until(|| listener.accept().ok());
+    let (mut control, _) = retry_until(|| listener.accept().ok());
     control.set_nodelay(true).unwrap();
 
-    let mut server = Server::meet(info, &mut control);
+    let mut server = Server::handshake(info, &mut control);
     // The client's sizes: 0 and 1, then each power of two up to 4 MiB and half as much again.
     let sizes =
         [0, 1].into_iter().chain((1..=22).flat_map(|power| [2 << power >> 1, 3 << power >> 1]));

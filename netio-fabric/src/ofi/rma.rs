@@ -6,7 +6,8 @@ use libc::iovec;
 use libfabric_sys::*;
 use netio_core::backend::Grant;
 
-use super::{Endpoint, Result, check};
+use super::endpoint::Endpoint;
+use super::error::{Result, check};
 
 /// One read or write.
 pub(crate) struct Rma {
@@ -17,20 +18,20 @@ pub(crate) struct Rma {
 }
 
 impl Endpoint {
-    /// Its completion means that the data has arrived.
+    /// Posts a read or a write, whose completion means that the data has arrived.
     ///
     /// # Safety
     /// As for `send`, and for a read the local bytes are the provider's to write.
     pub unsafe fn transfer(&self, rma: Rma, peer: fi_addr_t, context: *mut c_void) -> Result<()> {
         let Rma { writes, local, mut descriptor, remote } = rma;
         let raw = self.handle.raw();
-        let there = fi_rma_iov { addr: remote.address, len: local.iov_len, key: remote.key };
+        let remote_range = fi_rma_iov { addr: remote.address, len: local.iov_len, key: remote.key };
         let message = fi_msg_rma {
             msg_iov: &local,
             desc: &mut descriptor,
             iov_count: 1,
             addr: peer,
-            rma_iov: &there,
+            rma_iov: &remote_range,
             rma_iov_count: 1,
             context,
             data: 0,

@@ -5,8 +5,8 @@ use std::net::{IpAddr, SocketAddr};
 use netio_core::backend::MAX_REPLY_ADDRESS;
 use netio_core::{Address, Error, ErrorKind, Result};
 
-use crate::names;
 use crate::scheme::Scheme;
+use crate::sockaddr;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Naming {
@@ -18,7 +18,7 @@ pub(super) enum Naming {
 
 /// Where on this host an endpoint is.
 #[derive(Clone, PartialEq, Eq)]
-pub(super) struct Site {
+pub(super) struct LocalInterface {
     pub ip: Option<IpAddr>,
     pub domain: Option<String>,
 }
@@ -28,38 +28,40 @@ impl Naming {
         if scheme.has_sockets() { Naming::Socket } else { Naming::Opaque }
     }
 
-    fn site(self, address: &Address, ip: Option<IpAddr>) -> Site {
-        Site { ip, domain: address.domain().map(String::from) }
+    fn interface(self, address: &Address, ip: Option<IpAddr>) -> LocalInterface {
+        LocalInterface { ip, domain: address.domain().map(String::from) }
     }
 
-    /// Where a listener goes, and its socket if it has one.
-    pub fn local(self, address: &Address) -> Result<(Site, Option<SocketAddr>)> {
+    /// A listener's interface, and its socket address if it has one.
+    pub fn local(self, address: &Address) -> Result<(LocalInterface, Option<SocketAddr>)> {
         if self == Naming::Socket {
             let socket = address.socket()?;
-            return Ok((self.site(address, Some(socket.ip())), Some(socket)));
+            return Ok((self.interface(address, Some(socket.ip())), Some(socket)));
         }
-        address.name().map(|_| (self.site(address, address.source()), None))
+        address.name().map(|_| (self.interface(address, address.source()), None))
     }
 
-    /// Where to reach `address` from, and its provider's address. An error of kind `Io` may pass.
-    pub fn remote(self, address: &Address) -> Result<(Site, Vec<u8>)> {
+    /// Where to reach `address` from, and its provider's address. An error of kind `Io` may be
+    /// temporary.
+    pub fn remote(self, address: &Address) -> Result<(LocalInterface, Vec<u8>)> {
         let (ip, name) = match self {
             Naming::Socket => {
-                names::route(address).map(|(ip, peer)| (Some(ip), names::encode(peer)))?
+                sockaddr::route(address).map(|(ip, peer)| (Some(ip), sockaddr::encode(peer)))?
             }
             Naming::Opaque => (address.source(), from_hexadecimal(address.name()?)?),
         };
-        Ok((self.site(address, ip), name))
+        Ok((self.interface(address, ip), name))
     }
 
-    /// Checks the address that a peer wants its answers at, against our `own`.
+    /// Checks that the address which a peer wants its answers at is usable, and of the same kind
+    /// as our `own`.
     pub fn reply(self, reply: &[u8], own: &[u8]) -> Result<Vec<u8>> {
         let checked = match self {
-            Naming::Socket => names::decode(reply)
+            Naming::Socket => sockaddr::decode(reply)
                 .filter(|peer| {
                     peer.port() != 0 && !peer.ip().is_unspecified() && !peer.ip().is_multicast()
                 })
-                .map(names::encode)
+                .map(sockaddr::encode)
                 .filter(|name| name.len() == own.len()),
             Naming::Opaque => {
                 (1..=MAX_REPLY_ADDRESS).contains(&reply.len()).then(|| reply.to_vec())
@@ -72,7 +74,7 @@ impl Naming {
 
     /// The URL of a provider's address.
     pub fn url(self, scheme: &Scheme, name: &[u8]) -> Address {
-        match (self, names::decode(name)) {
+        match (self, sockaddr::decode(name)) {
             (Naming::Socket, Some(socket)) => Address::from_socket(&scheme.name, socket),
             _ => {
                 let digits: String = name.iter().map(|byte| format!("{byte:02x}")).collect();

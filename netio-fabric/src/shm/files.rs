@@ -1,4 +1,4 @@
-//! What lies in /dev/shm, and how it goes away again.
+//! The files that the backend keeps in /dev/shm, and their removal.
 //!
 //! A listener is a Unix socket, guarded by a lock that the kernel releases if the process dies.
 //! The provider keeps each endpoint in a file, which is needed only until its peer has mapped it.
@@ -14,7 +14,8 @@ use netio_core::{Error, ErrorKind, Result};
 use rustix::fs::{FlockOperation, flock};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
-use super::board::End;
+use super::control::End;
+use crate::random::random;
 
 const DIRECTORY: &str = "/dev/shm";
 const ENDPOINT: &str = "netio-endpoint-";
@@ -42,15 +43,15 @@ fn socket() -> io::Result<OwnedFd> {
     Ok(net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, flags, None)?)
 }
 
-/// The right to a listener's name. Its files are removed on drop.
-pub(super) struct Claim {
+/// The lock on a listener's name. The listener's files are removed on drop.
+pub(super) struct NameLock {
     name: String,
     _lock: File,
 }
 
-impl Claim {
-    /// `None` if someone else holds it.
-    fn try_new(name: &str, create: bool) -> io::Result<Option<Claim>> {
+impl NameLock {
+    /// `None` if another holds the lock.
+    fn try_new(name: &str, create: bool) -> io::Result<Option<NameLock>> {
         // Anyone may write in the directory, so what is there may be a link or a pipe.
         let lock = OpenOptions::new()
             .write(true)
@@ -61,15 +62,15 @@ impl Claim {
         // The last holder may have removed the file between our opening and locking it.
         let held = flock(&lock, FlockOperation::NonBlockingLockExclusive).is_ok()
             && lock.metadata()?.nlink() > 0;
-        Ok(held.then(|| Claim { name: name.into(), _lock: lock }))
+        Ok(held.then(|| NameLock { name: name.into(), _lock: lock }))
     }
 
-    pub fn new(name: &str) -> Result<Claim> {
+    pub fn new(name: &str) -> Result<NameLock> {
         check(name)?;
-        // A passer-by holds the lock for a moment when it sweeps.
+        // Another process holds the lock for a moment during its `sweep`.
         for _ in 0..10 {
-            match Claim::try_new(name, true) {
-                Ok(Some(claim)) => return Ok(claim),
+            match NameLock::try_new(name, true) {
+                Ok(Some(name_lock)) => return Ok(name_lock),
                 Ok(None) => std::thread::sleep(Duration::from_millis(1)),
                 Err(error)
                     if error.kind() == io::ErrorKind::PermissionDenied
@@ -94,14 +95,14 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for NameLock {
     fn drop(&mut self) {
         let _ = fs::remove_file(path(SOCKET, &self.name));
         let _ = fs::remove_file(path(LOCK, &self.name));
     }
 }
 
-/// Reaches the listener with this name. An error of kind `Io` may pass.
+/// Reaches the listener with this name. An error of kind `Io` may be temporary.
 pub(super) fn dial(name: &str) -> Result<OwnedFd> {
     check(name)?;
     let (socket, path) = (socket()?, path(SOCKET, name));
@@ -119,14 +120,14 @@ pub(super) fn dial(name: &str) -> Result<OwnedFd> {
 
 /// Names a connection, and through that its two endpoints. The dialer picks it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Id {
+pub(super) struct ConnectionId {
     pub process: u32,
     pub random: u64,
 }
 
-impl Id {
-    pub fn new() -> Id {
-        Id { process: std::process::id(), random: crate::names::random() }
+impl ConnectionId {
+    pub fn new() -> ConnectionId {
+        ConnectionId { process: std::process::id(), random: random() }
     }
 
     pub fn text(self) -> String {
@@ -149,14 +150,14 @@ impl Id {
     }
 }
 
-/// Removes what killed processes have left.
+/// Removes the files that killed processes have left.
 pub(super) fn sweep() {
     for entry in fs::read_dir(DIRECTORY).into_iter().flatten().flatten() {
         let name = entry.file_name();
         let name = name.to_str().unwrap_or_default();
         let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
         if let Some(listener) = name.strip_prefix(LOCK) {
-            drop(Claim::try_new(listener, false));
+            drop(NameLock::try_new(listener, false));
         } else if name.starts_with(ENDPOINT) && age().is_some_and(|age| age > ABANDONED) {
             let _ = fs::remove_file(entry.path());
         }

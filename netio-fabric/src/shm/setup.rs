@@ -9,39 +9,54 @@ use netio_core::{Error, ErrorKind, Result};
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SocketFlags};
 
-use super::board::{Board, End};
-use super::files::{self, Id};
+use super::connections::{Connection, LISTENER, ShmBackend};
+use super::control::{End, SharedControl};
+use super::endpoint::ShmEndpoint;
+use super::files::{self, ConnectionId};
 use super::greeting::Greeting;
-use super::pipe::Pipe;
-use super::{Connection, LISTENER, SharedMemory, closed};
-use crate::wait::EVENT_INTERVAL;
+use crate::event_timer::EVENT_INTERVAL;
+use crate::skeleton::connection_closed;
 
-impl SharedMemory {
-    fn add(&mut self, socket: OwnedFd, port: Option<Port>, pipe: Option<Pipe>) -> Result<Channel> {
-        let socket = self.supplies.waiter.watch_as(socket, self.connections.next_key())?;
-        let unproven = port.map(|_| Instant::now());
-        let connection = Connection { pipe, socket, port, unproven, refusal: None };
-        Ok(Channel(self.connections.insert(connection)))
+impl ShmBackend {
+    fn add(
+        &mut self,
+        socket: OwnedFd,
+        port: Option<Port>,
+        endpoint: Option<ShmEndpoint>,
+    ) -> Result<Channel> {
+        let channel = Channel(self.connections.try_insert_with_key(|key| {
+            let socket = self.base.resources.waiter.watch_as(socket, key)?;
+            Ok(Connection { endpoint, socket, port, refusal: None })
+        })?);
+        if port.is_some() {
+            self.handshakes.begin(channel, Instant::now());
+        }
+        Ok(channel)
     }
 
-    pub(super) fn dial(&mut self, name: &str) -> Result<Channel> {
-        let (socket, id, file) = (files::dial(name)?, Id::new(), Board::create()?);
-        let board = Board::map(&file, End::Dialer)?;
-        let pipe = Pipe::open(id, board, End::Dialer, &self.info, &self.supplies)?;
-        Greeting::new(id, self.scheme.library.version).send(&socket, &[file.as_fd()])?;
-        self.add(socket, None, Some(pipe))
+    /// Connects to the listener with this name, and sends it our greeting.
+    pub(super) fn greet_listener(&mut self, name: &str) -> Result<Channel> {
+        let (socket, id, file) =
+            (files::dial(name)?, ConnectionId::new(), SharedControl::create()?);
+        let control = SharedControl::map(&file, End::Dialer)?;
+        let endpoint =
+            ShmEndpoint::open(id, control, End::Dialer, &self.info, &self.base.resources)?;
+        Greeting::new(id, self.base.scheme.library.version).send(&socket, &[file.as_fd()])?;
+        self.add(socket, None, Some(endpoint))
     }
 
     /// True if a connection began or ended.
     pub(super) fn read_sockets(&mut self) -> bool {
         let mut keys = [0; 64];
-        let count = self.supplies.waiter.ready(&mut keys);
-        self.look = count == keys.len();
+        let count = self.base.resources.waiter.ready(&mut keys);
+        if count == keys.len() {
+            self.event_timer.request();
+        }
         let (mut any, started) = (false, Instant::now());
         for &key in &keys[..count] {
             // Opening an endpoint is slow, and a crowd of new peers must not hold up the others.
             if any && started.elapsed() > EVENT_INTERVAL {
-                self.look = true;
+                self.event_timer.request();
                 break;
             }
             any |= match key & LISTENER {
@@ -60,17 +75,12 @@ impl SharedMemory {
             .map_err(|cause| io::Error::from(cause).into())
             .and_then(|socket| self.add(socket, Some(port), None));
         if let Err(error) = added {
-            self.complaints.make(format_args!("cannot accept a peer: {error}"));
+            self.warnings.warn(format_args!("cannot accept a peer: {error}"));
             return false;
         }
-        self.look = true;
-        let waiting = self.connections.iter().filter_map(|(key, it)| Some((it.unproven?, key)));
-        let waiting = Vec::from_iter(waiting);
-        if waiting.len() > self.supplies.config.max_handshakes
-            && let Some(&(_, oldest)) = waiting.iter().min()
-        {
-            let error = Error::new(ErrorKind::OutOfResources, "too many handshakes are unfinished");
-            self.fail(Channel(oldest), error);
+        self.event_timer.request();
+        if let Some((oldest, error)) = self.handshakes.pop_excess() {
+            self.fail(oldest, error);
         }
         true
     }
@@ -81,65 +91,69 @@ impl SharedMemory {
             return false;
         }
         let (origin, socket) = (connection.origin(channel), connection.socket.as_fd());
-        let outcome = match &mut connection.pipe {
-            Some(pipe) if pipe.is_joined() => {
+        let outcome = match &mut connection.endpoint {
+            Some(endpoint) if endpoint.is_joined() => {
                 match net::recv(socket, &mut [0; 1], RecvFlags::empty()) {
                     Ok((1.., _)) | Err(Errno::AGAIN | Errno::INTR) => return false,
-                    _ => pipe.finish((origin, socket), &mut self.news),
+                    _ => endpoint.finish((origin, socket), &mut self.base.pending),
                 }
-                Err(closed())
+                Err(connection_closed())
             }
             _ => match Greeting::receive(socket) {
-                Ok((theirs, board)) => self.greeted(channel, &theirs, board),
+                Ok((theirs, file)) => self.handle_greeting(channel, &theirs, file),
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return false,
                 Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-                    self.news.push(Completion::Discarded);
-                    Err(closed())
+                    self.base.pending.push(Completion::Discarded);
+                    Err(connection_closed())
                 }
-                Err(_) => Err(closed()),
+                Err(_) => Err(connection_closed()),
             },
         };
         match outcome {
-            Ok(()) => self.news.push(Completion::Ready(channel)),
+            Ok(()) => self.base.pending.push(Completion::Ready(channel)),
             Err(error) => self.fail(channel, error),
         }
         true
     }
 
-    fn greeted(
+    fn handle_greeting(
         &mut self,
         channel: Channel,
         theirs: &Greeting,
         file: Option<OwnedFd>,
     ) -> Result<()> {
-        let connection = self.connections.get_mut(channel.0).ok_or_else(closed)?;
-        let version = self.scheme.library.version;
+        let connection = self.connections.get_mut(channel.0).ok_or_else(connection_closed)?;
+        let version = self.base.scheme.library.version;
         let ours = Greeting::new(theirs.id(), version);
-        match &mut connection.pipe {
-            Some(pipe) if theirs.version() == version => pipe.join(),
+        match &mut connection.endpoint {
+            Some(endpoint) if theirs.version() == version => endpoint.join(),
             Some(_) => {
                 connection.refusal = Some(other_version(theirs.version(), version));
                 Ok(())
             }
             None if theirs.version() == version => {
-                let board = Board::map(&file.ok_or_else(closed)?, End::Listener)?;
-                let pipe =
-                    Pipe::open(theirs.id(), board, End::Listener, &self.info, &self.supplies)
-                        .inspect_err(|error| match error.kind() {
-                            ErrorKind::Io => log::debug!("cannot accept a peer: {error}"),
-                            _ => {
-                                self.complaints.make(format_args!("cannot accept a peer: {error}"))
-                            }
-                        })?;
-                connection.pipe.insert(pipe).join()?;
-                // The time that we took does not count against the peer.
-                connection.unproven = Some(Instant::now());
+                let control =
+                    SharedControl::map(&file.ok_or_else(connection_closed)?, End::Listener)?;
+                let endpoint = ShmEndpoint::open(
+                    theirs.id(),
+                    control,
+                    End::Listener,
+                    &self.info,
+                    &self.base.resources,
+                )
+                .inspect_err(|error| match error.kind() {
+                    ErrorKind::Io => log::debug!("cannot accept a peer: {error}"),
+                    _ => self.warnings.warn(format_args!("cannot accept a peer: {error}")),
+                })?;
+                connection.endpoint.insert(endpoint).join()?;
+                // The time that opening our endpoint took does not count against the peer.
+                self.handshakes.begin(channel, Instant::now());
                 Ok(ours.send(&connection.socket, &[])?)
             }
             None => {
                 ours.send(&connection.socket, &[])?;
-                self.news.push(Completion::Discarded);
-                Err(closed())
+                self.base.pending.push(Completion::Discarded);
+                Err(connection_closed())
             }
         }
     }

@@ -4,7 +4,10 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::OnceLock;
 use std::{mem, ptr};
 
-use crate::{API_VERSION, environment, fi_fabric_attr, fi_info, fid_fabric, inheritance};
+use crate::abi::API_VERSION;
+use crate::bindings::{fi_fabric_attr, fi_info, fid_fabric};
+use crate::signals::keeping_signal_actions;
+use crate::{environment, import_patch};
 
 /// The functions that libfabric exports, at the ABI of version 1.17. See their manual pages.
 #[allow(missing_docs)]
@@ -45,13 +48,13 @@ pub enum LoadError {
 pub fn library(defaults: &[&'static CStr]) -> Result<&'static Library, LoadError> {
     static LIBRARY: OnceLock<Result<Library, LoadError>> = OnceLock::new();
     let loaded = LIBRARY.get_or_init(|| {
-        crate::keeping_signal_actions(|| {
+        keeping_signal_actions(|| {
             let library = load(c"libfabric.so.1")?;
             environment::DEFAULTS.get_or_init(|| defaults.to_vec());
-            inheritance::redirect_imports();
+            import_patch::redirect_imports();
             initialise(&library);
-            // That may have loaded providers from files of their own.
-            inheritance::redirect_imports();
+            // Initialising may have loaded providers from files of their own.
+            import_patch::redirect_imports();
             Ok(library)
         })
     });
@@ -116,6 +119,46 @@ fn loader_error() -> LoadError {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+    use std::time::Duration;
+    use std::{env, thread};
+
+    /// Counts the rounds of two threads, and ends the process if they stop: once the loader's locks
+    /// are deadlocked, not even a failed test could exit.
+    #[test]
+    fn another_thread_may_load_a_library_while_imports_are_patched() {
+        static ROUNDS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+        let unfinished = || ROUNDS.iter().any(|rounds| rounds.load(Relaxed) < 100);
+        if let Err(error) = super::library(&[]) {
+            assert!(env::var_os("CI").is_none(), "{error}");
+            return eprintln!("skipped: {error}");
+        }
+        let load_and_unload = || {
+            // SAFETY: this part of the C library has no effects, and nothing of it is used.
+            unsafe {
+                let handle = libc::dlopen(c"libBrokenLocale.so.1".as_ptr(), libc::RTLD_NOW);
+                assert!(!handle.is_null());
+                libc::dlclose(handle);
+            }
+        };
+        let works: [fn(); 2] = [super::import_patch::redirect_imports, load_and_unload];
+        let threads = [0, 1].map(|which| {
+            thread::spawn(move || {
+                while unfinished() {
+                    works[which]();
+                    ROUNDS[which].fetch_add(1, Relaxed);
+                }
+            })
+        });
+        for _ in 0..6000 {
+            if threads.iter().all(|thread| thread.is_finished()) {
+                return threads.into_iter().for_each(|thread| thread.join().unwrap());
+            }
+            thread::sleep(Duration::from_millis(10));
+        }
+        std::process::abort();
+    }
+
     #[test]
     fn a_missing_or_foreign_library_is_an_error_that_names_it() {
         for (file, named) in [(c"libabsent.so.1", "libabsent"), (c"libm.so.6", "fi_version")] {

@@ -25,94 +25,95 @@ impl End {
 
 /// One cache line.
 #[repr(C)]
-struct Words {
+struct ControlWords {
     /// Held during each call into the provider. The provider's own locks spin for ever if their
     /// holder is frozen or killed; behind this one, they are always free.
-    gate: AtomicU32,
+    lock: AtomicU32,
     closed: AtomicU32,
-    ends: [Posted; 2],
+    ends: [EndStatus; 2],
 }
 
 /// What one end tells the other.
 #[repr(C)]
-struct Posted {
+struct EndStatus {
+    /// How many frames this end has posted.
     frames: AtomicU64,
     /// Grows whenever the other end may have something new to do.
-    steps: AtomicU64,
+    notifications: AtomicU64,
     asleep: AtomicU32,
 }
 
-/// Dropping it marks the connection as closed.
-pub(super) struct Board {
+/// One end's mapping of the shared words. Dropping it marks the connection as closed.
+pub(super) struct SharedControl {
     map: MmapRaw,
     end: End,
 }
 
-/// The right to call the provider.
-pub(super) struct Gate<'a>(&'a AtomicU32);
+/// Holds the lock under which the provider may be called.
+pub(super) struct ProviderGuard<'a>(&'a AtomicU32);
 
-impl Drop for Gate<'_> {
+impl Drop for ProviderGuard<'_> {
     #[inline]
     fn drop(&mut self) {
         self.0.store(0, Release);
     }
 }
 
-impl Board {
-    /// The memory for a new board.
+impl SharedControl {
+    /// Creates the file that both ends map.
     pub fn create() -> io::Result<OwnedFd> {
         let file = fs::memfd_create("netio", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
-        fs::ftruncate(&file, size_of::<Words>() as u64)?;
+        fs::ftruncate(&file, size_of::<ControlWords>() as u64)?;
         fs::fcntl_add_seals(&file, SealFlags::SHRINK)?;
         Ok(file)
     }
 
-    pub fn map(file: &OwnedFd, end: End) -> io::Result<Board> {
+    pub fn map(file: &OwnedFd, end: End) -> io::Result<SharedControl> {
         // Touching a mapping past the end of its file is fatal.
         if !fs::fcntl_get_seals(file)?.contains(SealFlags::SHRINK)
-            || fs::fstat(file)?.st_size < size_of::<Words>() as _
+            || fs::fstat(file)?.st_size < size_of::<ControlWords>() as _
         {
             return Err(io::ErrorKind::InvalidData.into());
         }
-        let map = MmapOptions::new().len(size_of::<Words>()).map_raw(file.as_raw_fd())?;
-        Ok(Board { map, end })
+        let map = MmapOptions::new().len(size_of::<ControlWords>()).map_raw(file.as_raw_fd())?;
+        Ok(SharedControl { map, end })
     }
 
     #[inline]
-    fn words(&self) -> &Words {
+    fn words(&self) -> &ControlWords {
         // SAFETY: the mapping is aligned, long enough and cannot shrink, and any bits are valid.
         unsafe { &*self.map.as_ptr().cast() }
     }
 
     #[inline]
-    fn ours(&self) -> &Posted {
+    fn ours(&self) -> &EndStatus {
         &self.words().ends[self.end as usize]
     }
 
     #[inline]
-    fn theirs(&self) -> &Posted {
+    fn theirs(&self) -> &EndStatus {
         &self.words().ends[self.end.other() as usize]
     }
 
     #[inline]
-    pub fn is_free(&self) -> bool {
-        self.words().gate.load(Relaxed) == 0
+    pub fn is_unlocked(&self) -> bool {
+        self.words().lock.load(Relaxed) == 0
     }
 
-    /// Waits only as long as the other end needs for a short frame.
+    /// Takes the provider lock, waiting only as long as the other end needs for a short frame.
     #[inline]
-    pub fn enter(&self) -> Option<Gate<'_>> {
-        let gate = &self.words().gate;
+    pub fn try_lock(&self) -> Option<ProviderGuard<'_>> {
+        let lock = &self.words().lock;
         for _ in 0..32 {
-            if self.is_free() && gate.swap(1, Acquire) == 0 {
-                return Some(Gate(gate));
+            if self.is_unlocked() && lock.swap(1, Acquire) == 0 {
+                return Some(ProviderGuard(lock));
             }
             std::hint::spin_loop();
         }
         None
     }
 
-    /// Call while holding the gate.
+    /// Call while holding the provider lock.
     #[inline]
     pub fn count_frame(&self) {
         self.ours().frames.store(self.ours().frames.load(Relaxed).wrapping_add(1), Relaxed);
@@ -124,25 +125,26 @@ impl Board {
         self.theirs().frames.load(Relaxed)
     }
 
-    /// Asks the other end to look at the provider. True if it must be woken for that.
+    /// Asks the other end to poll the provider. True if it must be woken for that.
     #[inline]
-    pub fn step(&self) -> bool {
-        self.ours().steps.fetch_add(1, SeqCst);
+    pub fn notify(&self) -> bool {
+        self.ours().notifications.fetch_add(1, SeqCst);
         self.theirs().asleep.load(SeqCst) != 0 && self.theirs().asleep.swap(0, SeqCst) != 0
     }
 
-    /// How often the other end has asked.
+    /// How often the other end has called `notify`.
     #[inline]
-    pub fn steps(&self) -> u64 {
-        self.theirs().steps.load(SeqCst)
+    pub fn notifications(&self) -> u64 {
+        self.theirs().notifications.load(SeqCst)
     }
 
-    /// Check `steps` after falling asleep: a step that this misses wakes us.
+    /// After setting this, check `notifications` once more. Any later notification wakes us.
     pub fn set_asleep(&self, asleep: bool) {
         self.ours().asleep.store(asleep.into(), SeqCst);
     }
 
-    /// Comes before any later change to the memory of this end's sends.
+    /// Marks the connection as closed. The other end sees the mark before any later change to the
+    /// memory of this end's sends.
     pub fn close(&self) {
         self.words().closed.store(1, SeqCst);
         fence(SeqCst);
@@ -155,7 +157,7 @@ impl Board {
     }
 }
 
-impl Drop for Board {
+impl Drop for SharedControl {
     fn drop(&mut self) {
         self.close();
     }
@@ -165,33 +167,36 @@ impl Drop for Board {
 mod tests {
     use super::*;
 
-    fn pair() -> (Board, Board) {
-        let file = Board::create().unwrap();
-        (Board::map(&file, End::Dialer).unwrap(), Board::map(&file, End::Listener).unwrap())
+    fn pair() -> (SharedControl, SharedControl) {
+        let file = SharedControl::create().unwrap();
+        (
+            SharedControl::map(&file, End::Dialer).unwrap(),
+            SharedControl::map(&file, End::Listener).unwrap(),
+        )
     }
 
     #[test]
-    fn an_end_that_holds_the_gate_keeps_the_other_out_without_blocking_it() {
+    fn an_end_that_holds_the_lock_keeps_the_other_out_without_blocking_it() {
         let (near, far) = pair();
-        let gate = near.enter().unwrap();
-        assert!(far.enter().is_none());
-        drop(gate);
-        assert!(far.enter().is_some());
+        let lock = near.try_lock().unwrap();
+        assert!(far.try_lock().is_none());
+        drop(lock);
+        assert!(far.try_lock().is_some());
     }
 
     #[test]
     fn a_sleeper_is_woken_once() {
         let (near, far) = pair();
-        assert!(!near.step());
+        assert!(!near.notify());
         far.set_asleep(true);
-        assert_eq!([near.step(), near.step()], [true, false]);
-        assert_eq!((far.steps(), near.steps()), (3, 0));
+        assert_eq!([near.notify(), near.notify()], [true, false]);
+        assert_eq!((far.notifications(), near.notifications()), (3, 0));
     }
 
     #[test]
     fn memory_that_could_shrink_is_refused() {
         let file = fs::memfd_create("test", MemfdFlags::CLOEXEC).unwrap();
         fs::ftruncate(&file, 4096).unwrap();
-        assert!(Board::map(&file, End::Listener).is_err());
+        assert!(SharedControl::map(&file, End::Listener).is_err());
     }
 }

@@ -1,50 +1,15 @@
-//! Makes the descriptors that libfabric creates close-on-exec.
+//! Points some of libfabric's imports from the C library at functions of our own.
 //!
-//! Its TCP providers connect and accept inside their own progress calls, with no flag and no
-//! notice, so a child process would keep a dead parent's port and connections open. Marking them
-//! afterwards would leave a gap. Instead, libfabric's own import table is pointed at the
-//! close-on-exec form of four calls. No other code in the process is affected. The same table spares
-//! shared-memory endpoints a costly `strncpy`, and gives `getenv` our defaults.
+//! Only the import tables of libfabric and its providers change, so no other code in the process is
+//! affected. `overrides` and `environment` hold the functions, and say why each is needed.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::{mem, slice};
 
-use libc::{Elf64_Phdr, Elf64_Sym, SOCK_CLOEXEC, dl_phdr_info, sockaddr, socklen_t};
+use libc::{Elf64_Phdr, Elf64_Sym, dl_phdr_info};
 
-extern "C" fn socket(family: c_int, kind: c_int, protocol: c_int) -> c_int {
-    // SAFETY: takes no pointers.
-    unsafe { libc::socket(family, kind | SOCK_CLOEXEC, protocol) }
-}
-
-extern "C" fn epoll_create(_size: c_int) -> c_int {
-    // SAFETY: takes no pointers.
-    unsafe { libc::epoll_create1(libc::EPOLL_CLOEXEC) }
-}
-
-unsafe extern "C" fn socketpair(
-    family: c_int,
-    kind: c_int,
-    protocol: c_int,
-    pair: *mut c_int,
-) -> c_int {
-    // SAFETY: the caller's arguments, passed on.
-    unsafe { libc::socketpair(family, kind | SOCK_CLOEXEC, protocol, pair) }
-}
-
-unsafe extern "C" fn accept(listener: c_int, peer: *mut sockaddr, len: *mut socklen_t) -> c_int {
-    // SAFETY: the caller's arguments, passed on.
-    unsafe { libc::accept4(listener, peer, len, SOCK_CLOEXEC) }
-}
-
-/// shm 1.17 copies an endpoint's name with the rest of its new file as the limit, and so writes
-/// over 7 MiB of zeroes where there are zeroes already. Nothing else asks for nearly as much.
-unsafe extern "C" fn strncpy(to: *mut c_char, from: *const c_char, limit: usize) -> *mut c_char {
-    // SAFETY: the caller's arguments, passed on with a limit that is no higher.
-    unsafe {
-        let needed = || limit.min(libc::strnlen(from, limit) + 1);
-        libc::strncpy(to, from, if limit < 1 << 20 { limit } else { needed() })
-    }
-}
+use crate::environment::getenv;
+use crate::overrides::{accept, epoll_create, socket, socketpair, strncpy};
 
 /// A function of the C library, and ours to take its place.
 struct Swap {
@@ -81,7 +46,7 @@ pub(crate) fn redirect_imports() {
         swap(c"socketpair", socketpair as _),
         swap(c"accept", accept as _),
         swap(c"epoll_create", epoll_create as _),
-        swap(c"getenv", crate::environment::getenv as _),
+        swap(c"getenv", getenv as _),
         swap(c"strncpy", strncpy as _),
     ];
     // SAFETY: `visit` has the prototype that is asked for, and takes these swaps.
@@ -142,7 +107,7 @@ unsafe fn redirect(object: &dl_phdr_info, swaps: &Swaps) {
                 let Some(swap) = swaps.iter().find(|swap| swap.name == name) else { continue };
                 let slot = (base + relocation.offset as usize) as *mut *const ();
                 // A call's slot is not bound yet if the program has linked libfabric lazily. Any
-                // other is ours to change only if it plainly holds the function's address.
+                // other slot is changed only if it holds the function's address.
                 if slot.is_aligned() && (tag == DT_JMPREL || *slot == swap.theirs) {
                     store(slot, swap.ours, base, header(libc::PT_GNU_RELRO));
                 }
@@ -152,73 +117,31 @@ unsafe fn redirect(object: &dl_phdr_info, swaps: &Swaps) {
 }
 
 /// # Safety
-/// `slot` is an import slot of the object at `base`, and `sealed` is that object's header for the
+/// `slot` is an import slot of the object at `base`, and `relro` is that object's header for the
 /// part that the loader made read-only.
 unsafe fn store(
     slot: *mut *const (),
     function: *const (),
     base: usize,
-    sealed: Option<&Elf64_Phdr>,
+    relro: Option<&Elf64_Phdr>,
 ) {
-    // SAFETY: one aligned word changes, to a function of the same prototype, and its page ends
+    // SAFETY: one aligned word changes, to a function of the same prototype, and its OS page ends
     // with the protection that it had.
     unsafe {
         let size = libc::sysconf(libc::_SC_PAGESIZE) as usize;
-        let page_of = |address: usize| address & !(size - 1);
-        let page = page_of(slot as usize);
-        let read_only = sealed.is_some_and(|part| {
+        let os_page_of = |address: usize| address & !(size - 1);
+        let os_page = os_page_of(slot as usize);
+        let read_only = relro.is_some_and(|part| {
             let start = base + part.p_vaddr as usize;
-            (page_of(start)..page_of(start + part.p_memsz as usize)).contains(&page)
+            (os_page_of(start)..os_page_of(start + part.p_memsz as usize)).contains(&os_page)
         });
-        if read_only && libc::mprotect(page as _, size, libc::PROT_READ | libc::PROT_WRITE) != 0 {
+        if read_only && libc::mprotect(os_page as _, size, libc::PROT_READ | libc::PROT_WRITE) != 0
+        {
             return;
         }
         slot.write_volatile(function);
         if read_only {
-            libc::mprotect(page as _, size, libc::PROT_READ);
+            libc::mprotect(os_page as _, size, libc::PROT_READ);
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-    use std::time::Duration;
-    use std::{env, thread};
-
-    /// Counts the rounds of two threads, and ends the process if they stop: once the loader's locks
-    /// are deadlocked, not even a failed test could exit.
-    #[test]
-    fn another_thread_may_load_a_library_meanwhile() {
-        static ROUNDS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
-        let unfinished = || ROUNDS.iter().any(|rounds| rounds.load(Relaxed) < 100);
-        if let Err(error) = crate::library(&[]) {
-            assert!(env::var_os("CI").is_none(), "{error}");
-            return eprintln!("skipped: {error}");
-        }
-        let load_and_unload = || {
-            // SAFETY: this part of the C library has no effects, and nothing of it is used.
-            unsafe {
-                let handle = libc::dlopen(c"libBrokenLocale.so.1".as_ptr(), libc::RTLD_NOW);
-                assert!(!handle.is_null());
-                libc::dlclose(handle);
-            }
-        };
-        let works: [fn(); 2] = [super::redirect_imports, load_and_unload];
-        let threads = [0, 1].map(|which| {
-            thread::spawn(move || {
-                while unfinished() {
-                    works[which]();
-                    ROUNDS[which].fetch_add(1, Relaxed);
-                }
-            })
-        });
-        for _ in 0..6000 {
-            if threads.iter().all(|thread| thread.is_finished()) {
-                return threads.into_iter().for_each(|thread| thread.join().unwrap());
-            }
-            thread::sleep(Duration::from_millis(10));
-        }
-        std::process::abort();
     }
 }

@@ -4,23 +4,11 @@ use std::ptr::{self, null_mut};
 
 use libc::iovec;
 use libfabric_sys::fi_addr_t;
-use netio_core::backend::{Body, Buffer, Channel, Limits, MAX_HEAD, Refusal, Transfer};
+use netio_core::backend::{Body, Buffer, Channel, Limits, MAX_HEAD, Refusal};
 use netio_core::{Error, ErrorKind};
 
-use super::Traffic;
+use super::queue::{MAX_PIECES, Operations, PendingSend};
 use crate::ofi::{Endpoint, Gather};
-
-/// The most pieces that one send is given, its head included.
-pub(super) const MOST_PIECES: usize = 16;
-
-pub(super) struct Sending {
-    pub channel: Channel,
-    pub body: Option<Body>,
-    /// Set if this is a direct read or write, not a frame.
-    pub transfer: Option<Transfer>,
-    /// A copy of the frame, if the provider cannot gather it.
-    pub _bounce: Option<Buffer>,
-}
 
 /// Where a frame goes.
 #[derive(Clone, Copy)]
@@ -36,16 +24,16 @@ fn piece(bytes: &[u8]) -> iovec {
     iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() }
 }
 
-impl Traffic {
+impl Operations {
     pub fn limits(&self) -> Limits {
         let mut limits = Limits::default();
-        limits.transfer = self.card.info().endpoint().max_msg_size;
-        limits.frame = limits.transfer.min(self.longest_frame);
+        limits.transfer = self.registry.info().endpoint().max_msg_size;
+        limits.frame = limits.transfer.min(self.max_frame);
         limits.pieces = (self.gather - 1).max(3);
         limits
     }
 
-    /// As `Backend::send`, but nothing follows `Refusal::Busy`.
+    /// As `Backend::send`, but no completion follows `Refusal::Busy`: the caller must retry.
     ///
     /// # Safety
     /// The endpoint reports to this queue. It is connected, or has the peer in its address vector.
@@ -59,22 +47,22 @@ impl Traffic {
     ) -> Result<(), Refusal> {
         assert!(head.len() <= MAX_HEAD);
         self.drained = false;
-        // Some providers queue injected frames without bound. Those with no body have spent a
-        // credit, which bounds them.
+        // Some providers queue injected frames without bound. Only frames with no body are
+        // injected, since each has spent a credit, which bounds their number.
         if body.is_none() && head.len() <= self.inject {
             // SAFETY: the caller's promise, and the size has been checked.
             return Ok(unsafe { to.endpoint.inject(head, to.peer, to.data) }?);
         }
-        let slot = self.sends.vacant(&self.card, Some(to.endpoint)).map_err(Refusal::Fatal)?;
-        let mut pieces = [piece(&[]); MOST_PIECES];
-        let mut descriptors = [null_mut(); MOST_PIECES];
+        let slot = self.sends.vacant(&self.registry, Some(to.endpoint)).map_err(Refusal::Fatal)?;
+        let mut pieces = [piece(&[]); MAX_PIECES];
+        let mut descriptors = [null_mut(); MAX_PIECES];
         let mut count = 1;
         let bounce = match body {
             Some(body) if !self.can_gather(body, to.endpoint)? => Some(self.bounce(head, body)?),
             _ => None,
         };
         let describe =
-            |memory| self.card.descriptor(memory, Some(to.endpoint)).map_err(Refusal::Fatal);
+            |memory| self.registry.descriptor(memory, Some(to.endpoint)).map_err(Refusal::Fatal);
         if let Some(copy) = &bounce {
             (pieces[0], descriptors[0]) = (piece(copy), describe(copy.memory())?);
         } else {
@@ -92,7 +80,12 @@ impl Traffic {
         unsafe { to.endpoint.send(from, to.peer, to.data, slot.context()) }?;
         self.sends.fill(
             slot,
-            Sending { channel: to.channel, body: body.cloned(), transfer: None, _bounce: bounce },
+            PendingSend {
+                channel: to.channel,
+                body: body.cloned(),
+                transfer: None,
+                _bounce: bounce,
+            },
         );
         Ok(())
     }
@@ -101,10 +94,15 @@ impl Traffic {
     #[inline]
     fn can_gather(&self, body: &Body, endpoint: &Endpoint) -> Result<bool, Refusal> {
         body.pieces().try_fold(body.pieces().len() < self.gather, |so_far, part| {
-            Ok(so_far && self.card.admits(part.memory, Some(endpoint)).map_err(Refusal::Fatal)?)
+            Ok(so_far
+                && self
+                    .registry
+                    .try_register(part.memory, Some(endpoint))
+                    .map_err(Refusal::Fatal)?)
         })
     }
 
+    /// Copies a whole frame into a page.
     #[cold]
     fn bounce(&self, head: &[u8], body: &Body) -> Result<Buffer, Refusal> {
         let mut copy = self.pool.take().ok_or(Refusal::Busy)?;
@@ -144,13 +142,13 @@ impl Traffic {
         self.sends.iter().map(|(_, sending)| sending.channel)
     }
 
-    /// Lets go of the sends that a closed endpoint never completed.
+    /// Drops the sends that a closed endpoint never completed.
     ///
     /// # Safety
     /// The channel's endpoint is closed, and the queue has been drained since.
     pub unsafe fn abandon(&mut self, channel: Channel) {
         // SAFETY: the caller's promise.
-        unsafe { self.windows.abandon(channel) };
+        unsafe { self.grants.abandon(channel) };
         let theirs = self.sends.iter().filter(|(_, sending)| sending.channel == channel);
         for number in Vec::from_iter(theirs.map(|(slot, _)| slot.number)) {
             self.sends.take(number);

@@ -2,8 +2,8 @@
 //!
 //! A frame takes the oldest receive as soon as it begins to arrive, and keeps it for as long as its
 //! sender stalls. So what counts is how many receives are still *free*. One is known to be taken
-//! when a later one completes, or when the provider cannot cancel it. Taken receives stand behind
-//! their peers' credits; only the free ones are reserved here.
+//! when a later one completes, or when the provider cannot cancel it. The pages of taken receives
+//! are covered by their peers' credits, so only those of the free ones are reserved here.
 
 use std::collections::VecDeque;
 use std::ffi::c_void;
@@ -13,23 +13,24 @@ use libc::iovec;
 use netio_core::Result;
 use netio_core::backend::{Buffer, Pool, Quota};
 
-use super::Inlet;
 use super::slots::{Slot, Slots};
-use crate::card::Card;
+use super::target::ReceiveTarget;
+use crate::registry::MemoryRegistry;
 
 pub(super) struct Receives {
     pub slots: Slots<Buffer>,
     /// The receives that may be free, oldest first.
     free: VecDeque<Slot>,
-    /// The others, with when that was found, oldest first.
+    /// The slots of the taken receives, with when each was found to be taken, oldest first.
     taken: VecDeque<(usize, Instant)>,
+    /// How many receives to keep free.
     depth: usize,
     /// The depth that pages are reserved for.
-    deepest: usize,
+    max_depth: usize,
     /// `depth` counts the frames that are known to be on their way.
     on_demand: bool,
     /// How many may be taken before no more are posted.
-    pub most_taken: usize,
+    pub max_taken: usize,
     /// The newest receive is being cancelled, to see if it is free.
     probing: bool,
     /// The provider had no room for the last receive.
@@ -38,9 +39,10 @@ pub(super) struct Receives {
 }
 
 impl Receives {
-    pub fn new(pool: &Pool, depth: usize) -> Result<Receives> {
-        // One more for a control frame on its way up.
-        Receives::reserving(pool, depth, depth + 1)
+    /// Keeps `depth` receives free, which `limit` may raise to `max_depth`.
+    pub fn new(pool: &Pool, depth: usize, max_depth: usize) -> Result<Receives> {
+        // One more page is for a control frame that the reactor is still handling.
+        Ok(Receives { depth, ..Receives::reserving(pool, max_depth, max_depth + 1)? })
     }
 
     fn reserving(pool: &Pool, depth: usize, pages: usize) -> Result<Receives> {
@@ -49,24 +51,26 @@ impl Receives {
             free: VecDeque::with_capacity(depth),
             taken: VecDeque::with_capacity(64),
             depth,
-            deepest: depth,
+            max_depth: depth,
             on_demand: false,
-            most_taken: 2 * depth,
+            max_taken: 2 * depth,
             probing: false,
             refused: false,
             _quota: pool.reserve(pages)?,
         })
     }
 
-    /// Reserves nothing: frames stand behind their credits, or behind the caller's allowance.
+    /// Reserves no pages: the links reserve those for data, and the caller those for control
+    /// frames.
     pub fn on_demand(pool: &Pool) -> Result<Receives> {
         let free = VecDeque::with_capacity(128);
         Ok(Receives { on_demand: true, free, ..Receives::reserving(pool, 0, 0)? })
     }
 
-    /// Keeps only so many free from now on, or as many as at first if that is less.
+    /// Keeps `depth` receives free from now on, up to `max_depth`.
+    #[inline]
     pub fn limit(&mut self, depth: usize) {
-        self.depth = depth.min(self.deepest);
+        self.depth = depth.min(self.max_depth);
     }
 
     #[inline]
@@ -80,8 +84,8 @@ impl Receives {
     }
 
     #[inline]
-    pub fn is_short(&self) -> bool {
-        self.free.len() < self.depth && self.taken.len() <= self.most_taken
+    pub fn needs_more(&self) -> bool {
+        self.free.len() < self.depth && self.taken.len() <= self.max_taken
     }
 
     #[inline]
@@ -90,26 +94,31 @@ impl Receives {
     }
 
     /// True if something other than the pool keeps more receives from being posted.
-    pub fn is_barred(&self) -> bool {
-        self.refused || self.taken.len() > self.most_taken
+    pub fn is_blocked(&self) -> bool {
+        self.refused || self.taken.len() > self.max_taken
     }
 
     /// Posts receives until enough are free, or the pool or the provider has no more room.
     /// True if it posted any.
     ///
     /// # Safety
-    /// The inlet is always the same, and is closed before `self` is dropped.
+    /// `target` is always the same, and is closed before `self` is dropped.
     #[inline]
-    pub unsafe fn replenish(&mut self, inlet: Inlet<'_>, card: &Card, pool: &Pool) -> Result<bool> {
+    pub unsafe fn replenish(
+        &mut self,
+        target: ReceiveTarget<'_>,
+        registry: &MemoryRegistry,
+        pool: &Pool,
+    ) -> Result<bool> {
         let before = self.free.len();
-        while self.is_short() {
+        while self.needs_more() {
             let Some(mut buffer) = pool.take() else { break };
-            let slot = self.slots.vacant(card, inlet.endpoint())?;
-            let descriptor = card.descriptor(buffer.memory(), inlet.endpoint())?;
+            let slot = self.slots.vacant(registry, target.endpoint())?;
+            let descriptor = registry.descriptor(buffer.memory(), target.endpoint())?;
             let space = buffer.space();
             let into = iovec { iov_base: space.as_mut_ptr().cast(), iov_len: space.len() };
             // SAFETY: the caller's promise. The slot keeps the buffer until it completes.
-            let posted = unsafe { inlet.receive(into, descriptor, slot.context()) };
+            let posted = unsafe { target.receive(into, descriptor, slot.context()) };
             self.refused = posted.as_ref().is_err_and(|error| error.is_again());
             if self.refused {
                 break;
@@ -128,11 +137,11 @@ impl Receives {
         let buffer = self.slots.take(number)?;
         self.depth -= usize::from(self.on_demand);
         match self.free.iter().position(|slot| slot.number == number) {
-            Some(place) => {
-                self.probing &= place + 1 < self.free.len();
-                self.free.remove(place);
+            Some(index) => {
+                self.probing &= index + 1 < self.free.len();
+                self.free.remove(index);
                 if !failed && !self.on_demand {
-                    self.taken.extend(self.free.drain(..place).map(|slot| (slot.number, now)));
+                    self.taken.extend(self.free.drain(..index).map(|slot| (slot.number, now)));
                 }
             }
             None => self.taken.retain(|taken| taken.0 != number),
@@ -152,22 +161,22 @@ impl Receives {
     }
 
     /// Starts to find out whether any receive is still free. The answer is in the queue at once.
-    pub fn probe(&mut self, inlet: Inlet<'_>) {
+    pub fn probe(&mut self, target: ReceiveTarget<'_>) {
         if let Some(newest) = self.free.back() {
             // Providers disagree on what to return for a receive that is not there.
-            let outcome = inlet.cancel(newest.context());
+            let outcome = target.cancel(newest.context());
             self.probing = !outcome.is_err_and(|error| error.code == libc::ENOSYS);
         }
     }
 
     /// Call when the queue has been drained. True if a probe has found every receive taken.
     #[inline]
-    pub fn conclude(&mut self, now: Instant) -> bool {
-        let starved = std::mem::take(&mut self.probing);
-        if starved {
+    pub fn finish_probe(&mut self, now: Instant) -> bool {
+        let all_taken = std::mem::take(&mut self.probing);
+        if all_taken {
             self.taken.extend(self.free.drain(..).map(|slot| (slot.number, now)));
         }
-        starved
+        all_taken
     }
 
     /// How many receives were taken before `time`, and have still not completed.

@@ -13,20 +13,26 @@ use netio_core::backend::Memory;
 
 use crate::ofi::{self, Domain, Endpoint, Fabric, Info, Registration};
 
-pub(crate) struct Card {
-    /// By the memory's id. Each registration ends before its memory is let go. There is none for
-    /// memory of a kind that the card cannot pin.
+pub(crate) struct MemoryRegistry {
+    /// By the memory's id. Each registration is closed before its memory is dropped. It is `None`
+    /// for memory of a kind that the card cannot pin.
     registered: RefCell<BTreeMap<u64, (Option<Registration>, Memory)>>,
-    keys: Cell<u64>,
+    last_key: Cell<u64>,
+    /// The provider needs local memory to be registered.
     registers: bool,
     pub domain: Rc<Domain>,
 }
 
-impl Card {
-    pub fn open(info: &Info) -> Result<Rc<Card>> {
+impl MemoryRegistry {
+    pub fn open(info: &Info) -> Result<Rc<MemoryRegistry>> {
         let domain = Domain::open(&Fabric::open(info)?)?;
         let registers = info.needs_registration();
-        Ok(Rc::new(Card { registered: RefCell::default(), keys: Cell::new(0), registers, domain }))
+        Ok(Rc::new(MemoryRegistry {
+            registered: RefCell::default(),
+            last_key: Cell::new(0),
+            registers,
+            domain,
+        }))
     }
 
     pub fn info(&self) -> &Info {
@@ -60,17 +66,18 @@ impl Card {
             return Ok(None);
         }
         let access = if writable { FI_SEND | FI_RECV } else { FI_SEND };
-        self.keys.set(self.keys.get() + 1);
+        self.last_key.set(self.last_key.get() + 1);
         // SAFETY: the caller's promise.
-        let registration =
-            unsafe { Registration::new(&self.domain, start, len, access, self.keys.get(), owner) }?;
+        let registration = unsafe {
+            Registration::new(&self.domain, start, len, access, self.last_key.get(), owner)
+        }?;
         if let Some(endpoint) = endpoint.filter(|_| self.registers_by_endpoint()) {
             registration.attach(endpoint)?;
         }
         Ok(Some(registration))
     }
 
-    /// What the provider needs to be given with bytes of `memory`. Registers it on first use.
+    /// The descriptor to post with bytes of `memory`. Registers the memory on first use.
     #[inline]
     pub fn descriptor(&self, memory: &Memory, endpoint: Option<&Endpoint>) -> Result<*mut c_void> {
         if !self.registers {
@@ -82,7 +89,7 @@ impl Card {
 
     /// Registers `memory` on first use. False if it can be sent only as a copy.
     #[inline]
-    pub fn admits(&self, memory: &Memory, endpoint: Option<&Endpoint>) -> Result<bool> {
+    pub fn try_register(&self, memory: &Memory, endpoint: Option<&Endpoint>) -> Result<bool> {
         Ok(!self.registers || self.look_up(memory, endpoint)?.is_some())
     }
 
@@ -90,7 +97,7 @@ impl Card {
         if let Some((registration, _)) = self.registered.borrow().get(&memory.id()) {
             return Ok(registration.as_ref().map(Registration::descriptor));
         }
-        // Retired memory may be what fills the limit.
+        // Retired memory may be what fills the locked-memory limit.
         self.sweep();
         let block = (memory.as_ptr().cast_const(), memory.size());
         let owner = Rc::new(memory.clone());
@@ -110,7 +117,7 @@ impl Card {
     }
 
     /// Ends the registrations that nothing will use again. One that is attached to an endpoint may
-    /// refuse until that has closed.
+    /// refuse until the endpoint has closed.
     pub fn sweep(&self) {
         self.registered.borrow_mut().retain(|_, (registration, memory)| {
             if !memory.is_retired() {

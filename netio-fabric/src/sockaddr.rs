@@ -1,6 +1,5 @@
 //! IP addresses as providers write them: `sockaddr_in` and `sockaddr_in6`.
 
-use std::hash::{BuildHasher, RandomState};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6, UdpSocket};
 
 use netio_core::{Address, Error, ErrorKind, Result};
@@ -54,11 +53,6 @@ pub(crate) fn route(address: &Address) -> Result<(IpAddr, SocketAddr)> {
     // The kernel reads a wildcard as this host.
     peer.set_ip(probe.peer_addr()?.ip());
     Ok((probe.local_addr()?.ip(), peer))
-}
-
-/// A number that others cannot guess.
-pub(crate) fn random() -> u64 {
-    RandomState::new().hash_one(std::process::id())
 }
 
 #[cfg(test)]

@@ -1,4 +1,7 @@
 //! Memory that stays put while an operation is posted: its context, and a frame's head.
+//!
+//! A completion names its operation only by the context's address, so a slot can have no generation
+//! as in a slot map. A quarantine guards against repeated completions instead.
 
 use std::collections::VecDeque;
 use std::ffi::c_void;
@@ -8,23 +11,23 @@ use std::rc::Rc;
 use netio_core::Result;
 use netio_core::backend::MAX_HEAD;
 
-use crate::card::Card;
 use crate::diagnosis;
 use crate::ofi::{Endpoint, Registration};
+use crate::registry::MemoryRegistry;
 
 /// How many other operations must fail before the slot of a failed one is used again.
 const QUARANTINE: usize = 256;
 
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
-struct Raw {
-    /// The provider's own, under `FI_CONTEXT2`.
+struct SlotMemory {
+    /// The provider's scratch space, under `FI_CONTEXT2`.
     context: [u64; 8],
     head: [u8; MAX_HEAD],
 }
 
-/// The provider may write to it at any time, so no reference to it is ever made.
-struct Allocation(NonNull<[Raw]>);
+/// A block of slots. The provider may write to it at any time, so no reference to it is ever made.
+struct Allocation(NonNull<[SlotMemory]>);
 
 impl Drop for Allocation {
     fn drop(&mut self) {
@@ -34,19 +37,19 @@ impl Drop for Allocation {
 }
 
 struct Block {
-    raw: NonNull<[Raw]>,
+    raw: NonNull<[SlotMemory]>,
     /// The number of its first slot.
     first: usize,
     _registration: Option<Registration>,
     _allocation: Rc<Allocation>,
 }
 
-/// A slot that has been taken.
+/// Where one slot's memory lies.
 #[derive(Clone, Copy)]
 pub(super) struct Slot {
     pub number: usize,
-    raw: *mut Raw,
-    /// For the head.
+    raw: *mut SlotMemory,
+    /// The registration descriptor to post with the head.
     pub descriptor: *mut c_void,
 }
 
@@ -59,7 +62,7 @@ impl Slot {
     /// Room for `MAX_HEAD` bytes.
     #[inline]
     pub fn head(self) -> *mut u8 {
-        self.raw.cast::<u8>().wrapping_add(std::mem::offset_of!(Raw, head))
+        self.raw.cast::<u8>().wrapping_add(std::mem::offset_of!(SlotMemory, head))
     }
 }
 
@@ -84,9 +87,13 @@ impl<T> Slots<T> {
 
     /// The slot that the next `fill` takes.
     #[inline]
-    pub fn vacant(&mut self, card: &Card, endpoint: Option<&Endpoint>) -> Result<Slot> {
+    pub fn vacant(
+        &mut self,
+        registry: &MemoryRegistry,
+        endpoint: Option<&Endpoint>,
+    ) -> Result<Slot> {
         if self.free.is_empty() {
-            self.grow(card, endpoint)?;
+            self.grow(registry, endpoint)?;
         }
         Ok(self.entries[self.free[self.free.len() - 1]].0)
     }
@@ -98,17 +105,19 @@ impl<T> Slots<T> {
     }
 
     #[cold]
-    fn grow(&mut self, card: &Card, endpoint: Option<&Endpoint>) -> Result<()> {
+    fn grow(&mut self, registry: &MemoryRegistry, endpoint: Option<&Endpoint>) -> Result<()> {
         let (first, count) = (self.entries.len(), self.entries.len().max(64));
-        let memory = vec![Raw { context: [0; 8], head: [0; MAX_HEAD] }; count].into_boxed_slice();
+        let memory =
+            vec![SlotMemory { context: [0; 8], head: [0; MAX_HEAD] }; count].into_boxed_slice();
         let raw = NonNull::from(Box::leak(memory));
         let allocation = Rc::new(Allocation(raw));
-        let (start, size) = (raw.as_ptr().cast::<Raw>(), count * size_of::<Raw>());
+        let (start, size) = (raw.as_ptr().cast::<SlotMemory>(), count * size_of::<SlotMemory>());
         // SAFETY: the allocation owns these bytes.
         let registration =
-            unsafe { card.pin((start.cast(), size), allocation.clone(), true, endpoint) }.map_err(
-                |cause| diagnosis::unpinned(format_args!("{size} bytes of memory"), cause),
-            )?;
+            unsafe { registry.pin((start.cast(), size), allocation.clone(), true, endpoint) }
+                .map_err(|cause| {
+                    diagnosis::pin_error(format_args!("{size} bytes of memory"), cause)
+                })?;
         let descriptor = registration.as_ref().map_or(null_mut(), Registration::descriptor);
         let slot = |at| Slot { number: first + at, raw: start.wrapping_add(at), descriptor };
         self.entries.extend((0..count).map(|at| (slot(at), None)));
@@ -127,7 +136,7 @@ impl<T> Slots<T> {
     #[inline]
     pub fn number(&self, context: *mut c_void) -> Option<usize> {
         self.blocks.iter().find_map(|block| {
-            let at = context.addr().wrapping_sub(block.raw.addr().get()) / size_of::<Raw>();
+            let at = context.addr().wrapping_sub(block.raw.addr().get()) / size_of::<SlotMemory>();
             (at < block.raw.len()).then(|| block.first + at)
         })
     }
@@ -144,9 +153,9 @@ impl<T> Slots<T> {
         self.entries.len() - self.free.len() - self.quarantined.len()
     }
 
-    /// Rests the slot of an operation that has just failed. rxm reports a failed transfer once
-    /// for each of its pieces. A repeat must not pass for the end of the slot's next operation,
-    /// whose memory the provider is still using.
+    /// Delays the reuse of a slot whose operation has just failed. rxm reports a failed transfer
+    /// once for each of its pieces. A repeat must not pass for the end of the slot's next
+    /// operation, whose memory the provider is still using.
     #[cold]
     pub fn quarantine(&mut self, context: *mut c_void) {
         let number = self.number(context);

@@ -1,0 +1,189 @@
+//! The `Backend` implementation for MSG endpoints.
+
+use std::os::fd::BorrowedFd;
+use std::time::{Duration, Instant};
+
+use netio_core::backend::{
+    Backend, Body, Channel, Completion, Grant, Limits, Memory, Origin, Port, Refusal, Transfer,
+    Window as DirectAccess,
+};
+use netio_core::{Address, Result};
+
+use super::connections::{Connection, ConnectionState, Listener, MsgBackend};
+use super::domain::MsgDomain;
+use crate::direct_access::no_direct_access;
+use crate::ofi::{EventQueue, PassiveEndpoint};
+use crate::skeleton::{self, Base, Steps, connection_closed};
+use crate::sockaddr;
+use crate::wait::Sleep;
+
+impl Steps for MsgBackend {
+    fn base(&mut self) -> &mut Base {
+        &mut self.base
+    }
+
+    fn dial(&mut self, address: &Address) -> Result<Channel> {
+        let (source, peer) = sockaddr::route(address)?;
+        let (domain, mut info) = self.domain_at(source, address.domain())?;
+        info.set_destination(&sockaddr::encode(peer));
+        self.add(domain, &mut info, None, peer, 0)
+    }
+
+    #[inline]
+    fn poll_endpoints(&mut self, now: Instant, completions: &mut Vec<Completion>) -> bool {
+        let check_events = self.event_timer.take_due(now);
+        let mut worked = check_events && self.read_all_requests();
+        for domain in 0..self.domains.len() {
+            // Events first, so that a closed connection's last frames are reported before its end.
+            worked |= check_events && self.read_events(domain);
+            worked |= self.domains[domain].poll(now, completions);
+        }
+        worked
+    }
+
+    fn tick(&mut self, now: Instant) {
+        self.close_for_revoked_access();
+        self.domains.iter_mut().for_each(|domain| domain.tick(now));
+        let grace = self.base.resources.waiter.tick;
+        let grace_is_over = |connection: &Connection| match connection.state {
+            ConnectionState::Closing(since) => now >= since + grace,
+            _ => false,
+        };
+        for key in self.connections.select(grace_is_over) {
+            self.remove(Channel(key));
+        }
+        while let Some((channel, error)) =
+            self.handshakes.pop_expired(now).or_else(|| self.dials.pop_expired(now))
+        {
+            self.fail(channel, error);
+        }
+    }
+
+    fn prepare_sleep(&mut self) -> Option<Sleep> {
+        let sleep = self.domains.iter().map(MsgDomain::sleep).max()?;
+        let quiet = self.listeners.iter().all(|(_, listener)| listener.events.try_wait());
+        Some(if quiet { sleep } else { Sleep::Forbidden })
+    }
+}
+
+impl Backend for MsgBackend {
+    fn listen(&mut self, address: &Address) -> Result<(Port, Address)> {
+        let socket = address.socket()?;
+        let (domain, mut info) = self.domain_at(socket.ip(), address.domain())?;
+        info.set_source(&sockaddr::encode(socket));
+        let events = EventQueue::open(self.domains[domain].operations().registry.domain.fabric())?;
+        let _watch = self.base.resources.waiter.watch(events.descriptor())?;
+        let endpoint = PassiveEndpoint::listen(info, &events)?;
+        let bound = Address::from_socket(
+            &self.base.scheme.name,
+            sockaddr::decode(&endpoint.name()?).unwrap_or(socket),
+        );
+        Ok((Port(self.listeners.insert(Listener { _watch, endpoint, events, domain })), bound))
+    }
+
+    fn close(&mut self, port: Port) {
+        // Answer the requests that are still queued, since each holds a connection open.
+        self.read_requests(port);
+        for key in self.connections.select(|connection| connection.port == Some(port)) {
+            self.remove(Channel(key));
+        }
+        self.listeners.remove(port.0);
+    }
+
+    fn connect(&mut self, address: &Address) -> Result<Channel> {
+        skeleton::connect(self, address)
+    }
+
+    fn accept(&mut self, origin: Origin, _: &[u8], _: bool) -> Result<(Channel, Address)> {
+        let channel = origin.connection.ok_or_else(connection_closed)?;
+        let connection = self
+            .connections
+            .get(channel.0)
+            .filter(|connection| !matches!(connection.state, ConnectionState::Closing(_)));
+        Ok((
+            channel,
+            Address::from_socket(
+                &self.base.scheme.name,
+                connection.ok_or_else(connection_closed)?.peer,
+            ),
+        ))
+    }
+
+    fn establish(&mut self, channel: Channel) {
+        self.handshakes.end(channel);
+    }
+
+    fn disconnect(&mut self, channel: Channel) {
+        self.base.retry.forget(channel);
+        match self.connections.get_mut(channel.0).map(|connection| &mut connection.state) {
+            Some(state @ ConnectionState::Open) => {
+                *state = ConnectionState::Closing(Instant::now())
+            }
+            Some(ConnectionState::Closing(_)) => {}
+            _ => self.remove(channel),
+        }
+    }
+
+    fn limits(&self, channel: Channel) -> Limits {
+        let domain =
+            self.connections.get(channel.0).map(|connection| &self.domains[connection.domain]);
+        domain.map(|domain| domain.operations().limits()).unwrap_or_default()
+    }
+
+    fn register(&mut self, memory: &Memory) -> Result<()> {
+        self.domains.iter().try_for_each(|domain| domain.register(memory))
+    }
+
+    fn send(&mut self, channel: Channel, head: &[u8], body: Option<&Body>) -> Result<(), Refusal> {
+        // If the connection is gone, `Completion::Broken` is on its way.
+        let connection = self.connections.get(channel.0).ok_or(Refusal::Busy)?;
+        match &connection.state {
+            ConnectionState::Open => {}
+            ConnectionState::Connecting => return Err(Refusal::Busy),
+            ConnectionState::Incompatible(error) => return Err(Refusal::Fatal(error.clone())),
+            ConnectionState::Closing(_) => return Err(Refusal::Broken(connection_closed())),
+        }
+        // SAFETY: the connection is open only after its `Connected` event.
+        let outcome = unsafe {
+            self.domains[connection.domain].send(
+                (connection.local_token, connection.remote_token),
+                head,
+                body,
+            )
+        };
+        self.base.retry.record(channel, &outcome);
+        outcome
+    }
+
+    fn is_direct(&self) -> bool {
+        self.base.scheme.traits.enforces_keys
+    }
+
+    fn grant(&mut self, channel: Channel, access: DirectAccess) -> Result<Grant> {
+        if self.is_direct() { self.grant_access(channel, access) } else { Err(no_direct_access()) }
+    }
+
+    fn withdraw(&mut self, access: u64, quiet: bool) {
+        self.withdraw_access(access, quiet);
+    }
+
+    fn transfer(&mut self, channel: Channel, transfer: Transfer) -> Result<(), Refusal> {
+        self.post_transfer(channel, transfer)
+    }
+
+    fn poll(&mut self, completions: &mut Vec<Completion>) -> bool {
+        skeleton::poll(self, completions)
+    }
+
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.base.descriptor()
+    }
+
+    fn sleep_limit(&mut self) -> Option<Duration> {
+        if self.event_timer.prepare_sleep() {
+            skeleton::sleep_limit(self)
+        } else {
+            Some(Duration::ZERO)
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! The MSG backend's state: its domains, listeners and connections.
+
+use std::net::{IpAddr, SocketAddr};
+use std::rc::Rc;
+use std::time::Instant;
+
+use netio_core::backend::{Channel, Completion, Context, Port};
+use netio_core::support::handshakes::Handshakes;
+use netio_core::{Error, Result};
+
+use super::domain::{MsgDomain, Token};
+use crate::event_timer::EventTimer;
+use crate::ofi::{EventQueue, Info, PassiveEndpoint};
+use crate::scheme::Scheme;
+use crate::skeleton::Base;
+use crate::table::Table;
+use crate::wait::Watch;
+
+pub(crate) struct MsgBackend {
+    pub(super) connections: Table<Connection>,
+    pub(super) listeners: Table<Listener>,
+    pub(super) domains: Vec<MsgDomain>,
+    /// What libfabric answered for each local address and domain name.
+    infos: Vec<(IpAddr, Option<String>, Info)>,
+    /// The incoming connections that have no link yet.
+    pub(super) handshakes: Handshakes,
+    /// The outgoing connections that are still connecting. The kernel's own retries back off too
+    /// far, so these time out and their links dial afresh.
+    pub(super) dials: Handshakes,
+    pub(super) event_timer: EventTimer,
+    pub(super) base: Base,
+}
+
+/// The tcp providers leave a half-made connection in the listener's event queue, pointing at the
+/// listener even once that is closed. So each listener has its own queue, which closes with it.
+pub(super) struct Listener {
+    pub _watch: Watch,
+    pub endpoint: PassiveEndpoint,
+    pub events: Rc<EventQueue>,
+    /// An index into `MsgBackend::domains`.
+    pub domain: usize,
+}
+
+pub(super) struct Connection {
+    /// An index into `MsgBackend::domains`.
+    pub domain: usize,
+    pub local_token: Token,
+    pub remote_token: Token,
+    pub state: ConnectionState,
+    /// The listener that accepted the connection, unless it was dialled.
+    pub port: Option<Port>,
+    pub peer: SocketAddr,
+}
+
+pub(super) enum ConnectionState {
+    Connecting,
+    Open,
+    /// The other end is not a netio listener on MSG endpoints.
+    Incompatible(Error),
+    /// Disconnected at this time, but kept open for a moment so that its last frames can leave.
+    Closing(Instant),
+}
+
+impl MsgBackend {
+    pub fn new(scheme: Scheme, context: &Context<'_>) -> Result<MsgBackend> {
+        let config = context.config;
+        Ok(MsgBackend {
+            connections: Table::new(),
+            listeners: Table::new(),
+            domains: Vec::new(),
+            infos: Vec::new(),
+            handshakes: Handshakes::new(config.peer_timeout, config.max_handshakes),
+            dials: Handshakes::new(config.peer_timeout, usize::MAX),
+            event_timer: EventTimer::new(),
+            base: Base::new(scheme, context)?,
+        })
+    }
+
+    /// The index of the domain for a local address, and the `Info` for opening an endpoint there.
+    pub(super) fn domain_at(
+        &mut self,
+        ip: IpAddr,
+        domain_name: Option<&str>,
+    ) -> Result<(usize, Info)> {
+        let info = match self
+            .infos
+            .iter()
+            .find(|known| (known.0, known.1.as_deref()) == (ip, domain_name))
+        {
+            Some(known) => known.2.clone(),
+            None => {
+                let info = self.base.scheme.find(Some(ip), domain_name)?;
+                self.infos.push((ip, domain_name.map(String::from), info.clone()));
+                info
+            }
+        };
+        if let Some(domain) =
+            self.domains.iter().position(|domain| domain.operations().registry.serves(&info))
+        {
+            return Ok((domain, info));
+        }
+        self.domains.push(MsgDomain::open(&info, &self.base.resources)?);
+        Ok((self.domains.len() - 1, info))
+    }
+
+    pub(super) fn remove(&mut self, channel: Channel) {
+        self.base.retry.forget(channel);
+        self.handshakes.end(channel);
+        self.dials.end(channel);
+        if let Some(connection) = self.connections.remove(channel.0) {
+            let connected = !matches!(connection.state, ConnectionState::Connecting);
+            self.domains[connection.domain].close(connection.local_token, connected);
+        }
+    }
+
+    pub(super) fn fail(&mut self, channel: Channel, error: Error) {
+        self.remove(channel);
+        self.base.pending.push(Completion::Broken(channel, error));
+    }
+}

@@ -1,0 +1,194 @@
+//! Opens a completion queue, and holds the state of the operations that report to it.
+
+use std::rc::Rc;
+use std::time::Instant;
+
+use netio_core::backend::{Body, Buffer, Channel, Pool, Transfer};
+use netio_core::{Result, Wait};
+
+use super::receive::Receives;
+use super::slots::Slots;
+use super::target::ReceiveTarget;
+use crate::direct_access::Grants;
+use crate::ofi::CompletionQueue;
+use crate::registry::MemoryRegistry;
+use crate::resources::Resources;
+use crate::wait::{Sleep, Watch};
+
+/// The receives that a provider which `holds_frames` needs for one endpoint or connection.
+const FEW_RECEIVES: usize = 2;
+
+/// The most pieces that one send is given, its head included.
+pub(super) const MAX_PIECES: usize = 16;
+
+/// What a posted send, read or write keeps alive.
+pub(super) struct PendingSend {
+    pub channel: Channel,
+    pub body: Option<Body>,
+    /// Set if this is a direct read or write, not a frame.
+    pub transfer: Option<Transfer>,
+    /// A copy of the frame, if the provider cannot gather it.
+    pub _bounce: Option<Buffer>,
+}
+
+pub(crate) struct Operations {
+    watch: Option<Watch>,
+    pub queue: Rc<CompletionQueue>,
+    pub(super) sends: Slots<PendingSend>,
+    pub(super) receives: Receives,
+    pub grants: Grants,
+    pub registry: Rc<MemoryRegistry>,
+    pub(super) pool: Pool,
+    /// The longest frame that the provider copies at once, with no completion.
+    pub(super) inject: usize,
+    pub(super) max_frame: usize,
+    /// The most pieces that the provider takes in one send.
+    pub(super) gather: usize,
+    /// The links' flow-control window, in pages.
+    window: usize,
+    holds_frames: bool,
+    /// The last read found the queue empty, and nothing has been posted since.
+    pub(super) drained: bool,
+    /// The last read left a receive to be posted again.
+    pub(super) deferred: bool,
+    /// When a frame last arrived.
+    pub last_received: Instant,
+    last_tick: Instant,
+    /// A failure to post receives has been logged.
+    pub(super) warned: bool,
+}
+
+impl Drop for Operations {
+    fn drop(&mut self) {
+        if self.queue.close_failed() {
+            self.sends.leak();
+            self.receives.slots.leak();
+            std::mem::forget((std::mem::take(&mut self.grants), self.registry.clone()));
+        }
+    }
+}
+
+impl Operations {
+    /// For one endpoint, which keeps receives posted for frames that may come at any time.
+    pub fn for_endpoint(registry: Rc<MemoryRegistry>, resources: &Resources) -> Result<Operations> {
+        Operations::keeping_receives_posted(registry, resources, FEW_RECEIVES)
+    }
+
+    /// For receives that many connections share. tcp 1.17 fills those in a fixed order, so with
+    /// only a few posted, busy connections would starve the rest. See `share_among`.
+    pub fn for_shared_receives(
+        registry: Rc<MemoryRegistry>,
+        resources: &Resources,
+    ) -> Result<Operations> {
+        let max_depth = (resources.pool.counters().pages / 8).min(32);
+        Operations::keeping_receives_posted(registry, resources, max_depth)
+    }
+
+    /// `max_depth` applies to a provider that `holds_frames`. Any other gets a fixed number.
+    fn keeping_receives_posted(
+        registry: Rc<MemoryRegistry>,
+        resources: &Resources,
+        max_depth: usize,
+    ) -> Result<Operations> {
+        let Resources { config, pool, traits, .. } = resources;
+        let receives = if traits.holds_frames {
+            Receives::new(pool, FEW_RECEIVES.min(max_depth), max_depth)
+        } else {
+            let depth = config.window.clamp(8, 64).min(pool.counters().pages / 8);
+            Receives::new(pool, depth, depth)
+        };
+        Operations::open(registry, resources, receives?, 4096)
+    }
+
+    /// Posts receives only for the frames that it is told to `expect`.
+    pub fn on_demand(registry: Rc<MemoryRegistry>, resources: &Resources) -> Result<Operations> {
+        Operations::open(registry, resources, Receives::on_demand(&resources.pool)?, 256)
+    }
+
+    fn open(
+        registry: Rc<MemoryRegistry>,
+        resources: &Resources,
+        receives: Receives,
+        size: usize,
+    ) -> Result<Operations> {
+        let Resources { config, pool, traits, waiter } = resources;
+        // A wait descriptor costs a little on each frame, and not every provider has one.
+        let waitable = config.wait != Wait::Spin || traits.shared_memory;
+        let open = |with_descriptor| CompletionQueue::open(&registry.domain, size, with_descriptor);
+        let queue =
+            open(waitable || traits.signals_completions).or_else(|error| match error.code {
+                libc::ENOSYS | libc::EINVAL | libc::EOPNOTSUPP => open(false),
+                _ => Err(error),
+            })?;
+        let watch = match queue.descriptor() {
+            Some(descriptor) if waitable => Some(waiter.watch(descriptor)?),
+            Some(_) => {
+                queue.disable_signalling();
+                None
+            }
+            None => None,
+        };
+        let info = registry.info();
+        let now = Instant::now();
+        Ok(Operations {
+            watch,
+            queue,
+            sends: Slots::new(),
+            grants: Grants::default(),
+            receives,
+            pool: pool.clone(),
+            inject: info.send().inject_size,
+            max_frame: traits.max_frame,
+            gather: info.send().iov_limit.clamp(1, MAX_PIECES),
+            window: config.window,
+            holds_frames: traits.holds_frames,
+            drained: false,
+            deferred: false,
+            last_received: now,
+            last_tick: now,
+            warned: false,
+            registry,
+        })
+    }
+
+    /// For shared receives: says how many connections they serve. A provider that `holds_frames`
+    /// needs one for each, and any more would only push the pages out of the cache.
+    #[inline]
+    pub fn share_among(&mut self, connections: usize) {
+        if self.holds_frames {
+            self.receives.limit(connections + 1);
+        }
+    }
+
+    /// Housekeeping, for a queue that serves this many `peers`.
+    pub fn tick(&mut self, target: ReceiveTarget<'_>, now: Instant, peers: usize) {
+        self.registry.sweep();
+        self.receives.max_taken = (peers + 2) * self.window;
+        if self.holds_frames && self.last_received < self.last_tick {
+            self.receives.probe(target);
+            self.drained = false;
+        }
+        self.last_tick = now;
+    }
+
+    /// How many receives were taken by a frame before `time`, and still wait for the rest of it.
+    pub fn stuck_since(&self, time: Instant) -> usize {
+        self.receives.stuck_since(time)
+    }
+
+    /// True if no receive can be posted although there are pages. rxm never frees the entry of a
+    /// receive that failed, so enough broken connections use up its queue.
+    pub fn cannot_receive(&self) -> bool {
+        self.receives.is_exhausted() && self.receives.is_blocked()
+    }
+
+    pub fn sleep(&self) -> Sleep {
+        if !self.drained || !self.queue.try_wait() {
+            Sleep::Forbidden
+        } else if self.watch.is_none() || self.receives.needs_more() {
+            Sleep::Unsignalled
+        } else {
+            Sleep::Safe
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! The `Backend` implementation for shared memory.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::{Duration, Instant};
+
+use netio_core::backend::{Backend, Body, Channel, Completion, Limits, Origin, Port, Refusal};
+use netio_core::{Address, Result};
+
+use super::connections::{LISTENER, Listener, ShmBackend};
+use super::endpoint::ShmEndpoint;
+use super::files::NameLock;
+use crate::skeleton::{self, Base, Steps, connection_closed};
+use crate::wait::Sleep;
+
+impl Steps for ShmBackend {
+    fn base(&mut self) -> &mut Base {
+        &mut self.base
+    }
+
+    fn dial(&mut self, address: &Address) -> Result<Channel> {
+        self.greet_listener(address.name()?)
+    }
+
+    #[inline]
+    fn poll_endpoints(&mut self, now: Instant, completions: &mut Vec<Completion>) -> bool {
+        let mut worked = false;
+        for (key, connection) in self.connections.iter_mut() {
+            let source = (connection.origin(Channel(key)), connection.socket.as_fd());
+            worked |= connection
+                .endpoint
+                .as_mut()
+                .is_some_and(|endpoint| endpoint.poll(source, now, completions));
+        }
+        if self.event_timer.take_due(now) {
+            worked |= self.read_sockets();
+        }
+        worked
+    }
+
+    fn tick(&mut self, now: Instant) {
+        self.endpoints_mut().for_each(ShmEndpoint::tick);
+        while let Some((channel, error)) = self.handshakes.pop_expired(now) {
+            self.fail(channel, error);
+        }
+    }
+
+    fn prepare_sleep(&mut self) -> Option<Sleep> {
+        if self.connections.len() + self.listeners.len() == 0 {
+            return None;
+        }
+        Some(self.endpoints_mut().map(ShmEndpoint::sleep).max().unwrap_or(Sleep::Safe))
+    }
+}
+
+impl Backend for ShmBackend {
+    fn listen(&mut self, address: &Address) -> Result<(Port, Address)> {
+        let name = address.name()?;
+        let name_lock = NameLock::new(name)?;
+        let port = Port(self.listeners.try_insert_with_key(|key| {
+            let socket =
+                self.base.resources.waiter.watch_as(name_lock.listen()?, key | LISTENER)?;
+            Ok(Listener { socket, _name_lock: name_lock })
+        })?);
+        Ok((port, Address::from_name(&self.base.scheme.name, name)))
+    }
+
+    fn close(&mut self, port: Port) {
+        for key in self.connections.select(|connection| connection.port == Some(port)) {
+            self.remove(Channel(key));
+        }
+        self.listeners.remove(port.0);
+    }
+
+    fn connect(&mut self, address: &Address) -> Result<Channel> {
+        skeleton::connect(self, address)
+    }
+
+    fn accept(&mut self, origin: Origin, _: &[u8], _: bool) -> Result<(Channel, Address)> {
+        let channel = origin.connection.ok_or_else(connection_closed)?;
+        let name = self.endpoint(channel).ok_or_else(connection_closed)?.id.text();
+        Ok((channel, Address::from_name(&self.base.scheme.name, &name)))
+    }
+
+    fn establish(&mut self, channel: Channel) {
+        self.handshakes.end(channel);
+    }
+
+    /// Short frames have been copied, so the peer still gets the last of them.
+    fn disconnect(&mut self, channel: Channel) {
+        self.remove(channel);
+    }
+
+    fn limits(&self, channel: Channel) -> Limits {
+        self.endpoint(channel).map(|endpoint| endpoint.operations().limits()).unwrap_or_default()
+    }
+
+    fn send(&mut self, channel: Channel, head: &[u8], body: Option<&Body>) -> Result<(), Refusal> {
+        // If the connection is gone, `Completion::Broken` is on its way.
+        let connection = self.connections.get_mut(channel.0).ok_or(Refusal::Busy)?;
+        if let Some(error) = &connection.refusal {
+            return Err(Refusal::Fatal(error.clone()));
+        }
+        let endpoint = connection
+            .endpoint
+            .as_mut()
+            .filter(|endpoint| endpoint.is_joined())
+            .ok_or(Refusal::Busy)?;
+        let outcome = endpoint.send((channel, connection.socket.as_fd()), head, body);
+        self.base.retry.record(channel, &outcome);
+        outcome
+    }
+
+    fn poll(&mut self, completions: &mut Vec<Completion>) -> bool {
+        skeleton::poll(self, completions)
+    }
+
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.base.descriptor()
+    }
+
+    fn sleep_limit(&mut self) -> Option<Duration> {
+        if self.event_timer.prepare_sleep() {
+            skeleton::sleep_limit(self)
+        } else {
+            Some(Duration::ZERO)
+        }
+    }
+}

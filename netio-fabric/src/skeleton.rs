@@ -1,0 +1,96 @@
+//! The steps of connecting, polling and sleeping that the MSG, RDM and shm backends share.
+//!
+//! Each backend holds a [`Base`], implements [`Steps`] for what is its own, and has its `Backend`
+//! methods call [`connect`], [`poll`] and [`sleep_limit`].
+
+use std::os::fd::BorrowedFd;
+use std::time::{Duration, Instant};
+
+use netio_core::backend::{Channel, Completion, Context};
+use netio_core::{Address, Error, ErrorKind, Result};
+
+use crate::resources::Resources;
+use crate::retry::Retry;
+use crate::scheme::Scheme;
+use crate::table::unused_key;
+use crate::wait::Sleep;
+
+/// The state that every fabric backend has.
+pub(crate) struct Base {
+    pub retry: Retry,
+    /// The completions that the next poll reports.
+    pub pending: Vec<Completion>,
+    failed_dials: u32,
+    pub resources: Resources,
+    pub scheme: Scheme,
+}
+
+impl Base {
+    pub fn new(scheme: Scheme, context: &Context<'_>) -> Result<Base> {
+        let resources = Resources::new(context, scheme.traits)?;
+        let retry = Retry::new(resources.waiter.tick / 2);
+        Ok(Base { retry, pending: Vec::new(), failed_dials: 0, resources, scheme })
+    }
+
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.resources.waiter.descriptor())
+    }
+}
+
+/// What differs between the backends.
+pub(crate) trait Steps {
+    fn base(&mut self) -> &mut Base;
+
+    /// Starts to open a channel. An error of kind `Io` ends only this attempt.
+    fn dial(&mut self, address: &Address) -> Result<Channel>;
+
+    /// Reads the endpoints' completions and connection events. True if there were any.
+    fn poll_endpoints(&mut self, now: Instant, completions: &mut Vec<Completion>) -> bool;
+
+    /// Housekeeping, once in each period of `Waiter::tick`.
+    fn tick(&mut self, now: Instant);
+
+    /// Whether the endpoints allow sleep. `None` if nothing is open that needs housekeeping.
+    fn prepare_sleep(&mut self) -> Option<Sleep>;
+}
+
+pub(crate) fn connection_closed() -> Error {
+    Error::new(ErrorKind::Io, "the connection was closed")
+}
+
+/// As `Backend::connect`. A failed attempt becomes a broken channel, so that its link dials again.
+pub(crate) fn connect(backend: &mut impl Steps, address: &Address) -> Result<Channel> {
+    match backend.dial(address) {
+        Err(error) if error.kind() == ErrorKind::Io => {
+            let base = backend.base();
+            base.failed_dials = base.failed_dials.wrapping_add(1);
+            let channel = Channel(unused_key(base.failed_dials));
+            base.pending.push(Completion::Broken(channel, error));
+            Ok(channel)
+        }
+        outcome => outcome,
+    }
+}
+
+/// As `Backend::poll`.
+#[inline]
+pub(crate) fn poll(backend: &mut impl Steps, completions: &mut Vec<Completion>) -> bool {
+    let now = Instant::now();
+    let worked = backend.poll_endpoints(now, completions);
+    backend.base().retry.poll(now, completions);
+    if backend.base().resources.waiter.record_poll(now, worked) {
+        backend.tick(now);
+    }
+    completions.append(&mut backend.base().pending);
+    worked
+}
+
+/// As `Backend::sleep_limit`.
+pub(crate) fn sleep_limit(backend: &mut impl Steps) -> Option<Duration> {
+    if !backend.base().pending.is_empty() {
+        return Some(Duration::ZERO);
+    }
+    let sleep = backend.prepare_sleep()?;
+    let base = backend.base();
+    Some(base.resources.waiter.limit(sleep, base.retry.due()))
+}
