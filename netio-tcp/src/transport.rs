@@ -39,7 +39,7 @@ pub struct Tcp {
     listeners: Listeners,
     connections: ConnectionTable,
     /// The incoming connections that have no link yet.
-    handshakes: Handshakes,
+    handshakes: Handshakes<Channel>,
     /// How many of the queued connections only wait for a buffer.
     waiting_for_buffer: usize,
     /// Dials that failed at once, which the next poll reports.

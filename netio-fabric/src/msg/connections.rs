@@ -23,10 +23,10 @@ pub(crate) struct MsgBackend {
     /// What libfabric answered for each local address and domain name.
     infos: Vec<(IpAddr, Option<String>, Info)>,
     /// The incoming connections that have no link yet.
-    pub(super) handshakes: Handshakes,
+    pub(super) handshakes: Handshakes<Channel>,
     /// The outgoing connections that are still connecting. The kernel's own retries back off too
     /// far, so these time out and their links dial afresh.
-    pub(super) dials: Handshakes,
+    pub(super) dials: Handshakes<Channel>,
     pub(super) event_timer: EventTimer,
     pub(super) base: Base,
 }

@@ -25,7 +25,7 @@ pub(crate) struct ShmBackend {
     pub(super) connections: Table<Connection>,
     pub(super) listeners: Table<Listener>,
     /// The incoming connections that have no link yet.
-    pub(super) handshakes: Handshakes,
+    pub(super) handshakes: Handshakes<Channel>,
     /// Says when to read the sockets.
     pub(super) event_timer: EventTimer,
     /// The most connections since the heap was last trimmed.
