@@ -2,6 +2,7 @@
 
 mod bounds;
 mod farewell;
+mod flushing;
 mod golden;
 mod growth;
 mod impossible;

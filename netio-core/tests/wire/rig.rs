@@ -195,6 +195,11 @@ impl Rig {
         self.line().incoming.push_back((self.connection, frame));
     }
 
+    /// The virtual time, in nanoseconds.
+    pub fn now(&self) -> u64 {
+        self.clock.load(Ordering::Relaxed)
+    }
+
     /// Lets time pass, and has the reactor do all that is then due.
     pub fn run(&mut self, time: Duration) {
         let step = time.as_nanos() as u64;
