@@ -86,7 +86,7 @@ fn random_faults_lose_nothing_and_a_death_is_counted() {
     let mut random = fastrand::Rng::with_seed(setting("NETIO_CHAOS_SEED", 1));
     let duration = Duration::from_secs(setting("NETIO_CHAOS_SECONDS", 30));
     outlive(duration);
-    let Some(hosts) = Namespace::pair() else { return };
+    let hosts = Namespace::pair();
     let scratch = Scratch::new();
     let (path, pattern) = scratch.pattern();
     let start = |scheme: &String, mode| {

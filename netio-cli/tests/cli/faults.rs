@@ -16,65 +16,59 @@ pub const PEER_TIMEOUT: [&str; 2] = ["--peer-timeout", "2s"];
 pub const NOTICE: Duration = Duration::from_secs(3);
 
 #[test]
-fn a_killed_or_frozen_receiver_is_noticed_in_time_with_exact_counts() {
+fn a_killed_or_frozen_receiver_is_noticed_in_time_with_exact_counts(scheme: &str) {
     let scratch = Scratch::new();
     let (path, pattern) = scratch.pattern();
-    for scheme in schemes() {
-        for (signal, mode) in [Signal::KILL, Signal::STOP].into_iter().zip(crate::transfer::MODES) {
-            let (mut receiver, url) = recv(&scheme, &PEER_TIMEOUT);
-            let sender = send(&url, &[&[&*path], &FOREVER[..], &PEER_TIMEOUT, mode].concat());
-            (0..10).for_each(|_| receiver.expect_output(&pattern));
-            receiver.signal(signal);
-            let (start, sent) = (Instant::now(), sender.exit(1).says(&[&url]));
-            assert!(sent.at - start < NOTICE, "{scheme} took {:?}", sent.at - start);
-            assert!(sent.balance() > 0 && sent.count("delivered") > 0);
-        }
+    for (signal, mode) in [Signal::KILL, Signal::STOP].into_iter().zip(crate::transfer::MODES) {
+        let (mut receiver, url) = recv(scheme, &PEER_TIMEOUT);
+        let sender = send(&url, &[&[&*path], &FOREVER[..], &PEER_TIMEOUT, mode].concat());
+        (0..10).for_each(|_| receiver.expect_output(&pattern));
+        receiver.signal(signal);
+        let (start, sent) = (Instant::now(), sender.exit(1).says(&[&url]));
+        assert!(sent.at - start < NOTICE, "{scheme} took {:?}", sent.at - start);
+        assert!(sent.balance() > 0 && sent.count("delivered") > 0);
     }
 }
 
 #[test]
-fn a_killed_sender_is_a_loss_and_a_finished_one_is_not() {
+fn a_killed_sender_is_a_loss_and_a_finished_one_is_not(scheme: &str) {
     let scratch = Scratch::new();
     let out = scratch.path("out");
-    for scheme in schemes() {
-        let flags = [&["--senders", "3", "--out", &out, "--json"], &PEER_TIMEOUT[..]].concat();
-        let (receiver, url) = recv(&scheme, &flags);
-        let [first, killed, last] = [1, 2, 3].map(|len| {
-            let mut sender = send(&url, &["--size", "1"]);
-            sender.feed(&[len]);
-            until("the byte is written", || fs::metadata(&out).unwrap().len() == u64::from(len));
-            sender
-        });
-        killed.signal(Signal::KILL);
-        first.success();
-        last.success();
-        let received = receiver.exit(1);
-        assert_eq!((received.count("peers_closed"), received.count("peers_lost")), (2, 1));
-        assert_eq!(fs::read(&out).unwrap(), [1, 2, 3]);
-    }
+    let flags = [&["--senders", "3", "--out", &out, "--json"], &PEER_TIMEOUT[..]].concat();
+    let (receiver, url) = recv(scheme, &flags);
+    let [first, killed, last] = [1, 2, 3].map(|len| {
+        let mut sender = send(&url, &["--size", "1"]);
+        sender.feed(&[len]);
+        until("the byte is written", || fs::metadata(&out).unwrap().len() == u64::from(len));
+        sender
+    });
+    killed.signal(Signal::KILL);
+    first.success();
+    last.success();
+    let received = receiver.exit(1);
+    assert_eq!((received.count("peers_closed"), received.count("peers_lost")), (2, 1));
+    assert_eq!(fs::read(&out).unwrap(), [1, 2, 3]);
 }
 
 #[test]
-fn a_short_freeze_of_either_end_loses_nothing() {
+fn a_short_freeze_of_either_end_loses_nothing(scheme: &str) {
     let scratch = Scratch::new();
     let (path, pattern) = scratch.pattern();
-    for scheme in schemes() {
-        let (mut receiver, url) = recv(&scheme, &[]);
-        let sender = send(&url, &[&path, "--repeat", "30", "--zero-copy"]);
-        receiver.expect_output(&pattern);
-        for process in [&receiver, &sender] {
-            process.signal(Signal::STOP);
-            std::thread::sleep(Duration::from_millis(500));
-            process.signal(Signal::CONT);
-        }
-        assert_eq!(receiver.expect_repeats(&pattern, |_| {}), 29 * pattern.len() as u64);
-        sender.success();
-        receiver.success();
+    let (mut receiver, url) = recv(scheme, &[]);
+    let sender = send(&url, &[&path, "--repeat", "30", "--zero-copy"]);
+    receiver.expect_output(&pattern);
+    for process in [&receiver, &sender] {
+        process.signal(Signal::STOP);
+        std::thread::sleep(Duration::from_millis(500));
+        process.signal(Signal::CONT);
     }
+    assert_eq!(receiver.expect_repeats(&pattern, |_| {}), 29 * pattern.len() as u64);
+    sender.success();
+    receiver.success();
 }
 
 /// Listens, and starts a child that outlives it once a peer's sockets are there to be inherited.
-fn serve_with_a_child(url: &str) -> ! {
+pub fn serve_with_a_child(url: &str) -> ! {
     let reactor = netio::start(netio::Config::default()).unwrap();
     let receiver = reactor.receiver(url).unwrap();
     eprintln!("listening on {}", receiver.address());
@@ -89,35 +83,29 @@ fn serve_with_a_child(url: &str) -> ! {
 }
 
 #[test]
-fn a_killed_servers_child_holds_neither_its_port_nor_its_peers() {
-    if let Ok(url) = env::var("NETIO_TEST_SERVE") {
-        serve_with_a_child(&url);
-    }
-    let name = std::thread::current().name().unwrap().to_owned();
-    for scheme in schemes() {
-        let mut command = Command::new(env::current_exe().unwrap());
-        command.args([&name, "--exact", "--nocapture"]).env("NETIO_TEST_SERVE", any_url(&scheme));
-        let (server, url) = Process::start(&mut command).listening();
-        let mut old = send(&url, &[&["--size", "3"], &PEER_TIMEOUT[..]].concat());
-        old.feed(b"old");
-        let descriptors = format!("/proc/{}/fd", server.line("child "));
-        server.signal(Signal::KILL);
-        until("the server is gone", || !server.is_running());
+fn a_killed_servers_child_holds_neither_its_port_nor_its_peers(scheme: &str) {
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.env("NETIO_TEST_SERVE", any_url(scheme));
+    let (server, url) = Process::start(&mut command).listening();
+    let mut old = send(&url, &[&["--size", "3"], &PEER_TIMEOUT[..]].concat());
+    old.feed(b"old");
+    let descriptors = format!("/proc/{}/fd", server.line("child "));
+    server.signal(Signal::KILL);
+    until("the server is gone", || !server.is_running());
 
-        for entry in fs::read_dir(&descriptors).unwrap() {
-            let target = fs::read_link(entry.unwrap().path()).unwrap_or_default();
-            let ours = ["socket:", "anon_inode:", "/dev/shm", "/dev/infiniband"];
-            let leaked = ours.iter().any(|kind| target.to_str().unwrap().starts_with(kind));
-            assert!(!leaked, "{scheme} leaked {target:?} to a child");
-        }
-        let (restarted, _) = netio(&["recv", &url]).listening();
-        old.exit(1).balance();
-        let mut new = send(&url, &[]);
-        new.feed(b"new");
-        new.success();
-        assert_eq!(restarted.success().stdout, b"new");
-        assert!(fs::read_dir(&descriptors).unwrap().count() > 0, "the child should still live");
+    for entry in fs::read_dir(&descriptors).unwrap() {
+        let target = fs::read_link(entry.unwrap().path()).unwrap_or_default();
+        let ours = ["socket:", "anon_inode:", "/dev/shm", "/dev/infiniband"];
+        let leaked = ours.iter().any(|kind| target.to_str().unwrap().starts_with(kind));
+        assert!(!leaked, "{scheme} leaked {target:?} to a child");
     }
+    let (restarted, _) = netio(&["recv", &url]).listening();
+    old.exit(1).balance();
+    let mut new = send(&url, &[]);
+    new.feed(b"new");
+    new.success();
+    assert_eq!(restarted.success().stdout, b"new");
+    assert!(fs::read_dir(&descriptors).unwrap().count() > 0, "the child should still live");
 }
 
 /// Random bytes, a frame of them, a cut-off frame or an absurd length.
@@ -133,35 +121,34 @@ fn nonsense(random: &mut fastrand::Rng) -> Vec<u8> {
 }
 
 #[test]
-fn nonsense_at_the_port_leaves_a_transfer_intact_and_memory_flat() {
+fn nonsense_at_the_port_leaves_a_transfer_intact_and_memory_flat(scheme: &str) {
+    only_over_tcp(scheme);
     let scratch = Scratch::new();
     let (path, pattern) = scratch.pattern();
-    for scheme in tcp_schemes() {
-        let (mut receiver, url) = recv(&scheme, &[]);
-        let port: SocketAddr = url.split_once("://").unwrap().1.parse().unwrap();
-        let sender = send(&url, &[&path, "--repeat", "40"]);
-        let (mut random, mut resident, mut held) = (fastrand::Rng::with_seed(4), vec![], vec![]);
-        for _ in 0..30 {
-            receiver.expect_output(&pattern);
-            for stranger in 0..40 {
-                let mut stream = TcpStream::connect(port).unwrap();
-                let _ = stream.write_all(&nonsense(&mut random));
-                if stranger % 10 == 0 {
-                    held.push(stream);
-                } else if stranger == 39 {
-                    // Its end shows that the listener has got this far.
-                    let _ = stream.shutdown(std::net::Shutdown::Write);
-                    stream.set_read_timeout(Some(Duration::from_millis(200))).unwrap();
-                    let _ = stream.read(&mut [0]);
-                }
+    let (mut receiver, url) = recv(scheme, &[]);
+    let port: SocketAddr = url.split_once("://").unwrap().1.parse().unwrap();
+    let sender = send(&url, &[&path, "--repeat", "40"]);
+    let (mut random, mut resident, mut held) = (fastrand::Rng::with_seed(4), vec![], vec![]);
+    for _ in 0..30 {
+        receiver.expect_output(&pattern);
+        for stranger in 0..40 {
+            let mut stream = TcpStream::connect(port).unwrap();
+            let _ = stream.write_all(&nonsense(&mut random));
+            if stranger % 10 == 0 {
+                held.push(stream);
+            } else if stranger == 39 {
+                // Its end shows that the listener has got this far.
+                let _ = stream.shutdown(std::net::Shutdown::Write);
+                stream.set_read_timeout(Some(Duration::from_millis(200))).unwrap();
+                let _ = stream.read(&mut [0]);
             }
-            resident.push(memory(receiver.id, "VmRSS").unwrap());
         }
-        assert_eq!(receiver.expect_repeats(&pattern, |_| {}), 10 * pattern.len() as u64);
-        assert_eq!(sender.success().count("resumes"), 0);
-        receiver.success().says(&["peers closed 1, peers lost 0"]);
-        assert!(resident[29] < resident[4] + 8 * MIB, "{scheme} grew: {resident:?}");
+        resident.push(memory(receiver.id, "VmRSS").unwrap());
     }
+    assert_eq!(receiver.expect_repeats(&pattern, |_| {}), 10 * pattern.len() as u64);
+    assert_eq!(sender.success().count("resumes"), 0);
+    receiver.success().says(&["peers closed 1, peers lost 0"]);
+    assert!(resident[29] < resident[4] + 8 * MIB, "{scheme} grew: {resident:?}");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Starting `netio` processes, and watching them under a watchdog.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -8,11 +8,15 @@ use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
+use netio_test::Transcript;
+pub use netio_test::{only_if, skip};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
 pub const NETIO: &str = env!("CARGO_BIN_EXE_netio");
+/// The schemes whose traffic is kernel TCP, which `ss` and nftables can reach.
+pub const TCP_SCHEMES: &str = "tcp,ofi+tcp,ofi+tcp+msg,ofi+tcp+rxm";
 pub const MIB: u64 = 1 << 20;
 
 /// No process of a test lives longer, so no read from one blocks longer.
@@ -35,28 +39,38 @@ pub fn tool(program: &str) -> Command {
     command
 }
 
-pub fn skip(why: impl std::fmt::Display) {
-    assert!(env::var_os("CI").is_none(), "CI must not skip: {why}");
-    // Straight to stderr, past the capture of a passing test's output.
-    let _ = writeln!(io::stderr(), "skipped in {}: {why}", thread::current().name().unwrap());
-}
-
-pub fn schemes() -> Vec<String> {
+/// Skips the test if this host lacks the scheme's provider.
+pub fn require(scheme: &str) {
     static INFO: OnceLock<Value> = OnceLock::new();
-    let known = INFO.get_or_init(|| netio(&["info", "--json"]).success().json())["schemes"].clone();
-    let usable = |scheme: &&str| {
-        let found = known.as_array().unwrap().iter().find(|entry| entry["scheme"] == *scheme);
-        let reason = found.and_then(|entry| entry["reason"].as_str());
-        reason.inspect(|reason| skip(format_args!("{scheme}: {reason}"))).is_none()
-    };
-    let wanted =
-        env::var("NETIO_TEST_SCHEMES").unwrap_or("tcp,ofi+tcp,ofi+tcp+msg,ofi+tcp+rxm".into());
-    wanted.split(',').filter(usable).map(String::from).collect()
+    let known = &INFO.get_or_init(|| netio(&["info", "--json"]).success().json())["schemes"];
+    let found = known.as_array().unwrap().iter().find(|entry| entry["scheme"] == scheme);
+    if let Some(reason) = found.and_then(|entry| entry["reason"].as_str()) {
+        skip(format_args!("{scheme}: {reason}"));
+    }
 }
 
-/// The schemes whose traffic is kernel TCP, which `ss` and nftables can reach.
+/// Runs a test that has a parameter.
+pub fn on_scheme(scheme: &str, test: fn(&str)) {
+    require(scheme);
+    test(scheme);
+}
+
+pub fn only_over_tcp(scheme: &str) {
+    only_if(scheme.contains("tcp"), "schemes over TCP");
+}
+
+/// The chosen schemes, for a test that runs them all at once.
+pub fn schemes() -> Vec<String> {
+    let schemes = netio_test::schemes(TCP_SCHEMES);
+    schemes.iter().for_each(|scheme| require(scheme));
+    schemes
+}
+
+/// Those of [`schemes`] that run over TCP. The test is ignored if there is none.
 pub fn tcp_schemes() -> Vec<String> {
-    schemes().into_iter().filter(|scheme| scheme.contains("tcp")).collect()
+    let schemes = Vec::from_iter(schemes().into_iter().filter(|scheme| scheme.contains("tcp")));
+    only_if(!schemes.is_empty(), "schemes over TCP");
+    schemes
 }
 
 /// A free place to listen.
@@ -69,14 +83,14 @@ pub fn any_url(scheme: &str) -> String {
     format!("{scheme}://{}:0", env::var("NETIO_TEST_HOST").unwrap_or("127.0.0.1".into()))
 }
 
-pub fn data_file(name: &str) -> Option<String> {
+/// A file of detector data. The test is skipped if it is missing.
+pub fn data_file(name: &str) -> String {
     let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data");
     let path = env::var_os("NETIO_DATA").map_or_else(beside, PathBuf::from).join(name);
     if !path.exists() {
         skip(format_args!("{} is missing; set NETIO_DATA", path.display()));
-        return None;
     }
-    Some(path.to_str().unwrap().into())
+    path.to_str().unwrap().into()
 }
 
 pub fn noise(len: usize) -> Vec<u8> {
@@ -149,13 +163,14 @@ impl Process {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr);
         let mut child = command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
         let (id, stdin, stdout) = (child.id(), child.stdin.take(), child.stdout.take());
-        println!("[{id}] {:?} {:?}", command.get_program(), Vec::from_iter(command.get_args()));
+        let (transcript, arguments) = (Transcript::current(), Vec::from_iter(command.get_args()));
+        transcript.add(format_args!("[{id}] {:?} {arguments:?}", command.get_program()));
         let (stderr, (say, lines)) = (child.stderr.take(), mpsc::channel());
         thread::spawn(move || {
             let Some(stderr) = stderr else { return };
             for line in BufReader::new(stderr).split(b'\n').map_while(Result::ok) {
                 let line = String::from_utf8_lossy(&line).into_owned();
-                println!("[{id}] {line}");
+                transcript.add(format_args!("[{id}] {line}"));
                 let _ = say.send(line);
             }
         });

@@ -15,8 +15,8 @@ fn get(place: &str, path: &str) -> (String, String) {
     (head.into(), body.into())
 }
 
-#[test]
-fn metrics_show_a_running_link_and_pass_promtool() {
+/// Checks the metrics of a running link, and returns them.
+fn scrape_a_running_link() -> String {
     let (receiver, url) = recv("tcp", &["--metrics", "127.0.0.1:0", "--count-tags"]);
     let place = receiver.line("metrics on http://").replace("/metrics", "");
     let _silent = TcpStream::connect(&place).unwrap();
@@ -35,12 +35,21 @@ fn metrics_show_a_running_link_and_pass_promtool() {
     assert_eq!(value(&text, "netio_tag_received_messages_total{", "tag=\"7\""), Some(2));
     sender.success();
     receiver.success();
+    text
+}
 
+#[test]
+fn metrics_show_a_running_link() {
+    scrape_a_running_link();
+}
+
+#[test]
+fn metrics_pass_promtool() {
     if tool("promtool").arg("--version").output().is_err() {
-        return skip("promtool is missing; scripts/test-tools fetches it");
+        skip("promtool is missing; scripts/test-tools fetches it");
     }
     let mut promtool = Process::start(tool("promtool").args(["check", "metrics"]));
-    promtool.feed(text.as_bytes());
+    promtool.feed(scrape_a_running_link().as_bytes());
     promtool.success();
 }
 
@@ -68,7 +77,7 @@ fn the_statistics_file_has_rows_while_a_link_runs_and_one_at_its_end() {
 #[test]
 fn a_terminal_gets_a_progress_bar_and_a_pipe_does_not() {
     if Command::new("script").arg("--version").output().is_err() {
-        return skip("script, which provides a terminal, is missing");
+        skip("script, which provides a terminal, is missing");
     }
     let scratch = Scratch::new();
     let (path, pattern) = scratch.pattern();

@@ -1,4 +1,5 @@
-//! Private network namespaces, where a test may cut connections and drop packets.
+//! Private network namespaces, where a test may cut connections and drop packets. The test is
+//! skipped if the host cannot make them.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
@@ -13,33 +14,32 @@ pub struct Namespace {
 
 impl Namespace {
     /// One with only a loopback interface.
-    pub fn new() -> Option<Namespace> {
+    pub fn new() -> Namespace {
         Namespace::hold(tool("unshare").args(["--map-root-user", "--net"]), "127.0.0.1")
     }
 
     /// Two, joined to each other and to nothing else.
-    pub fn pair() -> Option<[Namespace; 2]> {
-        let near = Namespace::hold(tool("unshare").args(["--map-root-user", "--net"]), "10.7.0.1")?;
-        let far = Namespace::hold(near.enter("unshare").arg("--net"), "10.7.0.2")?;
+    pub fn pair() -> [Namespace; 2] {
+        let near = Namespace::hold(tool("unshare").args(["--map-root-user", "--net"]), "10.7.0.1");
+        let far = Namespace::hold(near.enter("unshare").arg("--net"), "10.7.0.2");
         near.run("ip", &format!("link add name wire type veth peer name wire netns {}", far.id()));
         for end in [&near, &far] {
             end.run("ip", &format!("address add {}/24 dev wire", end.host));
             end.run("ip", "link set wire up");
         }
-        Some([near, far])
+        [near, far]
     }
 
-    fn hold(unshare: &mut Command, host: &'static str) -> Option<Namespace> {
+    fn hold(unshare: &mut Command, host: &'static str) -> Namespace {
         let script = "ip link set lo up && nft list tables && ss -tH && echo ready && exec cat";
         let mut holder = Process::start(unshare.args(["sh", "-c", script]));
         let mut line = String::new();
         BufReader::new(holder.stdout.take().unwrap()).read_line(&mut line).unwrap();
         if line != "ready\n" {
             skip(format_args!("no private network with ip, ss and nft: {}", holder.line("")));
-            return None;
         }
         holder.spare();
-        Some(Namespace { holder, host })
+        Namespace { holder, host }
     }
 
     fn id(&self) -> String {

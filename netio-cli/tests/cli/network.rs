@@ -10,13 +10,13 @@ use crate::namespace::Namespace;
 use crate::stopping::FOREVER;
 
 /// Sends about `megabytes`, and cuts every connection `cuts` times while the data flows.
-pub fn cross_with_cuts(megabytes: u64, cuts: u64) {
-    let Some(namespace) = Namespace::new() else { return };
+pub fn cross_with_cuts(scheme: &str, megabytes: u64, cuts: u64) {
+    only_over_tcp(scheme);
+    let namespace = Namespace::new();
     let scratch = Scratch::new();
     let (path, pattern) = scratch.pattern();
     let (repeat, total) = (megabytes.to_string(), megabytes * pattern.len() as u64);
-    for (scheme, mode) in tcp_schemes().iter().flat_map(|s| crate::transfer::MODES.map(|m| (s, m)))
-    {
+    for mode in crate::transfer::MODES {
         let (mut receiver, url) = namespace.recv(scheme, &[]);
         let sender = namespace.send(&url, &[&[&*path, "--repeat", &repeat], mode].concat());
         // Reading goes on during a cut, but stops short of the next, and of the end.
@@ -50,31 +50,30 @@ pub fn cross_with_cuts(megabytes: u64, cuts: u64) {
 }
 
 #[test]
-fn cut_connections_lose_nothing() {
-    cross_with_cuts(100, 8);
+fn cut_connections_lose_nothing(scheme: &str) {
+    cross_with_cuts(scheme, 100, 8);
 }
 
 /// RDM providers reconnect by themselves, and here no frame is lost to show it.
 #[test]
-fn both_ends_count_the_cuts_of_a_quiet_link() {
-    let Some(namespace) = Namespace::new() else { return };
-    for scheme in tcp_schemes() {
-        let (mut receiver, url) = namespace.recv(&scheme, &[]);
-        let mut sender = namespace.send(&url, &["--size", "1"]);
-        for byte in 0..4 {
-            assert!(byte == 0 || namespace.cut());
-            sender.feed(&[byte]);
-            receiver.expect_output(&[byte]);
-        }
-        let resumes = sender.success().count("resumes");
-        assert!((3..=6).contains(&resumes), "{scheme} counted {resumes} resumes for 3 cuts");
-        assert!(!receiver.success().stderr.contains("resumes 0"));
+fn both_ends_count_the_cuts_of_a_quiet_link(scheme: &str) {
+    only_over_tcp(scheme);
+    let namespace = Namespace::new();
+    let (mut receiver, url) = namespace.recv(scheme, &[]);
+    let mut sender = namespace.send(&url, &["--size", "1"]);
+    for byte in 0..4 {
+        assert!(byte == 0 || namespace.cut());
+        sender.feed(&[byte]);
+        receiver.expect_output(&[byte]);
     }
+    let resumes = sender.success().count("resumes");
+    assert!((3..=6).contains(&resumes), "{scheme} counted {resumes} resumes for 3 cuts");
+    assert!(!receiver.success().stderr.contains("resumes 0"));
 }
 
 #[test]
 fn both_ends_notice_a_partition_on_idle_and_on_busy_links() {
-    let Some(namespace) = Namespace::new() else { return };
+    let namespace = Namespace::new();
     let scratch = Scratch::new();
     let (path, pattern) = scratch.pattern();
     let (mut senders, mut receivers, mut readers) = (vec![], vec![], vec![]);
@@ -109,7 +108,7 @@ fn both_ends_notice_a_partition_on_idle_and_on_busy_links() {
 /// TCP's own retries come 3.0 s and 6.2 s after a loss, so waiting for them is not enough.
 #[test]
 fn a_partition_shorter_than_the_peer_timeout_loses_nothing() {
-    let Some(namespace) = Namespace::new() else { return };
+    let namespace = Namespace::new();
     let scratch = Scratch::new();
     let (path, pattern) = scratch.pattern();
     let timeout = ["--peer-timeout", "6s"];

@@ -4,7 +4,7 @@ use std::fs;
 
 use rustix::process::Signal;
 
-use crate::harness::{Ended, Scratch, any_url, netio, schemes};
+use crate::harness::{Ended, Scratch, any_url, netio};
 
 /// Spinning would take the cores from the tests beside this one.
 fn perf(job: &str, url: &str, flags: &str) -> crate::harness::Process {
@@ -23,7 +23,7 @@ fn check_rates(ended: &Ended, scheme: &str, size: u64) {
 }
 
 #[test]
-fn every_job_reports_consistent_figures() {
+fn every_job_reports_consistent_figures(scheme: &str) {
     let jobs = [
         ("stream", 64, "", false),
         ("stream", 1024, "--links 5", false),
@@ -36,15 +36,13 @@ fn every_job_reports_consistent_figures() {
         ("read", 65536, "", false),
         ("write", 65536, "", false),
     ];
-    for scheme in schemes().iter().take(2) {
-        for (job, size, flags, has_trips) in jobs {
-            let flags = format!("--local --size {size} {flags}");
-            let ended = perf(job, &any_url(scheme), &flags).success();
-            check_rates(&ended, scheme, size);
-            let trips = ["p50", "p99", "p999"].map(|key| ended.json()["rtt_us"][key].as_f64());
-            assert_eq!(trips[0].is_some(), has_trips, "{job} {flags}");
-            assert!(trips.is_sorted(), "{trips:?}");
-        }
+    for (job, size, flags, has_trips) in jobs {
+        let flags = format!("--local --size {size} {flags}");
+        let ended = perf(job, &any_url(scheme), &flags).success();
+        check_rates(&ended, scheme, size);
+        let trips = ["p50", "p99", "p999"].map(|key| ended.json()["rtt_us"][key].as_f64());
+        assert_eq!(trips[0].is_some(), has_trips, "{job} {flags}");
+        assert!(trips.is_sorted(), "{trips:?}");
     }
 }
 

@@ -16,8 +16,8 @@ fn subscribe(url: &str, tags: &str, flags: &[&str]) -> Process {
 }
 
 #[test]
-fn three_subscribers_each_write_exactly_their_packets() {
-    let Some(path) = data_file(READOUTS[0].name) else { return };
+fn three_subscribers_each_write_exactly_their_packets(scheme: &str) {
+    let path = data_file(READOUTS[0].name);
     let (file, mut packets) = (fs::read(&path).unwrap(), Vec::new());
     let mut rest = &file[..];
     while !rest.is_empty() {
@@ -25,7 +25,7 @@ fn three_subscribers_each_write_exactly_their_packets() {
         packets.push(rest.split_off(..len).unwrap());
     }
     let sets: [(&str, &[u8]); 3] = [("0-3,8", &[0, 1, 2, 3, 8]), ("3,0xb", &[3, 11]), ("99", &[])];
-    for (scheme, mode) in schemes().iter().flat_map(|scheme| MODES.map(|mode| (scheme, mode))) {
+    for mode in MODES {
         let flags = [&[&path, "--subscribers", "3"], READOUTS[0].flags, mode].concat();
         let ((publisher, url), scratch) = (publish(&any_url(scheme), &flags), Scratch::new());
         let subscribers =
@@ -44,33 +44,31 @@ fn three_subscribers_each_write_exactly_their_packets() {
 }
 
 #[test]
-fn a_frozen_monitor_misses_messages_that_both_ends_count() {
-    for scheme in schemes() {
-        let (scratch, data) = (Scratch::new(), noise(1024));
-        let patient = ["--peer-timeout", "120s", "--close-timeout", "60s", "--page-size", "4k"];
-        let flags = [&["--size", "1k", "--subscribers", "2", "--zero-copy"][..], &patient].concat();
-        let (mut publisher, url) = publish(&any_url(&scheme), &flags);
-        let out = scratch.path("out");
-        let monitor =
-            subscribe(&url, "all", &[&["--lossy", "--json", "-o", &out][..], &patient].concat());
-        let mut handler = subscribe(&url, "all", &[]);
-        for round in 0..21 {
-            let burst = data.repeat(if round == 0 { 1 } else { 32 });
-            publisher.feed(&burst);
-            handler.expect_output(&burst);
-            if round == 0 {
-                monitor.signal(Signal::STOP);
-            }
+fn a_frozen_monitor_misses_messages_that_both_ends_count(scheme: &str) {
+    let (scratch, data) = (Scratch::new(), noise(1024));
+    let patient = ["--peer-timeout", "120s", "--close-timeout", "60s", "--page-size", "4k"];
+    let flags = [&["--size", "1k", "--subscribers", "2", "--zero-copy"][..], &patient].concat();
+    let (mut publisher, url) = publish(&any_url(scheme), &flags);
+    let out = scratch.path("out");
+    let monitor =
+        subscribe(&url, "all", &[&["--lossy", "--json", "-o", &out][..], &patient].concat());
+    let mut handler = subscribe(&url, "all", &[]);
+    for round in 0..21 {
+        let burst = data.repeat(if round == 0 { 1 } else { 32 });
+        publisher.feed(&burst);
+        handler.expect_output(&burst);
+        if round == 0 {
+            monitor.signal(Signal::STOP);
         }
-        publisher.stdin = None;
-        handler.success();
-        monitor.signal(Signal::CONT);
-        let (watched, published) = (monitor.success(), publisher.success());
-        assert!(watched.count("dropped") > 0);
-        assert_eq!(watched.count("dropped"), published.count("dropped"));
-        assert_eq!(watched.count("messages") + watched.count("dropped"), 641);
-        assert_eq!(published.count("delivered"), 641 + watched.count("messages"));
     }
+    publisher.stdin = None;
+    handler.success();
+    monitor.signal(Signal::CONT);
+    let (watched, published) = (monitor.success(), publisher.success());
+    assert!(watched.count("dropped") > 0);
+    assert_eq!(watched.count("dropped"), published.count("dropped"));
+    assert_eq!(watched.count("messages") + watched.count("dropped"), 641);
+    assert_eq!(published.count("delivered"), 641 + watched.count("messages"));
 }
 
 /// A publisher of single bytes from stdin, and a subscriber that has had the first.
@@ -83,15 +81,13 @@ fn under_way(scheme: &str, flags: &[&str]) -> (Process, Process, String) {
 }
 
 #[test]
-fn only_the_loss_of_a_lossless_subscriber_fails_the_publisher() {
-    for scheme in schemes() {
-        let (publisher, handler, _) = under_way(&scheme, &[]);
-        drop(handler);
-        publisher.exit(1).says(&["error: ", "silent"]);
-        let (publisher, monitor, _) = under_way(&scheme, &["--lossy"]);
-        drop(monitor);
-        assert_eq!(publisher.success().says(&["warn: "]).count("unconfirmed"), 0);
-    }
+fn only_the_loss_of_a_lossless_subscriber_fails_the_publisher(scheme: &str) {
+    let (publisher, handler, _) = under_way(scheme, &[]);
+    drop(handler);
+    publisher.exit(1).says(&["error: ", "silent"]);
+    let (publisher, monitor, _) = under_way(scheme, &["--lossy"]);
+    drop(monitor);
+    assert_eq!(publisher.success().says(&["warn: "]).count("unconfirmed"), 0);
 }
 
 #[test]
@@ -115,18 +111,16 @@ fn a_subscriber_gives_up_on_a_publisher_that_stays_away() {
 }
 
 #[test]
-fn a_signal_ends_either_command_cleanly() {
-    for scheme in schemes() {
-        let (publisher, subscriber, _) = under_way(&scheme, &[]);
-        publisher.signal(Signal::TERM);
-        assert_eq!(publisher.exit(0).count("delivered"), 1);
-        subscriber.success();
+fn a_signal_ends_either_command_cleanly(scheme: &str) {
+    let (publisher, subscriber, _) = under_way(scheme, &[]);
+    publisher.signal(Signal::TERM);
+    assert_eq!(publisher.exit(0).count("delivered"), 1);
+    subscriber.success();
 
-        let (publisher, subscriber, _) = under_way(&scheme, &[]);
-        subscriber.signal(Signal::INT);
-        subscriber.success();
-        assert_eq!(publisher.success().count("delivered"), 1);
-    }
+    let (publisher, subscriber, _) = under_way(scheme, &[]);
+    subscriber.signal(Signal::INT);
+    subscriber.success();
+    assert_eq!(publisher.success().count("delivered"), 1);
     let (publisher, _) = publish(&any_url("tcp"), &[]);
     publisher.signal(Signal::TERM);
     publisher.exit(1).says(&["before enough subscribers"]);
@@ -159,12 +153,10 @@ fn bad_tags_and_the_wrong_kind_of_listener_are_named() {
 }
 
 #[test]
-fn perf_measures_a_publisher() {
-    for scheme in schemes() {
-        for flags in [["--tags", "1000"], ["--zero-copy", "--size=64k"]] {
-            let command = ["perf", "pubsub", &any_url(&scheme), "--local", "--json"];
-            let ended = netio(&[&command[..], &["--duration", "500ms"], &flags].concat()).success();
-            assert!(ended.count("messages") > 0 && ended.json()["job"] == "pubsub");
-        }
+fn perf_measures_a_publisher(scheme: &str) {
+    for flags in [["--tags", "1000"], ["--zero-copy", "--size=64k"]] {
+        let command = ["perf", "pubsub", &any_url(scheme), "--local", "--json"];
+        let ended = netio(&[&command[..], &["--duration", "500ms"], &flags].concat()).success();
+        assert!(ended.count("messages") > 0 && ended.json()["job"] == "pubsub");
     }
 }

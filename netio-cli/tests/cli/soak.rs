@@ -10,13 +10,13 @@ const GIB: u64 = 1 << 30;
 
 #[test]
 #[ignore = "run by scripts/soak"]
-fn detector_files_repeated_to_a_gibibyte_cross_a_four_page_window() {
+fn detector_files_repeated_to_a_gibibyte_cross_a_four_page_window(scheme: &str) {
     for readout in &READOUTS {
-        let Some(path) = data_file(readout.name) else { continue };
+        let path = data_file(readout.name);
         let original = fs::read(&path).unwrap();
         let repeat = GIB.div_ceil(original.len() as u64);
         let times = repeat.to_string();
-        for (scheme, mode) in schemes().iter().flat_map(|scheme| MODES.map(|mode| (scheme, mode))) {
+        for mode in MODES {
             let (mut receiver, url) = recv(scheme, &["--window", "4"]);
             let flags = [&*path, "--repeat", &times, "--window", "4", "--count-tags"];
             let sender = send(&url, &[&flags, readout.flags, mode].concat());
@@ -33,39 +33,37 @@ fn detector_files_repeated_to_a_gibibyte_cross_a_four_page_window() {
 
 #[test]
 #[ignore = "run by scripts/soak"]
-fn a_gibibyte_with_its_connections_cut_100_times_arrives_identical() {
-    crate::network::cross_with_cuts(GIB.div_ceil(1_000_003), 100);
+fn a_gibibyte_with_its_connections_cut_100_times_arrives_identical(scheme: &str) {
+    crate::network::cross_with_cuts(scheme, GIB.div_ceil(1_000_003), 100);
 }
 
 #[test]
 #[ignore = "run by scripts/soak"]
-fn both_commands_stay_under_128_mib_over_10_gib_and_with_the_output_blocked() {
+fn both_commands_stay_under_128_mib_over_10_gib_and_with_the_output_blocked(scheme: &str) {
     outlive(Duration::from_secs(600));
     let scratch = Scratch::new();
     let (path, pattern) = scratch.pattern();
-    for scheme in schemes() {
-        for (size, mode) in [10 * GIB, GIB].into_iter().zip(MODES) {
-            let repeat = size.div_ceil(pattern.len() as u64);
-            let (mut receiver, url) = recv(&scheme, &[]);
-            let sender = send(&url, &[&[&*path, "--repeat", &repeat.to_string()], mode].concat());
-            let (ids, start) = ([sender.id, receiver.id], Instant::now());
-            let (mut peaks, mut next) = ([0; 2], 0);
-            let written = receiver.expect_repeats(&pattern, |so_far| {
-                if next == 0 {
-                    std::thread::sleep(Duration::from_secs(1));
-                }
-                if so_far >= next {
-                    next += 16 * MIB;
-                    peaks = [0, 1].map(|end| memory(ids[end], "VmHWM").unwrap_or(peaks[end]));
-                }
-            });
-            sender.success();
-            receiver.success();
-            let [sending, receiving] = peaks.map(|peak| peak / MIB);
-            let time = start.elapsed();
-            println!("{scheme} {mode:?}: send {sending} MiB, recv {receiving} MiB, {time:.1?}");
-            assert_eq!(written, repeat * pattern.len() as u64);
-            assert!(peaks.iter().all(|peak| (1..128 * MIB).contains(peak)), "{scheme}: {peaks:?}");
-        }
+    for (size, mode) in [10 * GIB, GIB].into_iter().zip(MODES) {
+        let repeat = size.div_ceil(pattern.len() as u64);
+        let (mut receiver, url) = recv(scheme, &[]);
+        let sender = send(&url, &[&[&*path, "--repeat", &repeat.to_string()], mode].concat());
+        let (ids, start) = ([sender.id, receiver.id], Instant::now());
+        let (mut peaks, mut next) = ([0; 2], 0);
+        let written = receiver.expect_repeats(&pattern, |so_far| {
+            if next == 0 {
+                std::thread::sleep(Duration::from_secs(1));
+            }
+            if so_far >= next {
+                next += 16 * MIB;
+                peaks = [0, 1].map(|end| memory(ids[end], "VmHWM").unwrap_or(peaks[end]));
+            }
+        });
+        sender.success();
+        receiver.success();
+        let [sending, receiving] = peaks.map(|peak| peak / MIB);
+        let time = start.elapsed();
+        println!("{scheme} {mode:?}: send {sending} MiB, recv {receiving} MiB, {time:.1?}");
+        assert_eq!(written, repeat * pattern.len() as u64);
+        assert!(peaks.iter().all(|peak| (1..128 * MIB).contains(peak)), "{scheme}: {peaks:?}");
     }
 }

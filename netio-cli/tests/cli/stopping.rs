@@ -12,20 +12,18 @@ use crate::harness::*;
 pub const FOREVER: [&str; 2] = ["--repeat", "1000000000"];
 
 #[test]
-fn a_signal_stops_the_input_and_everything_accepted_arrives() {
+fn a_signal_stops_the_input_and_everything_accepted_arrives(scheme: &str) {
     let scratch = Scratch::new();
     let (path, pattern) = scratch.pattern();
-    for scheme in schemes() {
-        for (signal, mode) in [Signal::INT, Signal::TERM].into_iter().zip(crate::transfer::MODES) {
-            let (mut receiver, url) = recv(&scheme, &[]);
-            let sender = send(&url, &[&[&*path], &FOREVER[..], mode].concat());
-            receiver.expect_output(&pattern);
-            sender.signal(signal);
-            let written = pattern.len() as u64 + receiver.expect_repeats(&pattern, |_| {});
-            let sent = sender.success().says(&["sent"]);
-            assert_eq!((sent.count("bytes"), sent.balance()), (written, 0));
-            receiver.success();
-        }
+    for (signal, mode) in [Signal::INT, Signal::TERM].into_iter().zip(crate::transfer::MODES) {
+        let (mut receiver, url) = recv(scheme, &[]);
+        let sender = send(&url, &[&[&*path], &FOREVER[..], mode].concat());
+        receiver.expect_output(&pattern);
+        sender.signal(signal);
+        let written = pattern.len() as u64 + receiver.expect_repeats(&pattern, |_| {});
+        let sent = sender.success().says(&["sent"]);
+        assert_eq!((sent.count("bytes"), sent.balance()), (written, 0));
+        receiver.success();
     }
 }
 
@@ -41,19 +39,17 @@ fn a_signal_sends_what_a_quiet_pipe_has_given_so_far() {
 }
 
 #[test]
-fn a_signalled_receiver_writes_all_that_its_sender_counts_as_delivered() {
+fn a_signalled_receiver_writes_all_that_its_sender_counts_as_delivered(scheme: &str) {
     let scratch = Scratch::new();
     let (path, pattern) = scratch.pattern();
-    for scheme in schemes() {
-        let (mut receiver, url) = recv(&scheme, &[]);
-        let sender = send(&url, &[&[&*path], &FOREVER[..]].concat());
-        receiver.expect_output(&pattern);
-        receiver.signal(Signal::TERM);
-        let written = pattern.len() as u64 + receiver.expect_repeats(&pattern, |_| {});
-        receiver.success().says(&["received"]);
-        let sent = sender.exit(1).says(&["before the input ended"]);
-        assert_eq!((sent.count("bytes"), sent.balance()), (written, 0));
-    }
+    let (mut receiver, url) = recv(scheme, &[]);
+    let sender = send(&url, &[&[&*path], &FOREVER[..]].concat());
+    receiver.expect_output(&pattern);
+    receiver.signal(Signal::TERM);
+    let written = pattern.len() as u64 + receiver.expect_repeats(&pattern, |_| {});
+    receiver.success().says(&["received"]);
+    let sent = sender.exit(1).says(&["before the input ended"]);
+    assert_eq!((sent.count("bytes"), sent.balance()), (written, 0));
 }
 
 #[test]
@@ -110,15 +106,13 @@ fn blocked_input_and_output_outlast_the_peer_timeout() {
 }
 
 #[test]
-fn an_output_that_stays_blocked_leaves_its_messages_unconfirmed() {
+fn an_output_that_stays_blocked_leaves_its_messages_unconfirmed(scheme: &str) {
     let scratch = Scratch::new();
     let (path, _) = scratch.pattern();
-    for scheme in schemes() {
-        // The whole file must fit the window, in rxm's small pages too.
-        let (_blocked, url) = recv(&scheme, &["--window", "128"]);
-        let sender = send(&url, &[&path, "--window", "128", "--close-timeout", "300ms"]);
-        assert!(sender.exit(1).says(&["deadline", "--close-timeout"]).balance() > 0);
-    }
+    // The whole file must fit the window, in rxm's small pages too.
+    let (_blocked, url) = recv(scheme, &["--window", "128"]);
+    let sender = send(&url, &[&path, "--window", "128", "--close-timeout", "300ms"]);
+    assert!(sender.exit(1).says(&["deadline", "--close-timeout"]).balance() > 0);
 }
 
 #[test]
@@ -151,22 +145,20 @@ fn a_blocked_stderr_stalls_no_link() {
 }
 
 #[test]
-fn an_output_that_fails_fails_both_commands() {
+fn an_output_that_fails_fails_both_commands(scheme: &str) {
     let scratch = Scratch::new();
     let (path, _) = scratch.pattern();
-    for scheme in schemes() {
-        for (out, cause) in [("/dev/full", "No space"), ("-", "Broken pipe")] {
-            let (mut receiver, url) = recv(&scheme, &["--out", out]);
-            receiver.stdout = None;
-            send(&url, &[&[&*path], &FOREVER[..]].concat()).exit(1).balance();
-            receiver.exit(1).says(&[cause]);
-        }
-        // All of this input is accepted, and arrives, before the write fails.
-        let (receiver, url) = recv(&scheme, &["--out", "/dev/full"]);
-        let sent = send(&url, &[&scratch.file("small", "data")]).exit(1);
-        assert_eq!((sent.count("delivered"), sent.balance()), (0, 1));
-        receiver.exit(1).says(&["No space"]);
+    for (out, cause) in [("/dev/full", "No space"), ("-", "Broken pipe")] {
+        let (mut receiver, url) = recv(scheme, &["--out", out]);
+        receiver.stdout = None;
+        send(&url, &[&[&*path], &FOREVER[..]].concat()).exit(1).balance();
+        receiver.exit(1).says(&[cause]);
     }
+    // All of this input is accepted, and arrives, before the write fails.
+    let (receiver, url) = recv(scheme, &["--out", "/dev/full"]);
+    let sent = send(&url, &[&scratch.file("small", "data")]).exit(1);
+    assert_eq!((sent.count("delivered"), sent.balance()), (0, 1));
+    receiver.exit(1).says(&["No space"]);
 }
 
 #[test]

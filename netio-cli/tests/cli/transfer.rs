@@ -66,11 +66,11 @@ fn cross(scheme: &str, format: &str, flags: &[&str], messages: u64) -> Vec<u8> {
 }
 
 #[test]
-fn detector_files_cross_unchanged_directly_and_by_way_of_a_capture() {
+fn detector_files_cross_unchanged_directly_and_by_way_of_a_capture(scheme: &str) {
     for readout in &READOUTS {
-        let Some(path) = data_file(readout.name) else { continue };
+        let path = data_file(readout.name);
         let (original, scratch) = (fs::read(&path).unwrap(), Scratch::new());
-        for (scheme, mode) in schemes().iter().flat_map(|scheme| MODES.map(|mode| (scheme, mode))) {
+        for mode in MODES {
             let flags = [&[&*path], readout.flags, mode].concat();
             assert!(cross(scheme, "raw", &flags, readout.records) == original);
 
@@ -89,7 +89,7 @@ fn detector_files_cross_unchanged_directly_and_by_way_of_a_capture() {
 }
 
 #[test]
-fn the_golden_capture_replays_and_is_written_again_with_new_times() {
+fn the_golden_capture_replays_and_is_written_again_with_new_times(scheme: &str) {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/golden.cap");
     let golden = fs::read(path).unwrap();
     let expected: [Record<'_>; 3] = [
@@ -99,7 +99,7 @@ fn the_golden_capture_replays_and_is_written_again_with_new_times() {
     ];
     assert_eq!(records(&golden), expected);
     let now = || std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;
-    for (scheme, mode) in schemes().iter().flat_map(|scheme| MODES.map(|mode| (scheme, mode))) {
+    for mode in MODES {
         let flags = [&[path, "--format", "capture", "--repeat", "2"], mode].concat();
         let (start, written) = (now(), cross(scheme, "capture", &flags, 6));
         for (got, wanted) in records(&written).into_iter().zip(expected.iter().cycle()) {
@@ -110,22 +110,22 @@ fn the_golden_capture_replays_and_is_written_again_with_new_times() {
 }
 
 #[test]
-fn a_message_of_64_mib_crosses_with_default_settings() {
+fn a_message_of_64_mib_crosses_with_default_settings(scheme: &str) {
     let scratch = Scratch::new();
     let bytes = &noise(1_000_003).repeat(68)[..64 << 20];
     let path = scratch.file("large", bytes);
-    for (scheme, mode) in schemes().iter().flat_map(|scheme| MODES.map(|mode| (scheme, mode))) {
+    for mode in MODES {
         assert!(cross(scheme, "raw", &[&[&*path, "--size", "64MiB"], mode].concat(), 1) == bytes);
     }
 }
 
 #[test]
-fn records_of_any_length_cross_from_a_pipe_through_small_pages() {
+fn records_of_any_length_cross_from_a_pipe_through_small_pages(scheme: &str) {
     let mut random = fastrand::Rng::with_seed(1);
     let lengths: Vec<_> = (0..120).map(|n| 4 + 4 * random.usize(..1 << (n % 19))).collect();
     let record = |&len: &usize| [&(len as u32 / 4).to_be_bytes(), &noise(len - 4)[..]].concat();
     let stream = lengths.iter().map(record).collect::<Vec<_>>().concat();
-    for (scheme, mode) in schemes().iter().flat_map(|scheme| MODES.map(|mode| (scheme, mode))) {
+    for mode in MODES {
         let scratch = Scratch::new();
         let out = scratch.path("out");
         let flags = ["--out", &out, "--format", "capture", "--page-size", "16k", "--window", "4"];
@@ -143,15 +143,13 @@ fn records_of_any_length_cross_from_a_pipe_through_small_pages() {
 }
 
 #[test]
-fn fixed_pieces_end_with_a_shorter_one_and_an_empty_input_is_no_message() {
+fn fixed_pieces_end_with_a_shorter_one_and_an_empty_input_is_no_message(scheme: &str) {
     let scratch = Scratch::new();
     let (some, none) = (scratch.file("some", "abcdefg"), scratch.file("none", ""));
-    for scheme in schemes() {
-        let written = cross(&scheme, "capture", &[&some, "--size", "3", "--repeat", "2"], 6);
-        let pieces: Vec<_> = records(&written).iter().map(|record| record.3).collect();
-        assert_eq!(pieces, [&b"abc"[..], b"def", b"g", b"abc", b"def", b"g"]);
-        assert_eq!(cross(&scheme, "raw", &[&none, "--repeat", "99999999999"], 0), b"");
-    }
+    let written = cross(scheme, "capture", &[&some, "--size", "3", "--repeat", "2"], 6);
+    let pieces: Vec<_> = records(&written).iter().map(|record| record.3).collect();
+    assert_eq!(pieces, [&b"abc"[..], b"def", b"g", b"abc", b"def", b"g"]);
+    assert_eq!(cross(scheme, "raw", &[&none, "--repeat", "99999999999"], 0), b"");
 }
 
 #[test]
@@ -179,29 +177,25 @@ fn a_bad_record_is_named_by_its_offset_and_those_before_it_arrive() {
 }
 
 #[test]
-fn a_message_over_the_receivers_limit_is_refused_with_both_sizes() {
+fn a_message_over_the_receivers_limit_is_refused_with_both_sizes(scheme: &str) {
     let scratch = Scratch::new();
     let path = scratch.file("input", noise(5000));
-    for scheme in schemes() {
-        let (receiver, url) = recv(&scheme, &["--max-message", "4kB"]);
-        send(&url, &[&path, "--size", "4001"]).exit(1).says(&["4001", "4000"]);
-        assert_eq!(receiver.success().stdout, b"");
-    }
+    let (receiver, url) = recv(scheme, &["--max-message", "4kB"]);
+    send(&url, &[&path, "--size", "4001"]).exit(1).says(&["4001", "4000"]);
+    assert_eq!(receiver.success().stdout, b"");
 }
 
 #[test]
-fn only_a_sender_with_the_key_is_admitted_or_counted() {
+fn only_a_sender_with_the_key_is_admitted_or_counted(scheme: &str) {
     let scratch = Scratch::new();
     let (input, wrong) =
         (scratch.file("input", "data"), scratch.file("wrong", "some other secret"));
     let key = scratch.file("key", "a well-kept secret\n");
     scratch.file("edited", "\u{feff}a well-kept secret\r\n");
     let settings = scratch.file("netio.toml", "key_file = 'edited'");
-    for scheme in schemes() {
-        let (receiver, url) = recv(&scheme, &["--key-file", &key]);
-        send(&url, &[&input]).exit(1).says(&["key"]);
-        send(&url, &[&input, "--config", &settings, "--key-file", &wrong]).exit(1).says(&["key"]);
-        send(&url, &[&input, "--config", &settings]).success();
-        assert_eq!(receiver.success().stdout, b"data");
-    }
+    let (receiver, url) = recv(scheme, &["--key-file", &key]);
+    send(&url, &[&input]).exit(1).says(&["key"]);
+    send(&url, &[&input, "--config", &settings, "--key-file", &wrong]).exit(1).says(&["key"]);
+    send(&url, &[&input, "--config", &settings]).success();
+    assert_eq!(receiver.success().stdout, b"data");
 }
