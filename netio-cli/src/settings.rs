@@ -15,7 +15,7 @@ pub struct Settings {
 
 /// Reads TOML in UTF-8 or, after a byte-order mark, UTF-16. Keys may be spelled as the flags are.
 pub fn parse(bytes: &[u8]) -> Result<Settings, String> {
-    let text = decode(bytes).unwrap_or_else(|| String::from_utf8_lossy(bytes).into());
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     // Text that was pasted from a web page may have no-break spaces.
     let written = text.parse::<Table>().or_else(|_| {
@@ -62,17 +62,6 @@ fn explain(text: &str, error: &toml::de::Error) -> String {
     let hint = if bare { "; sizes with units, times and words go in double quotes" } else { "" };
     let line: String = line.trim().chars().take(60).collect();
     format!("line {} (`{line}`): {}{hint}", number + 1, error.message().trim_end())
-}
-
-/// The text in `bytes`, if it is well-formed.
-fn decode(bytes: &[u8]) -> Option<String> {
-    let unit = match bytes {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8(bytes.into()).ok(),
-    };
-    let (pairs, []) = bytes.as_chunks() else { return None };
-    char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
 }
 
 /// The secret in a key file: UTF-8 text without its byte-order mark and the blanks around it, so
