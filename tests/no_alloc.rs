@@ -1,5 +1,13 @@
 //! Steady traffic allocates nothing, on any thread. What libfabric takes from `malloc` is not seen.
 
+#![allow(
+    unexpected_cfgs,
+    reason = "`#[test]` uses inventory, which names systems unknown to rustc"
+)]
+
+#[macro_use]
+extern crate netio_test;
+
 // This test needs only a few of the helpers.
 #[allow(dead_code, unused_imports)]
 #[path = "conformance/harness/mod.rs"]
@@ -150,21 +158,21 @@ fn publish(on: &Scheme) {
     });
 }
 
-// One test, since the count is the whole process's.
+fn main() -> std::process::ExitCode {
+    // One test at a time, since the count is the whole process's.
+    harness::run(true)
+}
+
 #[test]
-fn steady_traffic_allocates_nothing() {
+fn steady_traffic_allocates_nothing(on: &Scheme) {
     assert!(count_stretch(|| drop(std::hint::black_box(Box::new(0)))) >= 100);
-    each_scheme(|on| {
-        // The test backend itself allocates for each frame.
-        if on.name() == "shuffle" {
-            return;
-        }
-        for way in Way::ALL {
-            [64, 5000, 32 * KIB].into_iter().for_each(|len| stream(on, way, len));
-        }
-        ping_pong(on);
-        publish(on);
-        calls(on);
-        group_pushes(on);
-    });
+    // The test backend itself allocates for each frame.
+    only_if(on.name() != "shuffle", "real backends");
+    for way in Way::ALL {
+        [64, 5000, 32 * KIB].into_iter().for_each(|len| stream(on, way, len));
+    }
+    ping_pong(on);
+    publish(on);
+    calls(on);
+    group_pushes(on);
 }

@@ -1,4 +1,12 @@
-//! One suite for every backend, through the public API. `harness` says how to choose the schemes.
+//! One suite for every backend, through the public API. `harness` says how to write a test.
+
+#![allow(
+    unexpected_cfgs,
+    reason = "`#[test]` uses inventory, which names systems unknown to rustc"
+)]
+
+#[macro_use]
+extern crate netio_test;
 
 mod harness;
 
@@ -20,3 +28,7 @@ mod remote;
 mod rpc;
 mod settings;
 mod zero_copy;
+
+fn main() -> std::process::ExitCode {
+    harness::run(false)
+}

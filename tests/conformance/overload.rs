@@ -33,272 +33,252 @@ fn saturate(
 }
 
 #[test]
-fn resident_memory_stays_bounded_while_the_receiver_keeps_every_page() {
+fn resident_memory_stays_bounded_while_the_receiver_keeps_every_page(on: &Scheme) {
     fn len(on: &Scheme) -> usize {
         on.page_size(&config()).min(64 * KIB)
     }
-    each_scheme(|on| {
-        let mut receiving = on.spawn("", |on, _| {
-            use_small_pages();
-            let net = on.start(config());
-            let receiver = net.receiver(on.url()).unwrap();
-            say(receiver.address());
-            next_connected(&receiver);
-            hear();
-            let (kept, mut next) = ([(); 16].map(|()| next_page(&receiver)), 0);
-            say("holding");
-            hear();
-            check_quiet(&receiver);
-            kept.into_iter().for_each(|page| check_page(&page, &mut next, |_| len(on)));
-            until_end(&receiver, |page| check_page(&page, &mut next, |_| len(on)));
-            say(next);
-        });
-        let mut sending = on.spawn(receiving.hear(), |on, address| {
-            use_small_pages();
-            let net = on.start(config());
-            let (mut sender, _events) = connect(&net, &address.parse().unwrap());
-            say("connected");
-            hear();
-            let mut next = 0;
-            eventually("the receiver has a window of pages", || {
-                next = Way::Copied.fill(&mut sender, next, len(on));
-                sender.peer().counters().frames_sent == 16
-                    && sender.wait_writable(millis(50)).is_err()
-            });
-            // Each of these ends in a refusal.
-            (0..2048 * MIB / len(on))
-                .for_each(|_| next = Way::Copied.fill(&mut sender, next, len(on)));
-            say(next);
-            hear();
-            let count = next + volume(500) as u64;
-            (next..count).for_each(|number| Way::Copied.send(&mut sender, number, len(on)));
-            say(sender.close(patience()).unwrap().delivered);
-        });
-        sending.hear();
-        let before = [&sending, &receiving].map(Child::resident);
-        receiving.tell("keep");
-        sending.tell("offer");
-        let accepted: usize = sending.hear().parse().unwrap();
-        receiving.hear();
-        let (window, page) = (config().window, on.page_size(&config()));
-        assert!(accepted * len(on) <= (2 * window + 1) * page, "{accepted} were accepted");
-        // A card pins a page whole, however little of it a link may use.
-        let window = window * config().page_size;
-        for (child, before) in [&sending, &receiving].into_iter().zip(before) {
-            let grown = child.resident().saturating_sub(before);
-            assert!(grown < window + 12 * MIB, "grew by {grown} bytes");
-        }
-        receiving.tell("let go");
-        sending.tell("go on");
-        assert_eq!(sending.hear(), (accepted + volume(500)).to_string());
-        assert_eq!(receiving.hear(), (accepted + volume(500)).to_string());
+    let mut receiving = on.spawn("", |on, _| {
+        use_small_pages();
+        let net = on.start(config());
+        let receiver = net.receiver(on.url()).unwrap();
+        say(receiver.address());
+        next_connected(&receiver);
+        hear();
+        let (kept, mut next) = ([(); 16].map(|()| next_page(&receiver)), 0);
+        say("holding");
+        hear();
+        check_quiet(&receiver);
+        kept.into_iter().for_each(|page| check_page(&page, &mut next, |_| len(on)));
+        until_end(&receiver, |page| check_page(&page, &mut next, |_| len(on)));
+        say(next);
     });
+    let mut sending = on.spawn(receiving.hear(), |on, address| {
+        use_small_pages();
+        let net = on.start(config());
+        let (mut sender, _events) = connect(&net, &address.parse().unwrap());
+        say("connected");
+        hear();
+        let mut next = 0;
+        eventually("the receiver has a window of pages", || {
+            next = Way::Copied.fill(&mut sender, next, len(on));
+            sender.peer().counters().frames_sent == 16 && sender.wait_writable(millis(50)).is_err()
+        });
+        // Each of these ends in a refusal.
+        (0..2048 * MIB / len(on)).for_each(|_| next = Way::Copied.fill(&mut sender, next, len(on)));
+        say(next);
+        hear();
+        let count = next + volume(500) as u64;
+        (next..count).for_each(|number| Way::Copied.send(&mut sender, number, len(on)));
+        say(sender.close(patience()).unwrap().delivered);
+    });
+    sending.hear();
+    let before = [&sending, &receiving].map(Child::resident);
+    receiving.tell("keep");
+    sending.tell("offer");
+    let accepted: usize = sending.hear().parse().unwrap();
+    receiving.hear();
+    let (window, page) = (config().window, on.page_size(&config()));
+    assert!(accepted * len(on) <= (2 * window + 1) * page, "{accepted} were accepted");
+    // A card pins a page whole, however little of it a link may use.
+    let window = window * config().page_size;
+    for (child, before) in [&sending, &receiving].into_iter().zip(before) {
+        let grown = child.resident().saturating_sub(before);
+        assert!(grown < window + 12 * MIB, "grew by {grown} bytes");
+    }
+    receiving.tell("let go");
+    sending.tell("go on");
+    assert_eq!(sending.hear(), (accepted + volume(500)).to_string());
+    assert_eq!(receiving.hear(), (accepted + volume(500)).to_string());
 }
 
 #[test]
-fn one_writable_event_follows_any_number_of_refusals() {
-    each_scheme(|on| {
-        let mut link = on.pair(narrow());
-        let count = Way::Copied.fill(&mut link.sender, 0, KIB);
-        for way in Way::ALL {
-            assert_eq!(way.try_send(&mut link.sender, count, KIB), Err(SendError::Full));
-        }
-        let error = link.sender.send(count, payload(count, KIB), millis(50)).unwrap_err();
-        check_error(&error, ErrorKind::TimedOut, &["full"]);
-        assert!(link.events.try_recv().is_none());
+fn one_writable_event_follows_any_number_of_refusals(on: &Scheme) {
+    let mut link = on.pair(narrow());
+    let count = Way::Copied.fill(&mut link.sender, 0, KIB);
+    for way in Way::ALL {
+        assert_eq!(way.try_send(&mut link.sender, count, KIB), Err(SendError::Full));
+    }
+    let error = link.sender.send(count, payload(count, KIB), millis(50)).unwrap_err();
+    check_error(&error, ErrorKind::TimedOut, &["full"]);
+    assert!(link.events.try_recv().is_none());
 
-        check_messages(&link.receiver, 0, count, |_| KIB);
-        assert!(matches!(link.events.next_event(), Event::Writable(_)));
-        Way::Copied.try_send(&mut link.sender, count, KIB).unwrap();
-        link.sender.peer().start_close(patience());
-        check_messages(&link.receiver, count, 1, |_| KIB);
-        assert!(matches!(link.events.next_event(), Event::Closed(..)));
-    });
+    check_messages(&link.receiver, 0, count, |_| KIB);
+    assert!(matches!(link.events.next_event(), Event::Writable(_)));
+    Way::Copied.try_send(&mut link.sender, count, KIB).unwrap();
+    link.sender.peer().start_close(patience());
+    check_messages(&link.receiver, count, 1, |_| KIB);
+    assert!(matches!(link.events.next_event(), Event::Closed(..)));
 }
 
 #[test]
-fn kept_pages_stall_only_their_own_peer() {
-    each_scheme(|on| {
-        let mut link = on.pair(narrow());
-        let (mut kept, count) = saturate(&mut link.sender, &link.receiver, 0, KIB);
-        let (mut next, stalled) = (0, link.peer.id());
-        let (mut other, _events) = connect(&link.near, link.receiver.address());
-        thread::scope(|scope| {
-            scope.spawn(|| send_stream(&mut other, volume(2000) as u64, |_| KIB));
-            until_end(&link.receiver, |page| match page.peer().id() == stalled {
-                true => kept.push(page),
-                false => check_page(&page, &mut next, |_| KIB),
-            });
+fn kept_pages_stall_only_their_own_peer(on: &Scheme) {
+    let mut link = on.pair(narrow());
+    let (mut kept, count) = saturate(&mut link.sender, &link.receiver, 0, KIB);
+    let (mut next, stalled) = (0, link.peer.id());
+    let (mut other, _events) = connect(&link.near, link.receiver.address());
+    thread::scope(|scope| {
+        scope.spawn(|| send_stream(&mut other, volume(2000) as u64, |_| KIB));
+        until_end(&link.receiver, |page| match page.peer().id() == stalled {
+            true => kept.push(page),
+            false => check_page(&page, &mut next, |_| KIB),
         });
-        assert_eq!((next, kept.len()), (volume(2000) as u64, narrow().window));
-        assert!(link.sender.peer().counters().blocked_on_credit > Duration::ZERO);
-
-        let checking = thread::spawn(move || {
-            let mut next = 0;
-            kept.into_iter().for_each(|page| check_page(&page, &mut next, |_| KIB));
-            next
-        });
-        let next = checking.join().unwrap();
-        check_messages(&link.receiver, next, count - next, |_| KIB);
     });
+    assert_eq!((next, kept.len()), (volume(2000) as u64, narrow().window));
+    assert!(link.sender.peer().counters().blocked_on_credit > Duration::ZERO);
+
+    let checking = thread::spawn(move || {
+        let mut next = 0;
+        kept.into_iter().for_each(|page| check_page(&page, &mut next, |_| KIB));
+        next
+    });
+    let next = checking.join().unwrap();
+    check_messages(&link.receiver, next, count - next, |_| KIB);
 }
 
 #[test]
-fn one_page_kept_for_good_does_not_stop_the_stream() {
-    each_scheme(|on| {
-        let Pair { near, far, receiver, mut sender, .. } = on.pair(narrow());
-        let (count, mut next, mut first) = (volume(2000) as u64, 0, None);
-        thread::scope(|scope| {
-            scope.spawn(|| send_stream(&mut sender, count, |_| KIB));
-            until_end(&receiver, |page| {
-                check_page(&page, &mut next, |_| KIB);
-                first.get_or_insert(page);
-            });
+fn one_page_kept_for_good_does_not_stop_the_stream(on: &Scheme) {
+    let Pair { near, far, receiver, mut sender, .. } = on.pair(narrow());
+    let (count, mut next, mut first) = (volume(2000) as u64, 0, None);
+    thread::scope(|scope| {
+        scope.spawn(|| send_stream(&mut sender, count, |_| KIB));
+        until_end(&receiver, |page| {
+            check_page(&page, &mut next, |_| KIB);
+            first.get_or_insert(page);
         });
-        assert_eq!(next, count);
-        drop((sender, receiver, near, far));
-        check_page(&first.unwrap(), &mut 0, |_| KIB);
     });
+    assert_eq!(next, count);
+    drop((sender, receiver, near, far));
+    check_page(&first.unwrap(), &mut 0, |_| KIB);
 }
 
 #[test]
-fn large_messages_wait_for_room_in_their_budget() {
-    each_scheme(|on| {
-        let mut config = narrow();
-        config.large_budget = 250 * KIB;
+fn large_messages_wait_for_room_in_their_budget(on: &Scheme) {
+    let mut config = narrow();
+    config.large_budget = 250 * KIB;
+    let mut link = on.pair(config);
+    let (mut other, _events) = connect(&link.near, link.receiver.address());
+    let kept = [0, 1].map(|number| {
+        Way::Copied.send(&mut link.sender, number, 100 * KIB);
+        next_page(&link.receiver)
+    });
+    Way::Copied.send(&mut link.sender, 2, 100 * KIB);
+    check_quiet(&link.receiver);
+    pass_one(&mut other, &link.receiver, 0);
+    drop(kept);
+    check_messages(&link.receiver, 2, 1, |_| 100 * KIB);
+
+    // One message is always allowed, whatever the budget.
+    Way::Copied.send(&mut other, 1, MIB);
+    check_messages(&link.receiver, 1, 1, |_| MIB);
+}
+
+#[test]
+fn a_flood_of_large_messages_does_not_keep_the_budget_to_itself(on: &Scheme) {
+    // With room for one, the flooder holds nothing when it asks again. With three, it does.
+    for (room, len) in [(1, 100 * KIB), (3, 100 * KIB), (3, 300 * KIB)] {
+        let mut config = on.widen(config_with(|config| config.page_size = 64 * KIB));
+        config.large_budget = room * 100 * KIB;
         let mut link = on.pair(config);
         let (mut other, _events) = connect(&link.near, link.receiver.address());
-        let kept = [0, 1].map(|number| {
-            Way::Copied.send(&mut link.sender, number, 100 * KIB);
-            next_page(&link.receiver)
-        });
-        Way::Copied.send(&mut link.sender, 2, 100 * KIB);
-        check_quiet(&link.receiver);
-        pass_one(&mut other, &link.receiver, 0);
-        drop(kept);
-        check_messages(&link.receiver, 2, 1, |_| 100 * KIB);
+        (0..10).for_each(|number| Way::ZeroCopy.send(&mut link.sender, number, 100 * KIB));
+        let mut kept: VecDeque<_> = (0..room).map(|_| next_page(&link.receiver)).collect();
+        Way::Copied.send(&mut other, 0, len);
+        eventually("both wait", || other.peer().counters().submitted == 1);
+        assert!(link.receiver.recv(millis(100)).is_err());
 
-        // One message is always allowed, whatever the budget.
-        Way::Copied.send(&mut other, 1, MIB);
-        check_messages(&link.receiver, 1, 1, |_| MIB);
-    });
-}
-
-#[test]
-fn a_flood_of_large_messages_does_not_keep_the_budget_to_itself() {
-    each_scheme(|on| {
-        // With room for one, the flooder holds nothing when it asks again. With three, it does.
-        for (room, len) in [(1, 100 * KIB), (3, 100 * KIB), (3, 300 * KIB)] {
-            let mut config = on.widen(config_with(|config| config.page_size = 64 * KIB));
-            config.large_budget = room * 100 * KIB;
-            let mut link = on.pair(config);
-            let (mut other, _events) = connect(&link.near, link.receiver.address());
-            (0..10).for_each(|number| Way::ZeroCopy.send(&mut link.sender, number, 100 * KIB));
-            let mut kept: VecDeque<_> = (0..room).map(|_| next_page(&link.receiver)).collect();
-            Way::Copied.send(&mut other, 0, len);
-            eventually("both wait", || other.peer().counters().submitted == 1);
-            assert!(link.receiver.recv(millis(100)).is_err());
-
-            let mut flooded = 0;
-            loop {
-                match link.receiver.recv(millis(5)) {
-                    Ok(Event::Page(page)) if *page.peer() != link.peer => break,
-                    Ok(Event::Page(page)) => {
-                        kept.push_back(page);
-                        flooded += 1;
-                    }
-                    Ok(Event::Lost(_, _, error)) => panic!("{error}"),
-                    _ => drop(kept.pop_front()),
+        let mut flooded = 0;
+        loop {
+            match link.receiver.recv(millis(5)) {
+                Ok(Event::Page(page)) if *page.peer() != link.peer => break,
+                Ok(Event::Page(page)) => {
+                    kept.push_back(page);
+                    flooded += 1;
                 }
+                Ok(Event::Lost(_, _, error)) => panic!("{error}"),
+                _ => drop(kept.pop_front()),
             }
-            assert!(flooded <= room, "{flooded} messages overtook it");
         }
-    });
+        assert!(flooded <= room, "{flooded} messages overtook it");
+    }
 }
 
 #[test]
-fn a_saturating_sender_starves_neither_slow_ones_nor_a_timer() {
-    each_scheme(|on| {
-        let (busy, calm, far) = (on.start(config()), on.start(config()), on.start(config()));
-        let mut counts = HashMap::new();
-        let listener = far.listen(on.url(), move |event| {
-            if let Event::Page(page) = event {
-                let len = page.iter().next().unwrap().data.len();
-                check_page(&page, counts.entry(page.peer().id()).or_default(), |_| len);
-            }
-        });
-        let (listener, ticks) = (listener.unwrap(), Arc::new(AtomicU64::new(0)));
-        let ticked = ticks.clone();
-        let _timer = far.every(millis(2), move || _ = ticked.fetch_add(1, Ordering::Relaxed));
-
-        let (mut flood, done) =
-            (busy.sender(listener.address()).unwrap(), Arc::new(AtomicBool::new(false)));
-        let (flooder, stop) = (flood.peer().clone(), done.clone());
-        let flooding = thread::spawn(move || {
-            let numbers = (0..).take_while(|_| !stop.load(Ordering::Relaxed));
-            numbers.for_each(|number| Way::Copied.send(&mut flood, number, 2 * KIB));
-            flood.close(patience()).unwrap();
-        });
-        eventually("the flood flows", || flooder.counters().delivered > 0);
-        let mut slow = [(); 15].map(|()| calm.sender(listener.address()).unwrap());
-        for round in 0..volume(10) as u64 {
-            let before = (ticks.load(Ordering::Relaxed), flooder.counters().delivered);
-            slow.iter_mut().for_each(|sender| Way::Copied.send(sender, round, 64));
-            slow.iter().for_each(|sender| await_delivered(sender, round + 1));
-            eventually("the timer ticks", || ticks.load(Ordering::Relaxed) > before.0);
-            eventually("the flood goes on", || flooder.counters().delivered > before.1);
+fn a_saturating_sender_starves_neither_slow_ones_nor_a_timer(on: &Scheme) {
+    let (busy, calm, far) = (on.start(config()), on.start(config()), on.start(config()));
+    let mut counts = HashMap::new();
+    let listener = far.listen(on.url(), move |event| {
+        if let Event::Page(page) = event {
+            let len = page.iter().next().unwrap().data.len();
+            check_page(&page, counts.entry(page.peer().id()).or_default(), |_| len);
         }
-        done.store(true, Ordering::Relaxed);
-        flooding.join().unwrap();
     });
+    let (listener, ticks) = (listener.unwrap(), Arc::new(AtomicU64::new(0)));
+    let ticked = ticks.clone();
+    let _timer = far.every(millis(2), move || _ = ticked.fetch_add(1, Ordering::Relaxed));
+
+    let (mut flood, done) =
+        (busy.sender(listener.address()).unwrap(), Arc::new(AtomicBool::new(false)));
+    let (flooder, stop) = (flood.peer().clone(), done.clone());
+    let flooding = thread::spawn(move || {
+        let numbers = (0..).take_while(|_| !stop.load(Ordering::Relaxed));
+        numbers.for_each(|number| Way::Copied.send(&mut flood, number, 2 * KIB));
+        flood.close(patience()).unwrap();
+    });
+    eventually("the flood flows", || flooder.counters().delivered > 0);
+    let mut slow = [(); 15].map(|()| calm.sender(listener.address()).unwrap());
+    for round in 0..volume(10) as u64 {
+        let before = (ticks.load(Ordering::Relaxed), flooder.counters().delivered);
+        slow.iter_mut().for_each(|sender| Way::Copied.send(sender, round, 64));
+        slow.iter().for_each(|sender| await_delivered(sender, round + 1));
+        eventually("the timer ticks", || ticks.load(Ordering::Relaxed) > before.0);
+        eventually("the flood goes on", || flooder.counters().delivered > before.1);
+    }
+    done.store(true, Ordering::Relaxed);
+    flooding.join().unwrap();
 }
 
 #[test]
-fn pages_are_lent_to_a_busy_peer_and_recalled_when_it_idles() {
-    each_scheme(|on| {
-        let mut config = impatient();
-        config.page_size = 16 * KIB;
-        let mut link = on.pair(config);
-        let pool = || link.far.counters().pool;
-        let (window, before) = (link.far.config().window, pool());
-        let mut count = 0;
-        let mut kept = Vec::new();
-        while kept.len() < window {
-            count = Way::Copied.fill(&mut link.sender, count, 16 * KIB);
-            kept.push(next_page(&link.receiver));
-        }
-        let busy = pool();
-        assert!(busy.free < before.free - window / 2 && busy.low_water <= busy.free, "{busy:?}");
+fn pages_are_lent_to_a_busy_peer_and_recalled_when_it_idles(on: &Scheme) {
+    let mut config = impatient();
+    config.page_size = 16 * KIB;
+    let mut link = on.pair(config);
+    let pool = || link.far.counters().pool;
+    let (window, before) = (link.far.config().window, pool());
+    let mut count = 0;
+    let mut kept = Vec::new();
+    while kept.len() < window {
+        count = Way::Copied.fill(&mut link.sender, count, 16 * KIB);
+        kept.push(next_page(&link.receiver));
+    }
+    let busy = pool();
+    assert!(busy.free < before.free - window / 2 && busy.low_water <= busy.free, "{busy:?}");
 
-        drop(kept);
-        check_messages(&link.receiver, window as u64, count - window as u64, |_| 16 * KIB);
-        eventually("the loan is recalled", || pool().reserved <= busy.reserved - (window - 2));
-        assert!(pool().free > busy.free + window / 2 && pool().low_water <= busy.free);
-        pass_one(&mut link.sender, &link.receiver, count);
-    });
+    drop(kept);
+    check_messages(&link.receiver, window as u64, count - window as u64, |_| 16 * KIB);
+    eventually("the loan is recalled", || pool().reserved <= busy.reserved - (window - 2));
+    assert!(pool().free > busy.free + window / 2 && pool().low_water <= busy.free);
+    pass_one(&mut link.sender, &link.receiver, count);
 }
 
 #[test]
-fn a_small_pool_serves_many_busy_peers() {
-    each_scheme(|on| {
-        let mut small = narrow();
-        (small.window, small.pool_size) = (64, 128 * small.page_size);
-        let (near, far) = (on.start(narrow()), on.start(small));
-        let receiver = far.receiver(on.url()).unwrap();
-        let count = volume(400) as u64;
-        let senders = [(); 8].map(|()| connect(&near, receiver.address()).0);
-        thread::scope(|scope| {
-            for mut sender in senders {
-                scope.spawn(move || send_stream(&mut sender, count, |_| 3 * KIB));
-            }
-            let mut next = HashMap::new();
-            for _ in 0..8 {
-                let (totals, error) = until_end(&receiver, |page| {
-                    check_page(&page, next.entry(page.peer().id()).or_default(), |_| 3 * KIB);
-                    assert!(far.counters().pool.reserved <= 128);
-                });
-                assert_eq!((totals.received, error.is_none()), (count, true));
-            }
-        });
+fn a_small_pool_serves_many_busy_peers(on: &Scheme) {
+    let mut small = narrow();
+    (small.window, small.pool_size) = (64, 128 * small.page_size);
+    let (near, far) = (on.start(narrow()), on.start(small));
+    let receiver = far.receiver(on.url()).unwrap();
+    let count = volume(400) as u64;
+    let senders = [(); 8].map(|()| connect(&near, receiver.address()).0);
+    thread::scope(|scope| {
+        for mut sender in senders {
+            scope.spawn(move || send_stream(&mut sender, count, |_| 3 * KIB));
+        }
+        let mut next = HashMap::new();
+        for _ in 0..8 {
+            let (totals, error) = until_end(&receiver, |page| {
+                check_page(&page, next.entry(page.peer().id()).or_default(), |_| 3 * KIB);
+                assert!(far.counters().pool.reserved <= 128);
+            });
+            assert_eq!((totals.received, error.is_none()), (count, true));
+        }
     });
 }

@@ -27,34 +27,30 @@ fn reactor_cpu_time(net: &Handle) -> Duration {
 }
 
 #[test]
-fn cpu_time_is_next_to_none_when_idle_deserted_or_back_pressured() {
-    each_scheme(|on| {
-        on.alone(|on, _| {
-            let [mut idle, mut left, mut full] = [(); 3].map(|()| on.pair(config()));
-            pass_one(&mut idle.sender, &idle.receiver, 0);
-            pass_one(&mut left.sender, &left.receiver, 0);
-            left.sender.close(patience()).unwrap();
-            Way::Copied.fill(&mut full.sender, 0, 64 * KIB);
-            thread::spawn(move || full.sender.send(0, payload(0, 64 * KIB), Duration::MAX));
+fn cpu_time_is_next_to_none_when_idle_deserted_or_back_pressured(on: &Scheme) {
+    on.alone(|on, _| {
+        let [mut idle, mut left, mut full] = [(); 3].map(|()| on.pair(config()));
+        pass_one(&mut idle.sender, &idle.receiver, 0);
+        pass_one(&mut left.sender, &left.receiver, 0);
+        left.sender.close(patience()).unwrap();
+        Way::Copied.fill(&mut full.sender, 0, 64 * KIB);
+        thread::spawn(move || full.sender.send(0, payload(0, 64 * KIB), Duration::MAX));
 
-            let nets = [&idle.near, &idle.far, &left.near, &left.far, &full.near, &full.far];
-            let read =
-                || (nets.map(|net| reactor_cpu_time(net)), cpu_time(ClockId::ProcessCPUTime));
-            // Shared memory has no descriptor to wait on, and is polled.
-            let (spell, limit) =
-                (Duration::from_secs(1), millis(if on.is_shm() { 50 } else { 10 }));
-            // The first spells may still hold the end of the set-up.
-            let calm = (0..5).any(|_| {
-                let before = read();
-                thread::sleep(spell);
-                let after = read();
-                let each: Vec<_> = after.0.iter().zip(before.0).map(|(&a, b)| a - b).collect();
-                let calm = each.iter().all(|used| *used < limit) && after.1 - before.1 < 6 * limit;
-                calm || (eprintln!("in {spell:?}, the reactors used {each:?}"), false).1
-            });
-            assert!(calm);
-            drop(full.receiver);
+        let nets = [&idle.near, &idle.far, &left.near, &left.far, &full.near, &full.far];
+        let read = || (nets.map(|net| reactor_cpu_time(net)), cpu_time(ClockId::ProcessCPUTime));
+        // Shared memory has no descriptor to wait on, and is polled.
+        let (spell, limit) = (Duration::from_secs(1), millis(if on.is_shm() { 50 } else { 10 }));
+        // The first spells may still hold the end of the set-up.
+        let calm = (0..5).any(|_| {
+            let before = read();
+            thread::sleep(spell);
+            let after = read();
+            let each: Vec<_> = after.0.iter().zip(before.0).map(|(&a, b)| a - b).collect();
+            let calm = each.iter().all(|used| *used < limit) && after.1 - before.1 < 6 * limit;
+            calm || (eprintln!("in {spell:?}, the reactors used {each:?}"), false).1
         });
+        assert!(calm);
+        drop(full.receiver);
     });
 }
 
@@ -90,54 +86,50 @@ fn signal_handlers() -> Vec<usize> {
 }
 
 #[test]
-fn no_signal_handler_descriptor_or_thread_is_left_behind() {
-    each_scheme(|on| {
-        on.alone(|on, _| {
-            let handlers = signal_handlers();
-            let round = || {
-                let mut link = on.pair(config());
-                let _unanswered = link.near.sender(on.vacant_address()).unwrap();
-                let _timer = link.far.every(millis(1), || {});
-                Way::ZeroCopy.send(&mut link.sender, 0, MIB);
-                check_messages(&link.receiver, 0, 1, |_| MIB);
-                assert_eq!(signal_handlers(), handlers);
-            };
-            // A provider may keep what it opens once for the whole process.
-            round();
-            let before = (kernel_objects("self"), threads());
-            (0..3).for_each(|_| round());
-            assert_eq!(kernel_objects("self"), before.0);
-            eventually("the threads have ended", || threads() <= before.1);
+fn no_signal_handler_descriptor_or_thread_is_left_behind(on: &Scheme) {
+    on.alone(|on, _| {
+        let handlers = signal_handlers();
+        let round = || {
+            let mut link = on.pair(config());
+            let _unanswered = link.near.sender(on.vacant_address()).unwrap();
+            let _timer = link.far.every(millis(1), || {});
+            Way::ZeroCopy.send(&mut link.sender, 0, MIB);
+            check_messages(&link.receiver, 0, 1, |_| MIB);
             assert_eq!(signal_handlers(), handlers);
-        });
+        };
+        // A provider may keep what it opens once for the whole process.
+        round();
+        let before = (kernel_objects("self"), threads());
+        (0..3).for_each(|_| round());
+        assert_eq!(kernel_objects("self"), before.0);
+        eventually("the threads have ended", || threads() <= before.1);
+        assert_eq!(signal_handlers(), handlers);
     });
 }
 
 #[test]
-fn nothing_is_printed_and_a_vanished_peer_raises_no_sigpipe() {
-    each_scheme(|on| {
-        on.alone(|on, _| {
-            let (sink, address) = on.spawn_sink(on.url());
-            let output = tempfile::NamedTempFile::new().unwrap();
-            let usual = [dup(stdout()).unwrap(), dup(stderr()).unwrap()];
-            let redirect = |[out, error]: [RawFd; 2]| {
-                // SAFETY: the two standard descriptors stay open, and only name other files.
-                assert_eq!(unsafe { (libc::dup2(out, 1), libc::dup2(error, 2)) }, (1, 2));
-            };
-            // SAFETY: the default action needs no handler.
-            unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
-            redirect([output.as_raw_fd(); 2]);
-            let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-                let net = on.start(config());
-                let (mut sender, _events) = connect(&net, &address);
-                sink.kill();
-                while Way::Copied.try_send(&mut sender, 0, 64 * KIB).is_ok() {}
-                sender.close(millis(200)).unwrap_err();
-            }));
-            redirect(usual.each_ref().map(AsRawFd::as_raw_fd));
-            assert_eq!(fs::read_to_string(&output).unwrap(), "");
-            outcome.unwrap();
-        });
+fn nothing_is_printed_and_a_vanished_peer_raises_no_sigpipe(on: &Scheme) {
+    on.alone(|on, _| {
+        let (sink, address) = on.spawn_sink(on.url());
+        let output = tempfile::NamedTempFile::new().unwrap();
+        let usual = [dup(stdout()).unwrap(), dup(stderr()).unwrap()];
+        let redirect = |[out, error]: [RawFd; 2]| {
+            // SAFETY: the two standard descriptors stay open, and only name other files.
+            assert_eq!(unsafe { (libc::dup2(out, 1), libc::dup2(error, 2)) }, (1, 2));
+        };
+        // SAFETY: the default action needs no handler.
+        unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+        redirect([output.as_raw_fd(); 2]);
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            let net = on.start(config());
+            let (mut sender, _events) = connect(&net, &address);
+            sink.kill();
+            while Way::Copied.try_send(&mut sender, 0, 64 * KIB).is_ok() {}
+            sender.close(millis(200)).unwrap_err();
+        }));
+        redirect(usual.each_ref().map(AsRawFd::as_raw_fd));
+        assert_eq!(fs::read_to_string(&output).unwrap(), "");
+        outcome.unwrap();
     });
 }
 
@@ -151,38 +143,36 @@ impl Drop for Grandchild {
 }
 
 #[test]
-fn the_child_of_a_killed_server_holds_neither_its_links_nor_its_port() {
-    each_scheme(|on| {
-        let (net, address) = (on.start(impatient()), on.vacant_address());
-        let server = on.spawn(&address, |on, address| {
-            let (inherited, net) = (kernel_objects("self"), on.start(config()));
-            let receiver = net.receiver(address).unwrap();
-            say("listening");
-            next_page(&receiver);
-            let mut command = Command::new("sleep");
-            command.arg("600").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-            let mut sleeper = command.spawn().unwrap();
-            say(sleeper.id());
-            eventually("the child holds nothing of ours", || {
-                kernel_objects(sleeper.id()).iter().all(|object| inherited.contains(object))
-            });
-            say("checked");
-            sleeper.wait().unwrap();
+fn the_child_of_a_killed_server_holds_neither_its_links_nor_its_port(on: &Scheme) {
+    let (net, address) = (on.start(impatient()), on.vacant_address());
+    let server = on.spawn(&address, |on, address| {
+        let (inherited, net) = (kernel_objects("self"), on.start(config()));
+        let receiver = net.receiver(address).unwrap();
+        say("listening");
+        next_page(&receiver);
+        let mut command = Command::new("sleep");
+        command.arg("600").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        let mut sleeper = command.spawn().unwrap();
+        say(sleeper.id());
+        eventually("the child holds nothing of ours", || {
+            kernel_objects(sleeper.id()).iter().all(|object| inherited.contains(object))
         });
-        server.hear();
-        let (mut sender, events) = connect(&net, &address);
-        Way::Copied.send(&mut sender, 0, 64);
-        let _sleeper = Grandchild(Pid::from_raw(server.hear().parse().unwrap()).unwrap());
-        server.hear();
-        server.kill();
-        let start = Instant::now();
-
-        let successor = on.start(config());
-        let receiver = successor.receiver(&address).unwrap();
-        assert_eq!(until_end(&events, drop).1.unwrap().kind(), ErrorKind::PeerLost);
-        check_within(start, net.config().peer_timeout);
-        pass_one(&mut net.sender(&address).unwrap(), &receiver, 0);
+        say("checked");
+        sleeper.wait().unwrap();
     });
+    server.hear();
+    let (mut sender, events) = connect(&net, &address);
+    Way::Copied.send(&mut sender, 0, 64);
+    let _sleeper = Grandchild(Pid::from_raw(server.hear().parse().unwrap()).unwrap());
+    server.hear();
+    server.kill();
+    let start = Instant::now();
+
+    let successor = on.start(config());
+    let receiver = successor.receiver(&address).unwrap();
+    assert_eq!(until_end(&events, drop).1.unwrap().kind(), ErrorKind::PeerLost);
+    check_within(start, net.config().peer_timeout);
+    pass_one(&mut net.sender(&address).unwrap(), &receiver, 0);
 }
 
 /// Listens, and answers each line with its counts.
@@ -216,40 +206,38 @@ fn visit(on: &Scheme, address: &str, count: usize, meanwhile: impl FnOnce()) {
 }
 
 #[test]
-fn resident_memory_and_descriptors_return_after_thousands_of_clients() {
-    each_scheme(|on| {
-        let mut server = on.spawn("", count_visitors);
-        let address = server.hear();
-        visit(on, &address, 10, || {});
-        server.tell("count");
-        assert_eq!(server.hear(), "10 closed, 0 lost");
-        let (reserved, descriptors) = (server.hear(), server.descriptors());
-        let resident = server.resident();
+fn resident_memory_and_descriptors_return_after_thousands_of_clients(on: &Scheme) {
+    let mut server = on.spawn("", count_visitors);
+    let address = server.hear();
+    visit(on, &address, 10, || {});
+    server.tell("count");
+    assert_eq!(server.hear(), "10 closed, 0 lost");
+    let (reserved, descriptors) = (server.hear(), server.descriptors());
+    let resident = server.resident();
 
-        let doomed = on.spawn(&address, |on, address| {
-            visit(on, address, 20, || {
-                say("connected");
-                hear();
-            })
-        });
-        doomed.hear();
-        doomed.kill();
-        // The test backend's connections are those of tcp.
-        let (rounds, crowd) = (volume(if on.name() == "shuffle" { 10 } else { 200 }), volume(256));
-        (0..rounds).for_each(|_| visit(on, &address, 10, || {}));
-        visit(on, &address, crowd, || {});
-
-        server.tell("count");
-        assert_eq!(server.hear(), format!("{} closed, 20 lost", 10 + 10 * rounds + crowd));
-        eventually("the pool is as it was", || {
-            let same = server.hear().parse::<usize>().unwrap() <= reserved.parse().unwrap();
-            server.tell("count");
-            server.hear();
-            same
-        });
-        eventually("the descriptors are closed", || server.descriptors() <= descriptors);
-        let grown = server.resident().saturating_sub(resident);
-        assert!(grown < 24 * MIB, "grew by {grown} bytes");
-        server.finish();
+    let doomed = on.spawn(&address, |on, address| {
+        visit(on, address, 20, || {
+            say("connected");
+            hear();
+        })
     });
+    doomed.hear();
+    doomed.kill();
+    // The test backend's connections are those of tcp.
+    let (rounds, crowd) = (volume(if on.name() == "shuffle" { 10 } else { 200 }), volume(256));
+    (0..rounds).for_each(|_| visit(on, &address, 10, || {}));
+    visit(on, &address, crowd, || {});
+
+    server.tell("count");
+    assert_eq!(server.hear(), format!("{} closed, 20 lost", 10 + 10 * rounds + crowd));
+    eventually("the pool is as it was", || {
+        let same = server.hear().parse::<usize>().unwrap() <= reserved.parse().unwrap();
+        server.tell("count");
+        server.hear();
+        same
+    });
+    eventually("the descriptors are closed", || server.descriptors() <= descriptors);
+    let grown = server.resident().saturating_sub(resident);
+    assert!(grown < 24 * MIB, "grew by {grown} bytes");
+    server.finish();
 }

@@ -82,188 +82,171 @@ fn one_of_two_readers_stops(on: &Scheme, stop: fn(Child) -> Option<Child>) {
 }
 
 #[test]
-fn sends_to_a_killed_peer_come_back_and_its_neighbour_loses_nothing() {
-    each_scheme(|on| one_of_two_readers_stops(on, |_| None));
+fn sends_to_a_killed_peer_come_back_and_its_neighbour_loses_nothing(on: &Scheme) {
+    one_of_two_readers_stops(on, |_| None);
 }
 
 #[test]
-fn sends_to_a_frozen_peer_come_back_and_its_neighbour_loses_nothing() {
-    each_scheme(|on| {
-        one_of_two_readers_stops(on, |victim| {
-            victim.freeze();
-            Some(victim)
-        })
-    });
+fn sends_to_a_frozen_peer_come_back_and_its_neighbour_loses_nothing(on: &Scheme) {
+    one_of_two_readers_stops(on, |victim| {
+        victim.freeze();
+        Some(victim)
+    })
 }
 
 #[test]
-fn senders_frozen_in_the_middle_of_a_frame_do_not_block_a_listener() {
-    each_scheme(|on| {
-        let net = on.start(brisk());
-        let listener = net.listen(on.url(), |_| {}).unwrap();
-        let flood = |_| {
-            on.spawn(listener.address(), |on, address| {
-                let net = on.start(config());
-                let mut sender = net.sender(address).unwrap();
-                for number in 0.. {
-                    sender.send(0, payload(0, LARGE), patience()).unwrap();
-                    if number == 40 {
-                        say("flooding");
-                    }
+fn senders_frozen_in_the_middle_of_a_frame_do_not_block_a_listener(on: &Scheme) {
+    let net = on.start(brisk());
+    let listener = net.listen(on.url(), |_| {}).unwrap();
+    let flood = |_| {
+        on.spawn(listener.address(), |on, address| {
+            let net = on.start(config());
+            let mut sender = net.sender(address).unwrap();
+            for number in 0.. {
+                sender.send(0, payload(0, LARGE), patience()).unwrap();
+                if number == 40 {
+                    say("flooding");
                 }
-            })
-        };
-        let freeze = |child: Child| {
-            child.hear();
-            child.freeze();
-            child
-        };
-        let frozen = Vec::from_iter(Vec::from_iter((0..4).map(flood)).into_iter().map(freeze));
-        let far = on.start(config());
-        send_stream(&mut far.sender(listener.address()).unwrap(), 20, |_| LARGE);
-        eventually("the frozen are lost", || net.counters().peers_lost == frozen.len() as u64);
-    });
+            }
+        })
+    };
+    let freeze = |child: Child| {
+        child.hear();
+        child.freeze();
+        child
+    };
+    let frozen = Vec::from_iter(Vec::from_iter((0..4).map(flood)).into_iter().map(freeze));
+    let far = on.start(config());
+    send_stream(&mut far.sender(listener.address()).unwrap(), 20, |_| LARGE);
+    eventually("the frozen are lost", || net.counters().peers_lost == frozen.len() as u64);
 }
 
 #[test]
-fn ends_of_different_kinds_never_meet_and_the_error_suggests_why() {
-    each_scheme(|on| {
-        let kinds: &[&str] = match on.name() {
-            "tcp" | "ofi+tcp" | "ofi+tcp+rxm" | "ofi+tcp+msg" => {
-                &["tcp", "ofi+tcp", "ofi+tcp+rxm", "ofi+tcp+msg"]
-            }
-            _ if is_verbs(on) => &["ofi+verbs", "ofi+verbs+msg"],
-            _ => return,
-        };
-        let net = on.start(config());
-        let receiver = net.receiver(on.url()).unwrap();
-        let place = receiver.address().socket().unwrap();
-        let others = kinds.iter().filter(|kind| **kind != on.name());
-        thread::scope(|scope| {
-            for other in others.map(|kind| Scheme::named(kind)).filter(Scheme::is_available) {
-                scope.spawn(move || {
-                    let far = other.start(config_with(|it| it.connect_timeout = millis(700)));
-                    let mut sender = far.sender(format!("{}://{place}", other.name())).unwrap();
-                    let error = sender.send(0, b"lost", patience()).unwrap_err();
-                    assert!(error.to_string().contains("same scheme"), "{error}");
-                });
-            }
-        });
-        assert!(receiver.try_recv().is_none());
-        let far = on.start(config());
-        thread::scope(|scope| {
-            scope.spawn(|| send_stream(&mut far.sender(receiver.address()).unwrap(), 9, |_| LARGE));
-            assert_eq!(check_stream(&receiver, |_| LARGE), 9);
-        });
+fn ends_of_different_kinds_never_meet_and_the_error_suggests_why(on: &Scheme) {
+    only_if(on.name() != "shuffle" && (on.is_over_tcp() || is_verbs(on)), "TCP and verbs");
+    let kinds: &[&str] = if is_verbs(on) {
+        &["ofi+verbs", "ofi+verbs+msg"]
+    } else {
+        &["tcp", "ofi+tcp", "ofi+tcp+rxm", "ofi+tcp+msg"]
+    };
+    kinds.iter().for_each(|kind| Scheme::named(kind).require());
+    let net = on.start(config());
+    let receiver = net.receiver(on.url()).unwrap();
+    let place = receiver.address().socket().unwrap();
+    let others = kinds.iter().filter(|kind| **kind != on.name());
+    thread::scope(|scope| {
+        for other in others.map(|kind| Scheme::named(kind)) {
+            scope.spawn(move || {
+                let far = other.start(config_with(|it| it.connect_timeout = millis(700)));
+                let mut sender = far.sender(format!("{}://{place}", other.name())).unwrap();
+                let error = sender.send(0, b"lost", patience()).unwrap_err();
+                assert!(error.to_string().contains("same scheme"), "{error}");
+            });
+        }
+    });
+    assert!(receiver.try_recv().is_none());
+    let far = on.start(config());
+    thread::scope(|scope| {
+        scope.spawn(|| send_stream(&mut far.sender(receiver.address()).unwrap(), 9, |_| LARGE));
+        assert_eq!(check_stream(&receiver, |_| LARGE), 9);
     });
 }
 
 /// rxm would move frames of this size in steps, and crash or hang.
 #[test]
-fn a_listener_outlives_senders_that_die_in_the_middle_of_a_frame() {
+fn a_listener_outlives_senders_that_die_in_the_middle_of_a_frame(on: &Scheme) {
     const LEN: usize = 120 * KIB;
-    each_scheme(|on| {
-        let net = on.start(config_with(|config| {
-            (config.page_size, config.peer_timeout) = (LEN, millis(1000));
-        }));
-        let listener = net.listen(on.url(), |_| {}).unwrap();
-        for _ in 0..4 {
-            let sender = on.spawn(listener.address(), |on, address| {
-                let net = on.start(config());
-                let mut sender = net.sender(address).unwrap();
-                (0..40).for_each(|number| Way::ZeroCopy.send(&mut sender, number, LEN));
-                say("streaming");
-                (40..u64::MAX).for_each(|number| Way::ZeroCopy.send(&mut sender, number, LEN));
-            });
-            sender.hear();
-            sender.kill();
-        }
-        eventually("every sender is lost", || net.counters().peers_lost == 4);
-        net.shutdown(patience()).unwrap();
-    });
+    let net = on.start(config_with(|config| {
+        (config.page_size, config.peer_timeout) = (LEN, millis(1000));
+    }));
+    let listener = net.listen(on.url(), |_| {}).unwrap();
+    for _ in 0..4 {
+        let sender = on.spawn(listener.address(), |on, address| {
+            let net = on.start(config());
+            let mut sender = net.sender(address).unwrap();
+            (0..40).for_each(|number| Way::ZeroCopy.send(&mut sender, number, LEN));
+            say("streaming");
+            (40..u64::MAX).for_each(|number| Way::ZeroCopy.send(&mut sender, number, LEN));
+        });
+        sender.hear();
+        sender.kill();
+    }
+    eventually("every sender is lost", || net.counters().peers_lost == 4);
+    net.shutdown(patience()).unwrap();
 }
 
 /// tcp 1.17 would write to a socket of its own for each frame.
 #[test]
-fn a_spinning_receiver_is_not_signalled_for_each_frame() {
+fn a_spinning_receiver_is_not_signalled_for_each_frame(on: &Scheme) {
     fn writes() -> Option<u64> {
         let counts = fs::read_to_string("/proc/thread-self/io").ok()?;
         counts.lines().find_map(|line| line.strip_prefix("syscw: ")?.parse().ok())
     }
-    each_scheme(|on| {
-        if on.name() != "ofi+tcp+msg" {
-            return;
-        }
-        let mut reactor = on.reactor(config_with(|config| config.wait = netio::Wait::Spin));
-        // One reactor has both ends, since waking another would be a write too.
-        let receiver = reactor.receiver(on.url()).unwrap();
-        let mut sender = reactor.sender(receiver.address()).unwrap();
-        let mut pass = |number| {
-            while let Err(refusal) = Way::Copied.try_send(&mut sender, number, 64) {
-                assert!(matches!(refusal, SendError::NotConnected | SendError::Full), "{refusal}");
-                reactor.poll(millis(0));
-            }
-            sender.flush();
-            while !matches!(receiver.try_recv(), Some(Event::Page(_))) {
-                reactor.poll(millis(0));
-            }
-        };
-        pass(0);
-        let Some(before) = writes() else { return skip("the kernel does not count writes") };
-        (1..=200).for_each(&mut pass);
-        let written = writes().unwrap() - before;
-        assert!(written < 100, "200 frames took {written} writes");
-        sender.peer().start_close(patience());
-        while !matches!(receiver.try_recv(), Some(Event::Closed(..))) {
+    only_if(on.name() == "ofi+tcp+msg", "ofi+tcp+msg");
+    if writes().is_none() {
+        skip("the kernel does not count writes");
+    }
+    let mut reactor = on.reactor(config_with(|config| config.wait = netio::Wait::Spin));
+    // One reactor has both ends, since waking another would be a write too.
+    let receiver = reactor.receiver(on.url()).unwrap();
+    let mut sender = reactor.sender(receiver.address()).unwrap();
+    let mut pass = |number| {
+        while let Err(refusal) = Way::Copied.try_send(&mut sender, number, 64) {
+            assert!(matches!(refusal, SendError::NotConnected | SendError::Full), "{refusal}");
             reactor.poll(millis(0));
         }
-    });
+        sender.flush();
+        while !matches!(receiver.try_recv(), Some(Event::Page(_))) {
+            reactor.poll(millis(0));
+        }
+    };
+    pass(0);
+    let before = writes().unwrap();
+    (1..=200).for_each(&mut pass);
+    let written = writes().unwrap() - before;
+    assert!(written < 100, "200 frames took {written} writes");
+    sender.peer().start_close(patience());
+    while !matches!(receiver.try_recv(), Some(Event::Closed(..))) {
+        reactor.poll(millis(0));
+    }
 }
 
 #[test]
 fn a_missing_or_unsafe_provider_is_an_error_and_nothing_stands_in_for_it() {
-    once(|| {
-        if !Scheme::named("ofi+tcp").is_available() {
-            return;
+    Scheme::named("ofi+tcp").require();
+    let mut cases = vec![
+        ("ofi+nonesuch", "fi_info -l"),
+        ("ofi+sockets+msg", "crashes"),
+        ("ofi+udp", "crashes"),
+    ];
+    if fs::read_dir("/sys/class/infiniband").map_or(true, |mut cards| cards.next().is_none()) {
+        cases.extend([("ofi+verbs", "no RDMA device"), ("ofi+verbs+msg", "no RDMA device")]);
+    }
+    let net = netio::start(config()).unwrap();
+    for (scheme, hint) in cases {
+        let listening = net.receiver(format!("{scheme}://127.0.0.1:0")).err().unwrap();
+        let reaching = net.sender(format!("{scheme}://127.0.0.1:1")).err().unwrap();
+        for error in [listening, reaching] {
+            assert_eq!(error.kind(), ErrorKind::Unavailable, "{error}");
+            assert!(error.to_string().contains(hint), "{error}");
         }
-        let mut cases = vec![
-            ("ofi+nonesuch", "fi_info -l"),
-            ("ofi+sockets+msg", "crashes"),
-            ("ofi+udp", "crashes"),
-        ];
-        if fs::read_dir("/sys/class/infiniband").map_or(true, |mut cards| cards.next().is_none()) {
-            cases.extend([("ofi+verbs", "no RDMA device"), ("ofi+verbs+msg", "no RDMA device")]);
-        }
-        let net = netio::start(config()).unwrap();
-        for (scheme, hint) in cases {
-            let listening = net.receiver(format!("{scheme}://127.0.0.1:0")).err().unwrap();
-            let reaching = net.sender(format!("{scheme}://127.0.0.1:1")).err().unwrap();
-            for error in [listening, reaching] {
-                assert_eq!(error.kind(), ErrorKind::Unavailable, "{error}");
-                assert!(error.to_string().contains(hint), "{error}");
-            }
-        }
-    });
+    }
 }
 
 #[test]
-fn a_card_is_picked_by_its_name_and_a_wrong_name_lists_the_right_ones() {
-    each_scheme(|on| {
-        if !on.name().starts_with("ofi+") || on.is_shm() {
-            return;
-        }
-        let net = on.start(config());
-        let error = net.receiver(format!("{}?domain=nonesuch", on.url())).err().unwrap();
-        assert_eq!(error.kind(), ErrorKind::InvalidAddress, "{error}");
-        let names = error.remedy().unwrap().rsplit(": ").next().unwrap();
-        let listen = |name| Some((name, net.receiver(format!("{}?domain={name}", on.url())).ok()?));
-        let (name, receiver) = names.split(", ").find_map(listen).expect(names);
-        let url = format!("{}?domain={name}&source={}", receiver.address(), host());
-        let far = on.start(config());
-        thread::scope(|scope| {
-            scope.spawn(|| send_stream(&mut far.sender(url).unwrap(), 3, |_| 100));
-            assert_eq!(check_stream(&receiver, |_| 100), 3);
-        });
+fn a_card_is_picked_by_its_name_and_a_wrong_name_lists_the_right_ones(on: &Scheme) {
+    only_if(on.name().starts_with("ofi+") && !on.is_shm(), "providers with cards");
+    let net = on.start(config());
+    let error = net.receiver(format!("{}?domain=nonesuch", on.url())).err().unwrap();
+    assert_eq!(error.kind(), ErrorKind::InvalidAddress, "{error}");
+    let names = error.remedy().unwrap().rsplit(": ").next().unwrap();
+    let listen = |name| Some((name, net.receiver(format!("{}?domain={name}", on.url())).ok()?));
+    let (name, receiver) = names.split(", ").find_map(listen).expect(names);
+    let url = format!("{}?domain={name}&source={}", receiver.address(), host());
+    let far = on.start(config());
+    thread::scope(|scope| {
+        scope.spawn(|| send_stream(&mut far.sender(url).unwrap(), 3, |_| 100));
+        assert_eq!(check_stream(&receiver, |_| 100), 3);
     });
 }
 
@@ -286,48 +269,40 @@ fn check_refusal(error: &netio::Error, size: impl std::fmt::Display, limit: usiz
 }
 
 #[test]
-fn a_region_over_the_locked_memory_limit_is_refused_with_size_limit_and_remedy() {
-    each_scheme(|on| {
-        if !is_verbs(on) {
-            return;
-        }
-        let net = on.start(config());
-        let listener = net.listen(on.url(), |_| {}).unwrap();
-        let child = on.spawn(listener.address(), |on, address| {
-            let (limit, size) = (128 * MIB, 160 * MIB);
-            limit_locked_memory(limit);
-            let (net, region) = (on.start(config()), Region::new(size).unwrap());
-            let mut sender = net.sender(address).unwrap();
-            check_refusal(&net.register(&region).unwrap_err(), size, limit);
-            send_stream(&mut sender, 3, |_| LARGE);
+fn a_region_over_the_locked_memory_limit_is_refused_with_size_limit_and_remedy(on: &Scheme) {
+    only_if(is_verbs(on), "verbs");
+    let net = on.start(config());
+    let listener = net.listen(on.url(), |_| {}).unwrap();
+    let child = on.spawn(listener.address(), |on, address| {
+        let (limit, size) = (128 * MIB, 160 * MIB);
+        limit_locked_memory(limit);
+        let (net, region) = (on.start(config()), Region::new(size).unwrap());
+        let mut sender = net.sender(address).unwrap();
+        check_refusal(&net.register(&region).unwrap_err(), size, limit);
+        send_stream(&mut sender, 3, |_| LARGE);
 
-            let mut sender = net.sender(address).unwrap();
-            sender.send_spans(0, &[], &[region.span(..LARGE).unwrap()], 0, patience()).unwrap();
-            check_refusal(&sender.close(patience()).unwrap_err(), size, limit);
-            eventually("the region is free", || !region.is_lent());
-        });
-        child.finish();
+        let mut sender = net.sender(address).unwrap();
+        sender.send_spans(0, &[], &[region.span(..LARGE).unwrap()], 0, patience()).unwrap();
+        check_refusal(&sender.close(patience()).unwrap_err(), size, limit);
+        eventually("the region is free", || !region.is_lent());
     });
+    child.finish();
 }
 
 #[test]
-fn a_limit_too_low_for_any_endpoint_is_named_at_once() {
-    each_scheme(|on| {
-        if !is_verbs(on) {
-            return;
+fn a_limit_too_low_for_any_endpoint_is_named_at_once(on: &Scheme) {
+    only_if(is_verbs(on), "verbs");
+    let child = on.spawn("", |on, _| {
+        for limit in [MIB, 64 * KIB, 0] {
+            limit_locked_memory(limit);
+            let net = on.start(config());
+            let error = net.receiver(on.url()).err().unwrap();
+            assert_eq!(error.kind(), ErrorKind::Registration, "{error}");
+            assert!(error.to_string().contains(&format!("limit is {limit} bytes")), "{error}");
+            assert!(error.to_string().contains("ulimit -l"), "{error}");
         }
-        let child = on.spawn("", |on, _| {
-            for limit in [MIB, 64 * KIB, 0] {
-                limit_locked_memory(limit);
-                let net = on.start(config());
-                let error = net.receiver(on.url()).err().unwrap();
-                assert_eq!(error.kind(), ErrorKind::Registration, "{error}");
-                assert!(error.to_string().contains(&format!("limit is {limit} bytes")), "{error}");
-                assert!(error.to_string().contains("ulimit -l"), "{error}");
-            }
-        });
-        child.finish();
     });
+    child.finish();
 }
 
 fn files_in_shared_memory(part: &str) -> usize {
@@ -336,31 +311,27 @@ fn files_in_shared_memory(part: &str) -> usize {
 }
 
 #[test]
-fn a_shared_memory_name_has_one_listener_and_killed_processes_leave_nothing() {
-    each_scheme(|on| {
-        if !on.is_shm() {
-            return;
-        }
-        let url = format!("{}-killed", on.url());
-        let child = on.spawn(&url, |on, url| {
-            let net = on.start(config());
-            let _listener = net.listen(url, |_| {}).unwrap();
-            let mut sender = net.sender(url).unwrap();
-            sender.send(0, b"", patience()).unwrap();
-            say("linked");
-            hear();
-        });
-        child.hear();
+fn a_shared_memory_name_has_one_listener_and_killed_processes_leave_nothing(on: &Scheme) {
+    only_if(on.is_shm(), "shared memory");
+    let url = format!("{}-killed", on.url());
+    let child = on.spawn(&url, |on, url| {
         let net = on.start(config());
-        assert_eq!(net.receiver(&url).err().unwrap().kind(), ErrorKind::AddressInUse);
-        let (endpoints, name) = (format!("endpoint-{}-", child.id()), &url["ofi+shm://".len()..]);
-        assert_eq!(files_in_shared_memory(name), 2);
-        child.kill();
-        assert_eq!(files_in_shared_memory(&endpoints), 0);
-
-        let next = on.start(config());
-        let _other = next.receiver(on.url()).unwrap();
-        eventually("the name is swept away", || files_in_shared_memory(name) == 0);
-        drop(net.receiver(&url).unwrap());
+        let _listener = net.listen(url, |_| {}).unwrap();
+        let mut sender = net.sender(url).unwrap();
+        sender.send(0, b"", patience()).unwrap();
+        say("linked");
+        hear();
     });
+    child.hear();
+    let net = on.start(config());
+    assert_eq!(net.receiver(&url).err().unwrap().kind(), ErrorKind::AddressInUse);
+    let (endpoints, name) = (format!("endpoint-{}-", child.id()), &url["ofi+shm://".len()..]);
+    assert_eq!(files_in_shared_memory(name), 2);
+    child.kill();
+    assert_eq!(files_in_shared_memory(&endpoints), 0);
+
+    let next = on.start(config());
+    let _other = next.receiver(on.url()).unwrap();
+    eventually("the name is swept away", || files_in_shared_memory(name) == 0);
+    drop(net.receiver(&url).unwrap());
 }

@@ -10,104 +10,94 @@ use rustix::net::{Shutdown, getpeername, shutdown};
 use crate::harness::*;
 
 #[test]
-fn a_sender_may_start_long_before_its_receiver() {
-    each_scheme(|on| {
-        let (near, address) = (on.start(impatient()), on.vacant_address());
-        let (feed, events) = near.inbox();
-        let mut sender = near.connect(&address, feed).unwrap();
-        // Longer than the peer timeout, which must not apply yet.
-        let error = sender.send(0, b"early", millis(1200)).unwrap_err();
-        check_error(&error, ErrorKind::TimedOut, &["not answered", &address.to_string()]);
+fn a_sender_may_start_long_before_its_receiver(on: &Scheme) {
+    let (near, address) = (on.start(impatient()), on.vacant_address());
+    let (feed, events) = near.inbox();
+    let mut sender = near.connect(&address, feed).unwrap();
+    // Longer than the peer timeout, which must not apply yet.
+    let error = sender.send(0, b"early", millis(1200)).unwrap_err();
+    check_error(&error, ErrorKind::TimedOut, &["not answered", &address.to_string()]);
 
-        let far = on.start(config());
-        let receiver = far.receiver(&address).unwrap();
-        next_connected(&events);
-        pass_one(&mut sender, &receiver, 0);
-    });
+    let far = on.start(config());
+    let receiver = far.receiver(&address).unwrap();
+    next_connected(&events);
+    pass_one(&mut sender, &receiver, 0);
 }
 
 #[test]
-fn a_peer_that_never_comes_is_an_error_at_the_connect_timeout() {
-    each_scheme(|on| {
-        let net = on.start(config_with(|config| config.connect_timeout = millis(300)));
-        let ((feed, events), address) = (net.inbox(), on.vacant_address());
-        let before = Instant::now();
-        let mut sender = net.connect(&address, feed).unwrap();
-        let start = Instant::now();
-        let error = sender.send(0, b"x", patience()).unwrap_err();
-        assert!(before.elapsed() >= millis(300));
-        check_within(start, millis(300));
-        check_error(&error, ErrorKind::TimedOut, &[&address.to_string(), "listener"]);
-        assert!(error.remedy().is_some());
-        assert!(matches!(events.next_event(), Event::Lost(_, totals, _) if totals.accepted == 0));
-        assert_eq!(sender.try_send(0, b"x"), Err(SendError::Closed));
-    });
+fn a_peer_that_never_comes_is_an_error_at_the_connect_timeout(on: &Scheme) {
+    let net = on.start(config_with(|config| config.connect_timeout = millis(300)));
+    let ((feed, events), address) = (net.inbox(), on.vacant_address());
+    let before = Instant::now();
+    let mut sender = net.connect(&address, feed).unwrap();
+    let start = Instant::now();
+    let error = sender.send(0, b"x", patience()).unwrap_err();
+    assert!(before.elapsed() >= millis(300));
+    check_within(start, millis(300));
+    check_error(&error, ErrorKind::TimedOut, &[&address.to_string(), "listener"]);
+    assert!(error.remedy().is_some());
+    assert!(matches!(events.next_event(), Event::Lost(_, totals, _) if totals.accepted == 0));
+    assert_eq!(sender.try_send(0, b"x"), Err(SendError::Closed));
 }
 
 #[test]
-fn a_restarted_receiver_is_a_loss_and_gets_none_of_the_old_data() {
-    each_scheme(|on| {
-        let net = on.start(config());
-        let (sink, address) = on.spawn_sink(on.vacant_address());
-        let (mut sender, _events) = connect(&net, &address);
-        let peer = sender.peer().clone();
-        let sending = thread::spawn(move || {
-            let mut send = |n| sender.send(n, payload(n, [64, MIB][n as usize % 2]), patience());
-            (0..).find_map(|number| Some((number, send(number).err()?, Instant::now()))).unwrap()
-        });
-        eventually("the stream flows", || peer.counters().delivered > 4);
-        sink.kill();
-        let killed = Instant::now();
-        let (sink, _) = on.spawn_sink(&address);
-
-        let (accepted, error, when) = sending.join().unwrap();
-        check_error(&error, ErrorKind::PeerLost, &["unconfirmed"]);
-        assert!(when < killed + net.config().peer_timeout + slack());
-        let totals = peer.totals().unwrap();
-        assert_eq!((totals.accepted, totals.delivered + totals.unconfirmed), (accepted, accepted));
-        send_stream(&mut net.sender(&address).unwrap(), 20, |_| 100 * KIB);
-        assert_eq!(sink.hear(), "closed 20");
+fn a_restarted_receiver_is_a_loss_and_gets_none_of_the_old_data(on: &Scheme) {
+    let net = on.start(config());
+    let (sink, address) = on.spawn_sink(on.vacant_address());
+    let (mut sender, _events) = connect(&net, &address);
+    let peer = sender.peer().clone();
+    let sending = thread::spawn(move || {
+        let mut send = |n| sender.send(n, payload(n, [64, MIB][n as usize % 2]), patience());
+        (0..).find_map(|number| Some((number, send(number).err()?, Instant::now()))).unwrap()
     });
+    eventually("the stream flows", || peer.counters().delivered > 4);
+    sink.kill();
+    let killed = Instant::now();
+    let (sink, _) = on.spawn_sink(&address);
+
+    let (accepted, error, when) = sending.join().unwrap();
+    check_error(&error, ErrorKind::PeerLost, &["unconfirmed"]);
+    assert!(when < killed + net.config().peer_timeout + slack());
+    let totals = peer.totals().unwrap();
+    assert_eq!((totals.accepted, totals.delivered + totals.unconfirmed), (accepted, accepted));
+    send_stream(&mut net.sender(&address).unwrap(), 20, |_| 100 * KIB);
+    assert_eq!(sink.hear(), "closed 20");
 }
 
 #[test]
-fn a_dead_peer_does_not_disturb_the_links_that_share_its_endpoint() {
-    each_scheme(|on| {
-        let (net, region) = (on.start(impatient()), region_of(payload(0, 4 * MIB)));
-        let [(doomed, first), (sink, second)] = [(); 2].map(|()| on.spawn_sink(on.url()));
-        let [(mut stuck, _a), (mut sender, _b)] = [first, second].map(|to| connect(&net, &to));
-        doomed.freeze();
-        stuck.try_send_spans(0, &[], &[region.span(..).unwrap()], 0).unwrap();
-        let (start, mut count) = (Instant::now(), 0);
-        while region.is_lent() {
-            assert!(start.elapsed() < patience(), "the memory never came back");
-            Way::ZeroCopy.send(&mut sender, count, 150 * KIB);
-            count += 1;
-            await_delivered(&sender, count);
-        }
-        assert_eq!(stuck.close(patience()).unwrap_err().kind(), ErrorKind::PeerLost);
-        Way::Copied.send(&mut sender, count, 64);
-        sender.close(patience()).unwrap();
-        assert_eq!(sink.hear(), format!("closed {}", count + 1));
-    });
+fn a_dead_peer_does_not_disturb_the_links_that_share_its_endpoint(on: &Scheme) {
+    let (net, region) = (on.start(impatient()), region_of(payload(0, 4 * MIB)));
+    let [(doomed, first), (sink, second)] = [(); 2].map(|()| on.spawn_sink(on.url()));
+    let [(mut stuck, _a), (mut sender, _b)] = [first, second].map(|to| connect(&net, &to));
+    doomed.freeze();
+    stuck.try_send_spans(0, &[], &[region.span(..).unwrap()], 0).unwrap();
+    let (start, mut count) = (Instant::now(), 0);
+    while region.is_lent() {
+        assert!(start.elapsed() < patience(), "the memory never came back");
+        Way::ZeroCopy.send(&mut sender, count, 150 * KIB);
+        count += 1;
+        await_delivered(&sender, count);
+    }
+    assert_eq!(stuck.close(patience()).unwrap_err().kind(), ErrorKind::PeerLost);
+    Way::Copied.send(&mut sender, count, 64);
+    sender.close(patience()).unwrap();
+    assert_eq!(sink.hear(), format!("closed {}", count + 1));
 }
 
 #[test]
-fn an_idle_link_and_a_back_pressured_one_outlive_the_peer_timeout() {
-    each_scheme(|on| {
-        let mut config = narrow();
-        config.peer_timeout = impatient().peer_timeout;
-        // The patient end must keep to the pace of the other.
-        let mut idle = on.unlike_pair(narrow(), config.clone());
-        let mut full = on.pair(config.clone());
-        let count = Way::Copied.fill(&mut full.sender, 0, KIB);
-        let waited = idle.receiver.recv(config.peer_timeout * 3 / 2);
-        assert_eq!(waited.unwrap_err().kind(), ErrorKind::TimedOut);
+fn an_idle_link_and_a_back_pressured_one_outlive_the_peer_timeout(on: &Scheme) {
+    let mut config = narrow();
+    config.peer_timeout = impatient().peer_timeout;
+    // The patient end must keep to the pace of the other.
+    let mut idle = on.unlike_pair(narrow(), config.clone());
+    let mut full = on.pair(config.clone());
+    let count = Way::Copied.fill(&mut full.sender, 0, KIB);
+    let waited = idle.receiver.recv(config.peer_timeout * 3 / 2);
+    assert_eq!(waited.unwrap_err().kind(), ErrorKind::TimedOut);
 
-        pass_one(&mut idle.sender, &idle.receiver, 0);
-        full.sender.peer().start_close(patience());
-        assert_eq!(check_stream(&full.receiver, |_| KIB), count);
-    });
+    pass_one(&mut idle.sender, &idle.receiver, 0);
+    full.sender.peer().start_close(patience());
+    assert_eq!(check_stream(&full.receiver, |_| KIB), count);
 }
 
 /// Cuts the connections that this process has made or accepted.
@@ -123,30 +113,26 @@ fn cut_own_connections() {
 }
 
 #[test]
-fn cut_connections_lose_and_repeat_nothing() {
-    each_scheme(|on| {
-        if !on.is_over_tcp() {
-            return;
-        }
-        on.alone(|on, _| {
-            let mut link = on.pair(config_with(|config| config.peer_timeout = millis(2500)));
-            let len = |number| [64, 20 * KIB, 300 * KIB][number as usize % 3];
-            let (cuts, between) = (volume(4) as u64, 40);
-            thread::scope(|scope| {
-                let receiving = scope.spawn(|| check_stream(&link.receiver, len));
-                for number in 0..(cuts + 1) * between {
-                    Way::ALL[number as usize / 3 % 3].send(&mut link.sender, number, len(number));
-                    if number % between == 0 && number > 0 {
-                        await_delivered(&link.sender, number - between / 2);
-                        cut_own_connections();
-                    }
+fn cut_connections_lose_and_repeat_nothing(on: &Scheme) {
+    only_if(on.is_over_tcp(), "schemes over TCP");
+    on.alone(|on, _| {
+        let mut link = on.pair(config_with(|config| config.peer_timeout = millis(2500)));
+        let len = |number| [64, 20 * KIB, 300 * KIB][number as usize % 3];
+        let (cuts, between) = (volume(4) as u64, 40);
+        thread::scope(|scope| {
+            let receiving = scope.spawn(|| check_stream(&link.receiver, len));
+            for number in 0..(cuts + 1) * between {
+                Way::ALL[number as usize / 3 % 3].send(&mut link.sender, number, len(number));
+                if number % between == 0 && number > 0 {
+                    await_delivered(&link.sender, number - between / 2);
+                    cut_own_connections();
                 }
-                link.sender.close(patience()).unwrap();
-                assert_eq!(receiving.join().unwrap(), (cuts + 1) * between);
-            });
-            let mut events = std::iter::from_fn(|| link.events.try_recv());
-            assert!(events.any(|event| matches!(event, Event::Resumed(_))));
-            assert!(link.sender.peer().counters().resumes > 0);
+            }
+            link.sender.close(patience()).unwrap();
+            assert_eq!(receiving.join().unwrap(), (cuts + 1) * between);
         });
+        let mut events = std::iter::from_fn(|| link.events.try_recv());
+        assert!(events.any(|event| matches!(event, Event::Resumed(_))));
+        assert!(link.sender.peer().counters().resumes > 0);
     });
 }

@@ -33,21 +33,19 @@ fn a_setting_out_of_range_is_named() {
 }
 
 #[test]
-fn the_largest_values_and_timeouts_mean_no_limit() {
-    each_scheme(|on| {
-        let mut link = on.pair(config_with(|config| {
-            (config.pool_size, config.large_budget) = (usize::MAX, usize::MAX);
-            (config.window, config.max_message) = (4096, u32::MAX as usize);
-            (config.connect_timeout, config.flush_interval) = (Duration::MAX, Duration::MAX);
-            (config.page_size, config.close_timeout) = (4 * KIB, Duration::MAX);
-        }));
-        let _never = (link.near.every(Duration::MAX, || {}), link.far.after(Duration::MAX, || {}));
-        link.sender.send(0, payload(0, MIB), Duration::MAX).unwrap();
-        assert!(matches!(link.receiver.recv(Duration::MAX), Ok(netio::Event::Page(_))));
-        assert_eq!(link.sender.close(Duration::MAX).unwrap().delivered, 1);
-        link.receiver.listener().close(Duration::MAX).unwrap();
-        link.far.shutdown(Duration::MAX).unwrap();
-    });
+fn the_largest_values_and_timeouts_mean_no_limit(on: &Scheme) {
+    let mut link = on.pair(config_with(|config| {
+        (config.pool_size, config.large_budget) = (usize::MAX, usize::MAX);
+        (config.window, config.max_message) = (4096, u32::MAX as usize);
+        (config.connect_timeout, config.flush_interval) = (Duration::MAX, Duration::MAX);
+        (config.page_size, config.close_timeout) = (4 * KIB, Duration::MAX);
+    }));
+    let _never = (link.near.every(Duration::MAX, || {}), link.far.after(Duration::MAX, || {}));
+    link.sender.send(0, payload(0, MIB), Duration::MAX).unwrap();
+    assert!(matches!(link.receiver.recv(Duration::MAX), Ok(netio::Event::Page(_))));
+    assert_eq!(link.sender.close(Duration::MAX).unwrap().delivered, 1);
+    link.receiver.listener().close(Duration::MAX).unwrap();
+    link.far.shutdown(Duration::MAX).unwrap();
 }
 
 #[test]
@@ -89,55 +87,49 @@ fn small_pool() -> Config {
 }
 
 #[test]
-fn a_locked_pool_is_locked_from_the_start_and_carries_traffic() {
-    each_scheme(|on| {
-        on.alone(|on, _| {
-            let mut config = small_pool();
-            config.lock_memory = true;
-            let mut link = on.pair(config);
-            assert!(field("/proc/self/status", "VmLck:") * KIB >= 2 * MIB);
-            Way::Copied.send(&mut link.sender, 0, MIB);
-            check_messages(&link.receiver, 0, 1, |_| MIB);
-        });
+fn a_locked_pool_is_locked_from_the_start_and_carries_traffic(on: &Scheme) {
+    on.alone(|on, _| {
+        let mut config = small_pool();
+        config.lock_memory = true;
+        let mut link = on.pair(config);
+        assert!(field("/proc/self/status", "VmLck:") * KIB >= 2 * MIB);
+        Way::Copied.send(&mut link.sender, 0, MIB);
+        check_messages(&link.receiver, 0, 1, |_| MIB);
     });
 }
 
 #[test]
 fn a_locked_pool_over_the_limit_names_size_limit_and_remedy() {
-    once(|| {
-        Scheme::named("tcp").alone(|_, _| {
-            let mut held = capabilities(None).unwrap();
-            held.effective.remove(CapabilitySet::IPC_LOCK);
-            set_capabilities(None, held).unwrap();
-            let limit = Rlimit { current: Some(32768), maximum: Some(32768) };
-            setrlimit(Resource::Memlock, limit).unwrap();
-            let mut config = small_pool();
-            config.lock_memory = true;
-            let error = netio::start(config).unwrap_err();
-            check_error(&error, ErrorKind::Registration, &["pin 10", "32768", "ulimit -l"]);
-        });
+    Scheme::named("tcp").alone(|_, _| {
+        let mut held = capabilities(None).unwrap();
+        held.effective.remove(CapabilitySet::IPC_LOCK);
+        set_capabilities(None, held).unwrap();
+        let limit = Rlimit { current: Some(32768), maximum: Some(32768) };
+        setrlimit(Resource::Memlock, limit).unwrap();
+        let mut config = small_pool();
+        config.lock_memory = true;
+        let error = netio::start(config).unwrap_err();
+        check_error(&error, ErrorKind::Registration, &["pin 10", "32768", "ulimit -l"]);
     });
 }
 
 #[test]
-fn huge_pages_are_used_if_the_host_has_them_and_never_silently_replaced() {
-    each_scheme(|on| {
-        let mut huge = small_pool();
-        huge.huge_pages = true;
-        match netio::start(huge.clone()) {
-            Err(error) => {
-                check_error(&error, ErrorKind::OutOfResources, &["nr_hugepages"]);
-                let [free, promised] = ["HugePages_Free:", "HugePages_Rsvd:"];
-                assert_eq!(field("/proc/meminfo", free), field("/proc/meminfo", promised));
-            }
-            Ok(probe) => {
-                drop(probe);
-                let mut link = on.unlike_pair(config(), huge);
-                pass_one(&mut link.sender, &link.receiver, 0);
-                assert!(field("/proc/self/status", "HugetlbPages:") > 0);
-            }
+fn huge_pages_are_used_if_the_host_has_them_and_never_silently_replaced(on: &Scheme) {
+    let mut huge = small_pool();
+    huge.huge_pages = true;
+    match netio::start(huge.clone()) {
+        Err(error) => {
+            check_error(&error, ErrorKind::OutOfResources, &["nr_hugepages"]);
+            let [free, promised] = ["HugePages_Free:", "HugePages_Rsvd:"];
+            assert_eq!(field("/proc/meminfo", free), field("/proc/meminfo", promised));
         }
-    });
+        Ok(probe) => {
+            drop(probe);
+            let mut link = on.unlike_pair(config(), huge);
+            pass_one(&mut link.sender, &link.receiver, 0);
+            assert!(field("/proc/self/status", "HugetlbPages:") > 0);
+        }
+    }
 }
 
 #[test]

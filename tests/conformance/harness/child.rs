@@ -12,8 +12,8 @@ use super::{Scheme, eventually, patience};
 /// What a child runs. A closure that captures nothing will do.
 type Role = fn(&Scheme, &str);
 
-const ROLE: &str = "NETIO_TEST_ROLE";
-/// Tells the child's lines from those of the test runner around it.
+pub const ROLE: &str = "NETIO_TEST_ROLE";
+/// Tells the child's lines from what a library may print.
 const MARK: &str = "\u{1}said ";
 
 /// Functions lie at the same distances from each other in every process of one executable.
@@ -21,10 +21,8 @@ fn anchor() -> usize {
     hear as fn() -> String as usize
 }
 
-#[test]
-#[ignore = "the entry point of the processes that other tests start"]
-fn enter() {
-    let Ok(order) = env::var(ROLE) else { return };
+/// Runs the role that `order`, the value of [`ROLE`], describes.
+pub fn enter(order: &str) {
     set_parent_process_death_signal(Some(Signal::KILL)).unwrap();
     let [offset, scheme, argument] = order.splitn(3, ' ').collect::<Vec<_>>()[..] else {
         panic!("{ROLE} is malformed");
@@ -62,7 +60,6 @@ impl Scheme {
     pub fn spawn(&self, argument: impl std::fmt::Display, role: Role) -> Child {
         let offset = (role as usize).wrapping_sub(anchor());
         let mut process = Command::new(executable())
-            .args(["--exact", "harness::child::enter", "--ignored", "--nocapture"])
             .env(ROLE, format!("{offset} {} {argument}", self.name()))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

@@ -2,16 +2,25 @@
 //!
 //! ```ignore
 //! #[test]
-//! fn a_message_arrives() {
-//!     each_scheme(|on| {
-//!         let (near, far) = (on.start(config()), on.start(config()));
-//!         let receiver = far.receiver(on.url()).unwrap();
-//!         let mut sender = near.sender(receiver.address()).unwrap();
-//!         sender.send(0, payload(0, 64), patience()).unwrap();
-//!         assert_eq!(next_page(&receiver).len(), 1);
-//!     });
+//! fn a_message_arrives(on: &Scheme) {
+//!     let (near, far) = (on.start(config()), on.start(config()));
+//!     let receiver = far.receiver(on.url()).unwrap();
+//!     let mut sender = near.sender(receiver.address()).unwrap();
+//!     sender.send(0, payload(0, 64), patience()).unwrap();
+//!     assert_eq!(next_page(&receiver).len(), 1);
 //! }
 //! ```
+//!
+//! That is one test for each scheme, such as `data::a_message_arrives::tcp`. A test with no
+//! parameter runs once. Each runs under a watchdog. This `#[test]` comes from `tests/runner`.
+//!
+//! A test never returns early, which would count as a pass. These calls, on the test's own thread,
+//! end it as ignored:
+//!
+//! | Call | When |
+//! |---|---|
+//! | `only_if(on.is_shm(), "shared memory")` | The test does not apply to the scheme |
+//! | `skip(why)` | The host lacks something. [`data_file`] and [`Scheme::require`] call it |
 //!
 //! | Variable | Meaning | Default |
 //! |---|---|---|
@@ -27,10 +36,10 @@ mod raw;
 mod shuffle;
 mod traffic;
 
-use std::io::Write;
 use std::path::PathBuf;
+use std::process::ExitCode;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{LazyLock, mpsc};
+use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
@@ -38,6 +47,7 @@ pub use child::{Child, hear, say, use_small_pages};
 pub use links::*;
 use netio::backend::Opener;
 use netio::{Address, Config, ErrorKind, Reactor, ReactorThread};
+pub use netio_test::{only_if, skip};
 pub use raw::Raw;
 pub use traffic::*;
 
@@ -121,23 +131,14 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
-/// Says that the test lacks something that it needs. In CI that is a failure.
-#[track_caller]
-pub fn skip(why: impl std::fmt::Display) {
-    assert!(env::var_os("CI").is_none(), "cannot be skipped in CI: {why}");
-    // Not `eprintln`, which the test runner would hide.
-    let test = thread::current().name().unwrap_or_default().to_owned();
-    let _ = std::io::stderr().write_all(format!("skipped {test}: {why}\n").as_bytes());
-}
-
-/// A file of detector data, or `None` after saying that the test is skipped.
-pub fn data_file(name: &str) -> Option<PathBuf> {
+/// A file of detector data. The test is skipped if it is missing.
+pub fn data_file(name: &str) -> PathBuf {
     let default = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/data");
     let path = PathBuf::from(setting("NETIO_DATA", default)).join(name);
     if !path.is_file() {
         skip(format_args!("{} is missing; set NETIO_DATA", path.display()));
     }
-    path.is_file().then_some(path)
+    path
 }
 
 /// The transport under test.
@@ -225,21 +226,17 @@ impl Scheme {
         Reactor::with_opener(config, self.opener()).unwrap()
     }
 
-    /// False, after saying that the test is skipped, if this host lacks the provider.
-    pub fn is_available(&self) -> bool {
-        static KNOWN: std::sync::Mutex<Vec<String>> = std::sync::Mutex::new(Vec::new());
+    /// Skips the test if this host lacks the provider.
+    pub fn require(&self) {
+        static KNOWN: Mutex<Vec<String>> = Mutex::new(Vec::new());
         if KNOWN.lock().unwrap().contains(&self.0) {
-            return true;
+            return;
         }
         match self.reactor(config()).listen(self.url(), |_| {}) {
             Ok(_) => KNOWN.lock().unwrap().push(self.0.clone()),
-            Err(error) if error.kind() == ErrorKind::Unavailable => {
-                skip(error);
-                return false;
-            }
+            Err(error) if error.kind() == ErrorKind::Unavailable => skip(error),
             Err(error) => panic!("{error}"),
         }
-        true
     }
 }
 
@@ -248,39 +245,19 @@ pub fn host() -> String {
     setting("NETIO_TEST_HOST", "127.0.0.1")
 }
 
-/// Runs `test` on each scheme in turn, under a watchdog.
-pub fn each_scheme(test: fn(&Scheme)) {
-    let schemes = setting("NETIO_TEST_SCHEMES", "tcp,ofi+tcp,shuffle");
-    let failed: Vec<_> = schemes
-        .split(',')
-        .map(str::trim)
-        .filter(|name| {
-            let scheme = Scheme::named(name);
-            !watch(name, move || {
-                if scheme.is_available() {
-                    test(&scheme)
-                }
-            })
-        })
-        .collect();
-    assert!(failed.is_empty(), "failed on {failed:?}");
+/// Runs a test that has a parameter.
+pub fn on_scheme(name: &str, test: fn(&Scheme)) {
+    let scheme = Scheme::named(name);
+    scheme.require();
+    test(&scheme);
 }
 
-/// Runs a test that does not depend on the scheme, under the watchdog.
-pub fn once(test: fn()) {
-    assert!(watch("any scheme", test), "failed");
-}
-
-fn watch(label: &str, test: impl FnOnce() + Send + 'static) -> bool {
-    let name = format!("{} on {label}", thread::current().name().unwrap_or_default());
-    let (running, finished) = mpsc::channel::<()>();
-    let body = thread::Builder::new().name(name.clone()).spawn(move || {
-        let _running = running;
-        test();
-    });
-    if finished.recv_timeout(4 * patience()) == Err(mpsc::RecvTimeoutError::Timeout) {
-        eprintln!("the watchdog gave up on {name}");
-        return false;
+/// Runs the tests, one at a time if `serial`. In a [`Child`] it runs that child's role.
+pub fn run(serial: bool) -> ExitCode {
+    if let Ok(order) = env::var(child::ROLE) {
+        child::enter(&order);
+        return ExitCode::SUCCESS;
     }
-    body.unwrap().join().is_ok()
+    let schemes = netio_test::schemes("tcp,ofi+tcp,shuffle");
+    netio_test::Suite { schemes, watchdog: 4 * patience(), serial }.run()
 }

@@ -78,70 +78,55 @@ fn evens(count: usize) -> Tags {
 }
 
 #[test]
-fn a_malformed_subscription_is_refused_with_a_reason_and_disturbs_nobody() {
-    each_scheme(|on| {
-        let (net, far) = (on.start(config()), on.start(config()));
-        let (mut publisher, _news) = publisher(&net, on.url());
-        let sound = subscriber(&far, Mode::Lossless, publisher.address(), 1);
-        let more_ranges: fn(&mut [u8]) = |note| note[PAYLOAD] = 9;
-        let backwards: fn(&mut [u8]) = |note| note[PAYLOAD + 2] = 200;
-        for (garble, reason) in [(more_ranges, "cut short"), (backwards, "200-5")] {
-            let garbling = start_garbling(on, garble);
-            let faulty = garbling.subscriber(Mode::Lossless);
-            faulty.subscribe(publisher.address(), 0..=5).unwrap();
-            check_error(
-                &faulty.wait_confirmed(patience()).unwrap_err(),
-                ErrorKind::Refused,
-                &[reason],
-            );
-            assert_eq!(publish_run(&mut publisher, 0..6), [1]);
-            assert_eq!(tags_of_run(&sound), [1]);
-        }
-    });
+fn a_malformed_subscription_is_refused_with_a_reason_and_disturbs_nobody(on: &Scheme) {
+    let (net, far) = (on.start(config()), on.start(config()));
+    let (mut publisher, _news) = publisher(&net, on.url());
+    let sound = subscriber(&far, Mode::Lossless, publisher.address(), 1);
+    let more_ranges: fn(&mut [u8]) = |note| note[PAYLOAD] = 9;
+    let backwards: fn(&mut [u8]) = |note| note[PAYLOAD + 2] = 200;
+    for (garble, reason) in [(more_ranges, "cut short"), (backwards, "200-5")] {
+        let garbling = start_garbling(on, garble);
+        let faulty = garbling.subscriber(Mode::Lossless);
+        faulty.subscribe(publisher.address(), 0..=5).unwrap();
+        check_error(&faulty.wait_confirmed(patience()).unwrap_err(), ErrorKind::Refused, &[reason]);
+        assert_eq!(publish_run(&mut publisher, 0..6), [1]);
+        assert_eq!(tags_of_run(&sound), [1]);
+    }
 }
 
 #[test]
-fn the_largest_subscription_works_and_both_ends_refuse_a_larger_one() {
-    each_scheme(|on| {
-        let net = on.start(config());
-        let (mut publisher, _news) = publisher(&net, on.url());
-        let (address, limit) = (publisher.address().clone(), MAX_RANGES.to_string());
-        // This one's library believes that it is giving tags up.
-        let far = start_garbling(on, |note| {
-            note[STATUS] = if note[STATUS] == UNSUBSCRIBE { SUBSCRIBE } else { note[STATUS] };
-        });
-        let greedy = subscriber(&far, Mode::Lossless, &address, evens(MAX_RANGES));
-        let last = 2 * MAX_RANGES as u64 - 2;
-        for tags in [Tags::from(last + 2), evens(MAX_RANGES + 1)] {
-            check_error(
-                &greedy.subscribe(&address, tags).unwrap_err(),
-                ErrorKind::TooLarge,
-                &[&limit],
-            );
-        }
-        publish_run(&mut publisher, [0, 1, last, last + 2]);
-        assert_eq!(tags_of_run(&greedy), [0, last]);
-
-        let modest = subscriber(&far, Mode::Lossless, &address, 1);
-        greedy.unsubscribe(&address, last + 2).unwrap();
-        check_error(&greedy.wait_confirmed(patience()).unwrap_err(), ErrorKind::Refused, &[&limit]);
-        publish_run(&mut publisher, [0, 1]);
-        assert_eq!(tags_of_run(&modest), [1]);
+fn the_largest_subscription_works_and_both_ends_refuse_a_larger_one(on: &Scheme) {
+    let net = on.start(config());
+    let (mut publisher, _news) = publisher(&net, on.url());
+    let (address, limit) = (publisher.address().clone(), MAX_RANGES.to_string());
+    // This one's library believes that it is giving tags up.
+    let far = start_garbling(on, |note| {
+        note[STATUS] = if note[STATUS] == UNSUBSCRIBE { SUBSCRIBE } else { note[STATUS] };
     });
+    let greedy = subscriber(&far, Mode::Lossless, &address, evens(MAX_RANGES));
+    let last = 2 * MAX_RANGES as u64 - 2;
+    for tags in [Tags::from(last + 2), evens(MAX_RANGES + 1)] {
+        check_error(&greedy.subscribe(&address, tags).unwrap_err(), ErrorKind::TooLarge, &[&limit]);
+    }
+    publish_run(&mut publisher, [0, 1, last, last + 2]);
+    assert_eq!(tags_of_run(&greedy), [0, last]);
+
+    let modest = subscriber(&far, Mode::Lossless, &address, 1);
+    greedy.unsubscribe(&address, last + 2).unwrap();
+    check_error(&greedy.wait_confirmed(patience()).unwrap_err(), ErrorKind::Refused, &[&limit]);
+    publish_run(&mut publisher, [0, 1]);
+    assert_eq!(tags_of_run(&modest), [1]);
 }
 
 #[test]
-fn publishers_and_plain_endpoints_refuse_each_other() {
-    each_scheme(|on| {
-        let (net, far) = (on.start(config()), on.start(config()));
-        let (publisher, receiver) = (publisher(&net, on.url()).0, net.receiver(on.url()).unwrap());
-        let sender = far.sender(publisher.address()).unwrap();
-        let subscriber = far.subscriber(Mode::Lossless);
-        subscriber.subscribe(receiver.address(), ..).unwrap();
-        for refused in
-            [sender.peer().wait_connected(patience()), subscriber.wait_confirmed(patience())]
-        {
-            check_error(&refused.unwrap_err(), ErrorKind::Refused, &["publish/subscribe"]);
-        }
-    });
+fn publishers_and_plain_endpoints_refuse_each_other(on: &Scheme) {
+    let (net, far) = (on.start(config()), on.start(config()));
+    let (publisher, receiver) = (publisher(&net, on.url()).0, net.receiver(on.url()).unwrap());
+    let sender = far.sender(publisher.address()).unwrap();
+    let subscriber = far.subscriber(Mode::Lossless);
+    subscriber.subscribe(receiver.address(), ..).unwrap();
+    for refused in [sender.peer().wait_connected(patience()), subscriber.wait_confirmed(patience())]
+    {
+        check_error(&refused.unwrap_err(), ErrorKind::Refused, &["publish/subscribe"]);
+    }
 }

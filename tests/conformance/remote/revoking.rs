@@ -15,64 +15,56 @@ fn is_blank(region: &Region) -> bool {
 }
 
 #[test]
-fn revoking_under_writes_gives_each_a_true_outcome() {
-    each_scheme(|on| {
-        let (mut pair, count, len) = (on.pair(config()), 12, 1200 * KIB);
-        for round in 0..volume(6) {
-            let exposed =
-                pair.far.expose(Region::new(count * len).unwrap(), Access::Write).unwrap();
-            let start =
-                |n| pair.owner().write(&exposed.handle(), n * len as u64, payload_span(n, len));
-            let mut writes = (0..count as u64).map(start).collect::<Vec<_>>().into_iter();
-            let mut outcomes = Vec::from_iter(writes.by_ref().take(round + 1).map(finish));
-            let mut region = finish(exposed.revoke());
-            let returned = region.as_slice().to_vec();
-            blank(&mut region);
-            outcomes.extend(writes.map(finish));
-            for ((outcome, got), number) in outcomes.iter().zip(returned.chunks(len)).zip(0..) {
-                match outcome {
-                    Outcome::Done => assert!(got == payload(number, len)),
-                    Outcome::Refused(_) => assert!(got == vec![0; len]),
-                    Outcome::Unknown(error) => {
-                        assert!(error.cause().contains("revoked"), "{error}")
-                    }
+fn revoking_under_writes_gives_each_a_true_outcome(on: &Scheme) {
+    let (mut pair, count, len) = (on.pair(config()), 12, 1200 * KIB);
+    for round in 0..volume(6) {
+        let exposed = pair.far.expose(Region::new(count * len).unwrap(), Access::Write).unwrap();
+        let start = |n| pair.owner().write(&exposed.handle(), n * len as u64, payload_span(n, len));
+        let mut writes = (0..count as u64).map(start).collect::<Vec<_>>().into_iter();
+        let mut outcomes = Vec::from_iter(writes.by_ref().take(round + 1).map(finish));
+        let mut region = finish(exposed.revoke());
+        let returned = region.as_slice().to_vec();
+        blank(&mut region);
+        outcomes.extend(writes.map(finish));
+        for ((outcome, got), number) in outcomes.iter().zip(returned.chunks(len)).zip(0..) {
+            match outcome {
+                Outcome::Done => assert!(got == payload(number, len)),
+                Outcome::Refused(_) => assert!(got == vec![0; len]),
+                Outcome::Unknown(error) => {
+                    assert!(error.cause().contains("revoked"), "{error}")
                 }
             }
-            pass_one(&mut pair.sender, &pair.receiver, round as u64);
-            assert!(is_blank(&region));
         }
-        // The holder confirmed, so no endpoint had to close.
-        check_unbroken(on, pair.owner());
-    });
+        pass_one(&mut pair.sender, &pair.receiver, round as u64);
+        assert!(is_blank(&region));
+    }
+    // The holder confirmed, so no endpoint had to close.
+    check_unbroken(on, pair.owner());
 }
 
 #[test]
-fn a_read_never_sees_what_is_written_after_the_revocation() {
-    each_scheme(|on| {
-        let (pair, len) = (on.pair(config()), 2 * MIB);
-        let exposed = pair.expose(1, len, Access::Read);
-        let start = || pair.owner().read(&exposed.handle(), 0, region_of(payload(1, len)), ..);
-        let [first, rest @ ..] = [(); 8].map(|()| start());
-        finish(first).0.into_result().unwrap();
-        let mut region = finish(exposed.revoke());
-        blank(&mut region);
-        assert!(rest.into_iter().all(|read| finish(read).1.as_slice() == payload(1, len)));
-    });
+fn a_read_never_sees_what_is_written_after_the_revocation(on: &Scheme) {
+    let (pair, len) = (on.pair(config()), 2 * MIB);
+    let exposed = pair.expose(1, len, Access::Read);
+    let start = || pair.owner().read(&exposed.handle(), 0, region_of(payload(1, len)), ..);
+    let [first, rest @ ..] = [(); 8].map(|()| start());
+    finish(first).0.into_result().unwrap();
+    let mut region = finish(exposed.revoke());
+    blank(&mut region);
+    assert!(rest.into_iter().all(|read| finish(read).1.as_slice() == payload(1, len)));
 }
 
 #[test]
-fn a_region_can_be_exposed_again_and_again() {
-    each_scheme(|on| {
-        let (pair, mut region) = (on.pair(config()), Region::new(4 * KIB).unwrap());
-        for number in 0..volume(200) as u64 {
-            let exposed = pair.far.expose(region, Access::Write).unwrap();
-            let handle = exposed.handle();
-            write(pair.owner(), &handle, 0, number, 4 * KIB);
-            region = finish(exposed.revoke());
-            refusal(finish(pair.owner().write(&handle, 0, payload_span(number + 1, 4 * KIB))));
-            assert!(region.as_slice() == payload(number, 4 * KIB));
-        }
-    });
+fn a_region_can_be_exposed_again_and_again(on: &Scheme) {
+    let (pair, mut region) = (on.pair(config()), Region::new(4 * KIB).unwrap());
+    for number in 0..volume(200) as u64 {
+        let exposed = pair.far.expose(region, Access::Write).unwrap();
+        let handle = exposed.handle();
+        write(pair.owner(), &handle, 0, number, 4 * KIB);
+        region = finish(exposed.revoke());
+        refusal(finish(pair.owner().write(&handle, 0, payload_span(number + 1, 4 * KIB))));
+        assert!(region.as_slice() == payload(number, 4 * KIB));
+    }
 }
 
 /// A process that writes the whole region over and over, until a write fails.
@@ -121,32 +113,26 @@ fn check_revocation_without_the_holder(on: &Scheme, silence: fn(Child) -> Option
 }
 
 #[test]
-fn a_frozen_holder_cannot_write_once_it_thaws() {
-    each_scheme(|on| {
-        check_revocation_without_the_holder(on, |child| {
-            child.freeze();
-            Some(child)
-        });
+fn a_frozen_holder_cannot_write_once_it_thaws(on: &Scheme) {
+    check_revocation_without_the_holder(on, |child| {
+        child.freeze();
+        Some(child)
     });
 }
 
 #[test]
-fn a_killed_holder_does_not_keep_the_region() {
-    each_scheme(|on| {
-        check_revocation_without_the_holder(on, |child| {
-            child.kill();
-            None
-        });
+fn a_killed_holder_does_not_keep_the_region(on: &Scheme) {
+    check_revocation_without_the_holder(on, |child| {
+        child.kill();
+        None
     });
 }
 
 #[test]
-fn a_region_comes_back_after_its_reactor_has_shut_down() {
-    each_scheme(|on| {
-        let pair = on.pair(config());
-        let exposed = pair.expose(1, MIB, Access::Write);
-        write(pair.owner(), &exposed.handle(), 0, 2, MIB);
-        pair.far.shutdown(patience()).unwrap();
-        assert!(exposed.revoke().try_take().unwrap().as_slice() == payload(2, MIB));
-    });
+fn a_region_comes_back_after_its_reactor_has_shut_down(on: &Scheme) {
+    let pair = on.pair(config());
+    let exposed = pair.expose(1, MIB, Access::Write);
+    write(pair.owner(), &exposed.handle(), 0, 2, MIB);
+    pair.far.shutdown(patience()).unwrap();
+    assert!(exposed.revoke().try_take().unwrap().as_slice() == payload(2, MIB));
 }
