@@ -27,6 +27,9 @@
 #define NETIO_SECOND UINT64_C(1000000000)
 #define NETIO_FOREVER UINT64_MAX
 
+// The `rank` of a group's event that is about no known member.
+#define NETIO_NO_RANK UINT32_MAX
+
 // How a call ended.
 enum netio_status
 #if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
@@ -115,6 +118,24 @@ typedef int32_t netio_log_level;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
+// What peers may do with an exposed region.
+enum netio_access
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : int32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+    NETIO_ACCESS_READ = 1,
+    NETIO_ACCESS_WRITE = 2,
+    NETIO_ACCESS_READ_WRITE = 3,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum netio_access netio_access;
+#else
+typedef int32_t netio_access;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
 // What happened. A link's events start with CONNECTED, unless it never connects, and end with one
 // CLOSED or LOST. Only RETURNED can come later.
 enum netio_event_kind
@@ -160,6 +181,18 @@ enum netio_event_kind
     // At an RPC client: a call is over. It has `error` and `remote_code`, or one message, which
     // is the reply. It has no `peer`.
     NETIO_EVENT_OUTCOME = 16,
+    // A remote read, a remote write or a revocation is over. It has `outcome` and any `error`, but
+    // no `peer`. After a read or a revocation, netio_event_take_region gives the region back.
+    NETIO_EVENT_FINISHED = 17,
+    // At an exposed region: `peer` has written `size` bytes at `offset`, and sent `value`.
+    NETIO_EVENT_NOTICE = 18,
+    // In a group: the member `rank` has shared `buffer_id`. Use `handle` on `peer` to reach it.
+    NETIO_EVENT_REGISTERED = 19,
+    // In a group: the member `rank` has withdrawn `buffer_id`.
+    NETIO_EVENT_UNREGISTERED = 20,
+    // In a group: a link was refused, by either end, or could not be started. It has `error` but
+    // no `peer`. `rank` is whom we reached out to, or NETIO_NO_RANK. Attempts go on.
+    NETIO_EVENT_REFUSED = 21,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -188,8 +221,37 @@ typedef int32_t netio_mode;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
+// How a remote read or write ended.
+enum netio_outcome
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : int32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+    // The event is of another kind.
+    NETIO_OUTCOME_NONE = 0,
+    // The data is there.
+    NETIO_OUTCOME_DONE = 1,
+    // No byte changed, at either end.
+    NETIO_OUTCOME_REFUSED = 2,
+    // It was cut short. Any part of it may have taken effect, and it is not tried again.
+    NETIO_OUTCOME_UNKNOWN = 3,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum netio_outcome netio_outcome;
+#else
+typedef int32_t netio_outcome;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
 // The settings of a reactor and of all its links.
 typedef struct netio_config netio_config;
+
+// A region that peers can reach.
+typedef struct netio_exposed netio_exposed;
+
+// Our place in a group.
+typedef struct netio_group netio_group;
 
 // A queue for the events of any number of listeners and senders of one reactor.
 typedef struct netio_inbox netio_inbox;
@@ -199,6 +261,10 @@ typedef struct netio_listener netio_listener;
 
 // The other end of a link. It does not keep the link open, and can be read after the link's end.
 typedef struct netio_peer netio_peer;
+
+// A read, write or revocation that has been started. Its result is one NETIO_EVENT_FINISHED. One
+// thread at a time may use it.
+typedef struct netio_pending netio_pending;
 
 // Listens for subscribers, and sends each message to those that want its tag. One thread at a
 // time may use it.
@@ -287,6 +353,12 @@ typedef struct netio_peer_counters {
     uint64_t blocked_on_transport_ns;
     // How full the frames sent were on average, from 0 to 1.
     double page_fill;
+    // Bytes of our finished reads of the peer's memory.
+    uint64_t read_bytes;
+    // Bytes of our finished writes to it.
+    uint64_t written_bytes;
+    // The part of those two that the provider moved itself, and not in frames.
+    uint64_t direct_bytes;
 } netio_peer_counters;
 
 // The final count of a link's messages: accepted = delivered + unconfirmed. It may grow.
@@ -321,6 +393,12 @@ typedef void (*netio_watch_fn)(void *user);
 // call that took it fails it runs too, perhaps after that has returned. It may always be NULL.
 typedef void (*netio_release_fn)(void *user);
 
+// Names an exposed region. Its bytes are the same on every host, so send them by any means. They
+// hold a random key: whoever has them may use the region.
+typedef struct netio_region_handle {
+    uint8_t bytes[32];
+} netio_region_handle;
+
 // Consecutive bytes of a ring: `first` before its wrap, and `second`, often empty, after it.
 typedef struct netio_ring_bytes {
     void *first;
@@ -328,6 +406,17 @@ typedef struct netio_ring_bytes {
     void *second;
     size_t second_size;
 } netio_ring_bytes;
+
+// Bytes to send without copying: set either `region` or `ring`.
+typedef struct netio_span {
+    const struct netio_region *region;
+    // Where they start in the region. For a ring it is what netio_ring_span set, or 0 for the
+    // bytes that are next when the span is sent.
+    size_t offset;
+    size_t size;
+    // They are this ring's next bytes, across its wrap if need be.
+    const struct netio_ring *ring;
+} netio_span;
 
 // One message, which borrows its event. `data` has no particular alignment.
 typedef struct netio_message {
@@ -371,6 +460,15 @@ typedef struct netio_event {
     // What starting the call gave, if the event is from netio_rpc_recv or netio_rpc_try_recv.
     uint64_t ticket;
     uint16_t remote_code;
+    netio_outcome outcome;
+    size_t offset;
+    size_t size;
+    uint64_t value;
+    // In a group, the member. There, WRITABLE, CLOSED and LOST have this in place of `peer` and
+    // `peer_id`, and RETURNED has NETIO_NO_RANK.
+    uint32_t rank;
+    uint64_t buffer_id;
+    const struct netio_region_handle *handle;
 } netio_event;
 
 // Takes an event, which is borrowed until this returns.
@@ -386,15 +484,19 @@ typedef struct netio_handler {
     const struct netio_inbox *inbox;
 } netio_handler;
 
-// Bytes to send without copying: set either `region` or `ring`.
-typedef struct netio_span {
-    const struct netio_region *region;
-    // Where they start in the region. 0 for a ring.
-    size_t offset;
-    size_t size;
-    // They are this ring's next bytes, across its wrap if need be.
-    const struct netio_ring *ring;
-} netio_span;
+// Payload bytes that have passed between us and one member, over all its links. It may grow.
+typedef struct netio_traffic {
+    // In messages that have left our pages.
+    uint64_t submitted_bytes;
+    // In those that the member has confirmed.
+    uint64_t delivered_bytes;
+    // In messages from the member.
+    uint64_t received_bytes;
+    // In our finished reads of its memory.
+    uint64_t read_bytes;
+    // In our finished writes to its memory.
+    uint64_t written_bytes;
+} netio_traffic;
 
 // What a client asks. Later versions add fields.
 typedef struct netio_call {
@@ -591,6 +693,9 @@ netio_status netio_region_wrap(void *data,
 // The region's first byte.
 netio_status netio_region_data(const struct netio_region *region, void **out);
 
+// The region's size in bytes.
+netio_status netio_region_size(const struct netio_region *region, size_t *out);
+
 // Whether any send from the region is outstanding.
 netio_status netio_region_is_lent(const struct netio_region *region, bool *out);
 
@@ -602,9 +707,25 @@ netio_status netio_region_register(const struct netio_region *region,
 // Frees a region. Its memory stays until its sends are over.
 netio_status netio_region_free(struct netio_region *region);
 
+// Copies a handle out of a message, or fails if those bytes are not one. Only the owner can tell
+// whether it is still good.
+netio_status netio_region_handle_parse(const void *data,
+                                       size_t size,
+                                       struct netio_region_handle *out);
+
+// The size of the region that a handle names.
+netio_status netio_region_handle_size(const struct netio_region_handle *handle, uint64_t *out);
+
+// What the region's owner allows.
+netio_status netio_region_handle_access(const struct netio_region_handle *handle,
+                                        netio_access *out);
+
 // Makes an empty ring of a region that is not lent. It takes the region over, even if it fails:
 // do not use or free that handle again.
 netio_status netio_ring_new(struct netio_region *region, struct netio_ring **out);
+
+// The size of the ring's region.
+netio_status netio_ring_capacity(const struct netio_ring *ring, size_t *out);
 
 // The bytes that may be written now, for a producer that is not a card.
 netio_status netio_ring_space(struct netio_ring *ring, struct netio_ring_bytes *out);
@@ -612,7 +733,7 @@ netio_status netio_ring_space(struct netio_ring *ring, struct netio_ring_bytes *
 // Says that `size` more bytes have been written. Fails if they were not free.
 netio_status netio_ring_fill(struct netio_ring *ring, size_t size);
 
-// The next `size` bytes, only to read. To send them, name the ring in a netio_span. They stay
+// The next `size` bytes, only to read. To send them, use netio_ring_span. They stay
 // next until netio_ring_advance. Fails if they are not filled.
 netio_status netio_ring_peek(const struct netio_ring *ring,
                              size_t size,
@@ -641,6 +762,10 @@ netio_status netio_ring_each_holder(struct netio_ring *ring,
 // Frees a ring. Its memory stays until its sends are over.
 netio_status netio_ring_free(struct netio_ring *ring);
 
+// A span of the ring's next `size` bytes. Sending it after netio_ring_advance has moved the ring
+// on fails with NETIO_INVALID_INPUT, as it does if the bytes are not filled.
+netio_status netio_ring_span(const struct netio_ring *ring, size_t size, struct netio_span *out);
+
 // Makes an inbox, to name in a netio_handler. A page counts as delivered when it is taken.
 netio_status netio_inbox_new(const struct netio_reactor *reactor, struct netio_inbox **out);
 
@@ -655,12 +780,39 @@ netio_status netio_inbox_recv(const struct netio_inbox *inbox,
 // Frees an inbox. A link whose page can no longer be taken ends, so that its sender knows.
 netio_status netio_inbox_free(struct netio_inbox *inbox);
 
+// Takes the result, or fails with NETIO_EMPTY if it has not come or has been taken.
+netio_status netio_pending_try_recv(struct netio_pending *pending, struct netio_event **out);
+
+// Waits for the result. After NETIO_TIMED_OUT the operation goes on, and this may be called again.
+// The error of an operation that failed is in the event.
+netio_status netio_pending_recv(struct netio_pending *pending,
+                                uint64_t timeout_ns,
+                                struct netio_event **out);
+
+// Passes the result to the `on_event` of `handler`, unless it has been taken. If the reactor has
+// shut down, that runs at once, on this thread. It takes `pending` over, even if it fails.
+netio_status netio_pending_then(struct netio_pending *pending, const struct netio_handler *handler);
+
+// Frees the handle, and any result that was not taken. The operation goes on.
+netio_status netio_pending_free(struct netio_pending *pending);
+
+// Takes the region out of the NETIO_EVENT_FINISHED of a read or a revocation, once. Otherwise it
+// is freed with the event.
+netio_status netio_event_take_region(const struct netio_event *event, struct netio_region **out);
+
 // Keeps an event, with its messages, beyond its callback: on any thread, for as long as you like.
 // Nothing is copied. A peer whose pages are all kept waits, and no other does.
 netio_status netio_event_keep(const struct netio_event *event, struct netio_event **out);
 
 // Frees an event that was received or kept.
 netio_status netio_event_free(struct netio_event *event);
+
+// Reads "all", or a list such as "1,5-9,0x1f", into the fewest ranges, and gives their number. A
+// `capacity` of one more than the commas is always enough, and too little gives NETIO_TOO_LARGE.
+netio_status netio_tags_parse(const char *text,
+                              struct netio_tag_range *ranges,
+                              size_t capacity,
+                              size_t *out);
 
 // Listens at `url`, such as "tcp://127.0.0.1:7000". `handler` takes the events of every peer.
 netio_status netio_listen(const struct netio_reactor *reactor,
@@ -793,6 +945,126 @@ netio_status netio_sender_close(struct netio_sender *sender, uint64_t timeout_ns
 // for up to close_timeout.
 netio_status netio_sender_free(struct netio_sender *sender);
 
+// Takes the place of `rank` in the group `id`, whose other members need not be there yet. `urls`
+// has every member's address, in order of rank. We listen at our own, and reach out to those
+// before it. `handler` has `on_event`, not `inbox`, or is NULL to queue the events in the group.
+netio_status netio_group_join(const struct netio_reactor *reactor,
+                              uint64_t id,
+                              uint32_t rank,
+                              const char *const *urls,
+                              size_t url_count,
+                              const struct netio_handler *handler,
+                              struct netio_group **out);
+
+// Our rank.
+netio_status netio_group_rank(const struct netio_group *group, uint32_t *out);
+
+// The number of ranks, ours included.
+netio_status netio_group_size(const struct netio_group *group, uint32_t *out);
+
+// Where we really listen: with port 0, the port that we were given. Free with netio_string_free.
+netio_status netio_group_address(const struct netio_group *group, char **out);
+
+// Writes the ranks of the other members that are here now, in order, and gives their number. A
+// `capacity` of the group's size is always enough, and too little gives NETIO_TOO_LARGE.
+netio_status netio_group_members(const struct netio_group *group,
+                                 uint32_t *ranks,
+                                 size_t capacity,
+                                 size_t *out);
+
+// The link to a member, for netio_peer_sender and for remote memory. Fails with
+// NETIO_NOT_CONNECTED while the member is not here. Free with netio_peer_free.
+netio_status netio_group_peer(const struct netio_group *group,
+                              uint32_t rank,
+                              struct netio_peer **out);
+
+// Reads what has passed between us and a member. `size` is `sizeof *out`.
+netio_status netio_group_get_traffic(const struct netio_group *group,
+                                     uint32_t rank,
+                                     struct netio_traffic *out,
+                                     size_t size);
+
+// Waits until every other member is here. The error says who is not, and why if that is known.
+netio_status netio_group_wait_complete(const struct netio_group *group, uint64_t timeout_ns);
+
+// Copies a message in for the member of `rank`, or is refused as netio_try_send is:
+// NETIO_NOT_CONNECTED while that member is not here, and NETIO_CLOSED once we have left.
+netio_status netio_group_try_push(const struct netio_group *group,
+                                  uint32_t rank,
+                                  uint64_t tag,
+                                  uint8_t status,
+                                  const void *data,
+                                  size_t size);
+
+// As netio_group_try_push, but waits up to the timeout for the member and for room.
+netio_status netio_group_push(const struct netio_group *group,
+                              uint32_t rank,
+                              uint64_t tag,
+                              uint8_t status,
+                              const void *data,
+                              size_t size,
+                              uint64_t timeout_ns);
+
+// Copies a message in for every other member that is here. If one of them cannot take it, none
+// gets it. `reached`, which may be NULL, gets their number.
+netio_status netio_group_try_broadcast(const struct netio_group *group,
+                                       uint64_t tag,
+                                       uint8_t status,
+                                       const void *data,
+                                       size_t size,
+                                       size_t *reached);
+
+// As netio_group_try_broadcast, but waits up to the timeout for room. It does not wait for members.
+netio_status netio_group_broadcast(const struct netio_group *group,
+                                   uint64_t tag,
+                                   uint8_t status,
+                                   const void *data,
+                                   size_t size,
+                                   uint64_t timeout_ns,
+                                   size_t *reached);
+
+// Sends what has been accepted without waiting for pages to fill. Returns at once.
+netio_status netio_group_flush(const struct netio_group *group);
+
+// Takes the next event, or fails with NETIO_EMPTY. A page counts as delivered when it is taken.
+netio_status netio_group_try_recv(const struct netio_group *group, struct netio_event **out);
+
+// Waits for the next event. Fails with NETIO_TIMED_OUT, or with NETIO_CLOSED once there can be
+// no more.
+netio_status netio_group_recv(const struct netio_group *group,
+                              uint64_t timeout_ns,
+                              struct netio_event **out);
+
+// Tells every member the handle of `exposed`, as our buffer `id`: now or when it joins, and ahead
+// of any later push. `exposed` stays yours, and must be of the group's reactor. Revoking or
+// freeing it withdraws the buffer.
+netio_status netio_group_register(const struct netio_group *group,
+                                  uint64_t id,
+                                  struct netio_exposed *exposed);
+
+// The handle of a member's buffer, to use with netio_group_peer. Fails with NETIO_EMPTY if we
+// have not heard of it.
+netio_status netio_group_buffer(const struct netio_group *group,
+                                uint32_t rank,
+                                uint64_t id,
+                                struct netio_region_handle *out);
+
+// Calls `visit`, now and on this thread, with a NETIO_EVENT_REGISTERED for each buffer that the
+// other members have, by rank and then by id.
+netio_status netio_group_each_buffer(const struct netio_group *group,
+                                     netio_event_fn visit,
+                                     void *user);
+
+// Leaves the group, and returns at once. Each member's last event follows within the timeout.
+netio_status netio_group_start_close(const struct netio_group *group, uint64_t timeout_ns);
+
+// Leaves the group, and waits. NETIO_OK means that the members that were here have had all our
+// messages, and we theirs. A queued page counts only when it is taken, so take those first.
+netio_status netio_group_close(const struct netio_group *group, uint64_t timeout_ns);
+
+// Frees a group, which leaves it. Links that are still open drain for up to close_timeout.
+netio_status netio_group_free(struct netio_group *group);
+
 // Listens for subscribers at `url`. `handler` has `on_event`, not `inbox`, or is NULL for no events.
 netio_status netio_publisher_open(const struct netio_reactor *reactor,
                                   const char *url,
@@ -874,6 +1146,68 @@ netio_status netio_publisher_close(struct netio_publisher *publisher, uint64_t t
 
 // Frees a publisher. Links that are still open drain for up to close_timeout.
 netio_status netio_publisher_free(struct netio_publisher *publisher);
+
+// Lets any peer of the reactor that learns the region's handle use it, with a netio_access. It
+// takes the region over, even if it fails, and the region must not be lent. `handler` has
+// `on_event` for NETIO_EVENT_NOTICE, not `inbox`, or is NULL.
+netio_status netio_expose(const struct netio_reactor *reactor,
+                          struct netio_region *region,
+                          int32_t access,
+                          const struct netio_handler *handler,
+                          struct netio_exposed **out);
+
+// What peers need in order to use the region.
+netio_status netio_exposed_handle(const struct netio_exposed *exposed,
+                                  struct netio_region_handle *out);
+
+// Copies `size` bytes at `offset` out of the region. Bytes that a peer is writing meanwhile may
+// be a mix of old and new.
+netio_status netio_exposed_read(const struct netio_exposed *exposed,
+                                size_t offset,
+                                void *data,
+                                size_t size);
+
+// Copies `size` bytes into the region, at `offset`. With NETIO_ACCESS_READ, the first calls fail
+// with NETIO_IN_USE while a peer's read is still being sent straight from the region.
+netio_status netio_exposed_write(const struct netio_exposed *exposed,
+                                 size_t offset,
+                                 const void *data,
+                                 size_t size);
+
+// Ends the peers' access, and withdraws the region from its group, if it has one. It takes
+// `exposed` over, even if it fails. The result has the region, once nothing can touch it.
+netio_status netio_exposed_revoke(struct netio_exposed *exposed, struct netio_pending **out);
+
+// As netio_exposed_revoke, but the region is freed once nothing can touch it.
+netio_status netio_exposed_free(struct netio_exposed *exposed);
+
+// Starts to read `size` bytes at `offset` of the peer's region, into `region` at `region_offset`.
+// It takes `region` over, even if it fails, and the result gives it back, whatever the outcome.
+// This never blocks, and may be called before the link is up. The link must be two-way.
+netio_status netio_peer_read(const struct netio_peer *peer,
+                             const struct netio_region_handle *handle,
+                             uint64_t offset,
+                             struct netio_region *region,
+                             size_t region_offset,
+                             size_t size,
+                             struct netio_pending **out);
+
+// Starts to write `span` into the peer's region, at `offset`. Its bytes are lent until the
+// outcome, and must not cross a ring's wrap. This never blocks, and may be called before the link
+// is up. The link must be two-way.
+netio_status netio_peer_write(const struct netio_peer *peer,
+                              const struct netio_region_handle *handle,
+                              uint64_t offset,
+                              const struct netio_span *span,
+                              struct netio_pending **out);
+
+// As netio_peer_write. Once all the data is there, the owner gets NETIO_EVENT_NOTICE with `value`.
+netio_status netio_peer_write_and_notify(const struct netio_peer *peer,
+                                         const struct netio_region_handle *handle,
+                                         uint64_t offset,
+                                         const struct netio_span *span,
+                                         uint64_t value,
+                                         struct netio_pending **out);
 
 // Starts a link to the server at `url`, which need not be there yet. `depth`, from 1 to 65,536,
 // is the most calls in flight. A call counts until its outcome is taken.
@@ -1051,6 +1385,11 @@ netio_status netio_subscriber_disconnect(const struct netio_subscriber *subscrib
 // with NETIO_CLOSED.
 netio_status netio_subscriber_start_close(const struct netio_subscriber *subscriber,
                                           uint64_t timeout_ns);
+
+// As netio_subscriber_start_close, and waits until every link has ended. It drops the events that
+// have not been taken. A page among them does not count as delivered: its link ends as lost, and
+// this fails with NETIO_PEER_LOST.
+netio_status netio_subscriber_close(const struct netio_subscriber *subscriber, uint64_t timeout_ns);
 
 // Frees a subscriber. Links with pages that were not taken end as lost.
 netio_status netio_subscriber_free(struct netio_subscriber *subscriber);

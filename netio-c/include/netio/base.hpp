@@ -51,7 +51,8 @@ struct Duration {
 
 inline constexpr Duration forever = std::chrono::hours::max();
 
-// Borrowed bytes: {pointer, size}, a message, or a std::string, string_view, vector or array.
+// Borrowed bytes: {pointer, size}, a message, a region, or a std::string, string_view, vector,
+// array or span.
 // A char pointer or array does not convert, since only its owner knows where its data ends.
 struct Bytes {
     Bytes() = default;
@@ -59,14 +60,19 @@ struct Bytes {
     Bytes(const netio_message &message) noexcept : Bytes(message.data, message.size) {}
 
     template <class C, class T = std::remove_pointer_t<decltype(std::declval<const C &>().data())>>
-    Bytes(const C &items) noexcept : Bytes(items.data(), items.size() * sizeof(T)) {
-        static_assert(std::is_trivially_copyable_v<T>, "only plain data can be sent");
+    Bytes(const C &items) noexcept : Bytes(items.data(), items.size() * sizeof(Item<T>)) {
+        static_assert(std::is_trivially_copyable_v<Item<T>>, "only plain data can be sent");
     }
 
     std::string_view text() const noexcept { return {static_cast<const char *>(data), size}; }
 
     const void *data = nullptr;
     size_t size = 0;
+
+private:
+    // Where data() is a void pointer, size() counts bytes.
+    template <class T>
+    using Item = std::conditional_t<std::is_void_v<T>, char, T>;
 };
 
 // A tag, or {tag, status}.

@@ -129,7 +129,7 @@ public:
     explicit Sender(const Peer &peer)
         : Handle(detail::result<netio_sender *>(netio_peer_sender, peer.get())) {}
 
-    Peer peer() { return Peer(detail::result<const netio_peer *>(netio_sender_peer, get())); }
+    Peer peer() const { return Peer(detail::result<const netio_peer *>(netio_sender_peer, get())); }
 
     [[nodiscard]] Status try_send(Label label, Bytes data) noexcept {
         return netio_try_send(get(), label.tag, label.status, data.data, data.size);

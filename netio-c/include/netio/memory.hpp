@@ -9,7 +9,8 @@ namespace netio {
 
 using Span = netio_span;
 
-// Borrowed items, only for use as a parameter: {a, b}, {pointer, count}, or a vector.
+// Borrowed items, only for use as a parameter: {a, b}, {pointer, count}, or a vector, std::array or
+// std::span.
 template <class T>
 class List {
 public:
@@ -17,6 +18,9 @@ public:
     List(const T *start, size_t count) noexcept : data_(start), size_(count) {}
     List(std::initializer_list<T> items) noexcept : List(items.begin(), items.size()) {}
     List(const std::vector<T> &items) noexcept : List(items.data(), items.size()) {}
+    template <class C, class = std::enable_if_t<
+                           std::is_convertible_v<decltype(std::declval<const C &>().data()), const T *>>>
+    List(const C &items) noexcept : List(items.data(), items.size()) {}
 
     const T *data() const noexcept { return data_; }
     size_t size() const noexcept { return size_; }
@@ -38,12 +42,20 @@ public:
                                                 detail::share(std::move(owner)),
                                                 detail::release<Owner>)) {}
 
+    // Takes over a handle that a C call gave.
+    static Region adopt(netio_region *owned) noexcept { return Region(owned, nullptr); }
+
     void *data() const { return detail::result<void *>(netio_region_data, get()); }
+    size_t size() const { return detail::result<size_t>(netio_region_size, get()); }
     bool is_lent() const { return detail::result<bool>(netio_region_is_lent, get()); }
     Span span(size_t offset, size_t size) const noexcept { return {get(), offset, size, nullptr}; }
     void register_with(const Reactor &reactor) const {
         check(netio_region_register(get(), reactor.get()));
     }
+
+private:
+    // The second parameter keeps Region(0) from being ambiguous.
+    Region(netio_region *owned, std::nullptr_t) noexcept : Handle(owned) {}
 };
 
 class Ring : public detail::Handle<netio_ring, netio_ring_free> {
@@ -51,17 +63,23 @@ public:
     explicit Ring(Region region)
         : Handle(detail::result<netio_ring *>(netio_ring_new, region.release())) {}
 
+    size_t capacity() const { return detail::result<size_t>(netio_ring_capacity, get()); }
     netio_ring_bytes space() { return detail::result<netio_ring_bytes>(netio_ring_space, get()); }
     void fill(size_t size) { check(netio_ring_fill(get(), size)); }
     netio_ring_bytes peek(size_t size) const {
         return detail::result<netio_ring_bytes>(netio_ring_peek, get(), size);
     }
-    // The next `size` bytes, to send.
-    Span span(size_t size) const noexcept { return {nullptr, 0, size, get()}; }
+    // The next `size` bytes, to send before advance(). A send after that refuses the span.
+    Span span(size_t size) const noexcept {
+        Span next{};
+        netio_ring_span(get(), size, &next);
+        return next;
+    }
     void advance(size_t size) { check(netio_ring_advance(get(), size)); }
 
     uint64_t filled() const { return detail::result<uint64_t>(netio_ring_filled, get()); }
     uint64_t taken() const { return detail::result<uint64_t>(netio_ring_taken, get()); }
+    // These two are not const, because they take back the bytes whose sends are over.
     uint64_t released() { return detail::result<uint64_t>(netio_ring_released, get()); }
     std::vector<Peer> holders(const Reactor &reactor) {
         return detail::list<Peer, netio_peer>(netio_ring_each_holder, get(), reactor.get());

@@ -1,15 +1,30 @@
 // Publishing and subscribing by tag.
 #pragma once
 
+#include <algorithm>
+
 #include "endpoints.hpp"
 
 namespace netio {
 
-// Tags to subscribe to, as in Tags().add(1).add(5, 9). One tag converts.
+// Tags to subscribe to, as in 7, {1, 5, 9}, "1,5-9" or Tags().add(1).add(5, 9).
 class Tags {
 public:
     Tags() = default;
     Tags(uint64_t tag) { add(tag); }
+    Tags(std::initializer_list<uint64_t> tags) {
+        for (const uint64_t tag : tags) add(tag);
+    }
+    // "all", or a list such as "1,5-9,0x1f". It is a template so that the tag 0 is not taken for a
+    // null pointer.
+    template <class Text,
+              class = std::enable_if_t<std::is_convertible_v<const Text &, std::string_view>>>
+    Tags(const Text &list) {
+        const std::string text(std::string_view{list});
+        ranges_.resize(1 + static_cast<size_t>(std::count(text.begin(), text.end(), ',')));
+        ranges_.resize(
+            detail::result<size_t>(netio_tags_parse, text.c_str(), ranges_.data(), ranges_.size()));
+    }
     static Tags all() { return Tags().add(0, UINT64_MAX); }
 
     Tags &add(uint64_t tag) { return add(tag, tag); }
@@ -37,11 +52,11 @@ public:
         : Handle(detail::open<netio_publisher>(netio_publisher_open, reactor, url,
                                                detail::handler(std::move(on_event)))) {}
 
-    std::string address() { return detail::string(netio_publisher_address, get()); }
-    std::vector<Peer> subscribers() {
+    std::string address() const { return detail::string(netio_publisher_address, get()); }
+    std::vector<Peer> subscribers() const {
         return detail::list<Peer, netio_peer>(netio_publisher_each_subscriber, get());
     }
-    void wait_subscribers(size_t count, Duration timeout) {
+    void wait_subscribers(size_t count, Duration timeout) const {
         check(netio_publisher_wait_subscribers(get(), count, timeout.ns));
     }
 
@@ -66,7 +81,7 @@ public:
                                           spans.data(), spans.size(), key, timeout.ns));
     }
 
-    void wait_writable(Duration timeout) {
+    void wait_writable(Duration timeout) const {
         check(netio_publisher_wait_writable(get(), timeout.ns));
     }
     void flush() { check(netio_publisher_flush(get())); }
@@ -116,6 +131,8 @@ public:
     void start_close(Duration timeout) const {
         check(netio_subscriber_start_close(get(), timeout.ns));
     }
+    // Throws unless every link ended cleanly, with all its pages taken.
+    void close(Duration timeout) const { check(netio_subscriber_close(get(), timeout.ns)); }
 };
 
 }  // namespace netio

@@ -51,6 +51,21 @@ pub(crate) unsafe fn bytes<'a>(start: *const c_void, size: usize, name: &str) ->
     unsafe { array(start.cast(), size, name) }
 }
 
+/// # Safety
+/// `start` is null, or points to `count` items that nothing else uses for `'a`.
+pub(crate) unsafe fn array_mut<'a, T>(
+    start: *mut T,
+    count: usize,
+    name: &str,
+) -> Result<&'a mut [T]> {
+    if count == 0 {
+        return Ok(&mut []);
+    }
+    check_extent(start, count, name)?;
+    // SAFETY: the caller's promise.
+    Ok(unsafe { slice::from_raw_parts_mut(start, count) })
+}
+
 /// Refuses a null pointer, and a count so large that it was probably a negative number in C.
 #[inline]
 pub(crate) fn check_extent<T>(start: *const T, count: usize, name: &str) -> Result {

@@ -4,7 +4,7 @@ use std::ffi::{CString, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{fmt, ptr};
 
-use crate::base::args::{check_extent, non_null};
+use crate::base::args::{array_mut, check_extent, non_null};
 use crate::base::failure::{Failure, Result, c_string, record};
 use crate::base::status::netio_status::{self, *};
 
@@ -86,6 +86,26 @@ pub(crate) unsafe fn write_sized<T: Copy>(out: *mut T, size: usize, value: T) ->
         out.add(shared).write_bytes(0, size - shared);
     }
     Ok(())
+}
+
+/// Writes `items` to the caller's array, and returns their number. Fails if they do not all fit.
+///
+/// # Safety
+/// `start` is null, or points to room for `capacity` items.
+pub(crate) unsafe fn write_list<T>(
+    start: *mut T,
+    capacity: usize,
+    name: &str,
+    items: impl ExactSizeIterator<Item = T>,
+) -> Result<usize> {
+    // SAFETY: the caller's promise.
+    let (room, count) = (unsafe { array_mut(start, capacity, name) }?, items.len());
+    if count > capacity {
+        let message = format!("{name} has room for {capacity}, but there are {count}");
+        return Err(Failure::new(NETIO_TOO_LARGE, message));
+    }
+    room.iter_mut().zip(items).for_each(|(place, item)| *place = item);
+    Ok(count)
 }
 
 /// Frees a string that a call gave as `char *`. Its length must not have been changed.

@@ -5,6 +5,7 @@ use std::ptr;
 
 use crate::base::status::netio_status::{self, NETIO_OK};
 use crate::events::tags::{netio_mode, netio_tag_range};
+use crate::memory::region_handle::netio_region_handle;
 use crate::runtime::counters::netio_totals;
 use crate::runtime::peer::netio_peer;
 
@@ -51,6 +52,32 @@ pub enum netio_event_kind {
     /// At an RPC client: a call is over. It has `error` and `remote_code`, or one message, which
     /// is the reply. It has no `peer`.
     NETIO_EVENT_OUTCOME = 16,
+    /// A remote read, a remote write or a revocation is over. It has `outcome` and any `error`, but
+    /// no `peer`. After a read or a revocation, netio_event_take_region gives the region back.
+    NETIO_EVENT_FINISHED = 17,
+    /// At an exposed region: `peer` has written `size` bytes at `offset`, and sent `value`.
+    NETIO_EVENT_NOTICE = 18,
+    /// In a group: the member `rank` has shared `buffer_id`. Use `handle` on `peer` to reach it.
+    NETIO_EVENT_REGISTERED = 19,
+    /// In a group: the member `rank` has withdrawn `buffer_id`.
+    NETIO_EVENT_UNREGISTERED = 20,
+    /// In a group: a link was refused, by either end, or could not be started. It has `error` but
+    /// no `peer`. `rank` is whom we reached out to, or NETIO_NO_RANK. Attempts go on.
+    NETIO_EVENT_REFUSED = 21,
+}
+
+/// How a remote read or write ended.
+#[repr(i32)]
+#[derive(Clone, Copy)]
+pub enum netio_outcome {
+    /// The event is of another kind.
+    NETIO_OUTCOME_NONE = 0,
+    /// The data is there.
+    NETIO_OUTCOME_DONE = 1,
+    /// No byte changed, at either end.
+    NETIO_OUTCOME_REFUSED = 2,
+    /// It was cut short. Any part of it may have taken effect, and it is not tried again.
+    NETIO_OUTCOME_UNKNOWN = 3,
 }
 
 /// One message, which borrows its event. `data` has no particular alignment.
@@ -91,6 +118,15 @@ pub struct netio_event {
     /// What starting the call gave, if the event is from netio_rpc_recv or netio_rpc_try_recv.
     pub ticket: u64,
     pub remote_code: u16,
+    pub outcome: netio_outcome,
+    pub offset: usize,
+    pub size: usize,
+    pub value: u64,
+    /// In a group, the member. There, WRITABLE, CLOSED and LOST have this in place of `peer` and
+    /// `peer_id`, and RETURNED has NETIO_NO_RANK.
+    pub rank: u32,
+    pub buffer_id: u64,
+    pub handle: *const netio_region_handle,
 }
 
 /// An event with no field set.
@@ -115,4 +151,11 @@ pub(crate) const BLANK: netio_event = netio_event {
     address: ptr::null(),
     ticket: 0,
     remote_code: 0,
+    outcome: netio_outcome::NETIO_OUTCOME_NONE,
+    offset: 0,
+    size: 0,
+    value: 0,
+    rank: 0,
+    buffer_id: 0,
+    handle: ptr::null(),
 };

@@ -37,6 +37,23 @@ pub(crate) struct Callback {
 }
 
 impl Callback {
+    /// For events that cannot go to an inbox. Call this before anything that can fail, so that
+    /// `release` runs in every case.
+    pub fn new(handler: &netio_handler) -> Result<Callback> {
+        let user = UserData::new(handler.user, handler.release);
+        match (handler.on_event, handler.inbox.is_null()) {
+            (Some(on_event), true) => Ok(Callback { on_event, user, spare: None }),
+            (None, true) => Err(Failure::null("on_event")),
+            (Some(_), false) => {
+                Err(Failure::fixed(NETIO_INVALID_INPUT, c"set on_event or inbox, but not both"))
+            }
+            (None, false) => {
+                let message = c"these events cannot go to an inbox; set on_event";
+                Err(Failure::fixed(NETIO_INVALID_INPUT, message))
+            }
+        }
+    }
+
     pub fn deliver(&mut self, event: impl Describe) {
         let event = EventRef::new(self.spare.take(), event);
         self.user.call(|user| (self.on_event)(user, event.as_ptr()));
@@ -75,15 +92,13 @@ impl Destination {
     /// The handler's inbox is null or live.
     pub unsafe fn new(handler: Option<&netio_handler>) -> Result<Destination> {
         let handler = non_null!(handler);
-        let user = UserData::new(handler.user, handler.release);
         // SAFETY: the caller's promise.
         match (handler.on_event, unsafe { handler.inbox.as_ref() }) {
-            (Some(on_event), None) => {
-                Ok(Destination::Callback(Callback { on_event, user, spare: None }))
+            (None, Some(inbox)) => {
+                drop(UserData::new(handler.user, handler.release));
+                Ok(Destination::Inbox(inbox.feed()))
             }
-            (None, Some(inbox)) => Ok(Destination::Inbox(inbox.feed())),
-            (None, None) => Err(Failure::null("on_event")),
-            _ => Err(Failure::fixed(NETIO_INVALID_INPUT, c"set on_event or inbox, but not both")),
+            _ => Callback::new(handler).map(Destination::Callback),
         }
     }
 }

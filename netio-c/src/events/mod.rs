@@ -3,6 +3,7 @@
 pub(crate) mod event;
 pub(crate) mod handler;
 pub(crate) mod inbox;
+pub(crate) mod pending;
 pub(crate) mod queue;
 pub(crate) mod reference;
 pub(crate) mod storage;

@@ -1,6 +1,8 @@
 //! The memory behind an event, and how a Rust event is written into it.
 
+use std::any::Any;
 use std::ffi::CString;
+use std::ptr;
 
 use netio::pubsub::Tags;
 use netio::rpc::Reply;
@@ -35,6 +37,7 @@ struct Owned {
     address: Option<CString>,
     tags: Vec<netio_tag_range>,
     reply: Option<Reply>,
+    attachment: Option<Box<dyn Any + Send + Sync>>,
 }
 
 const _: () = assert_shared::<Owned>();
@@ -68,9 +71,29 @@ impl EventStorage {
     }
 
     pub fn set_link_end(&mut self, peer: Peer, totals: Totals, error: Option<Error>) {
-        self.set_peer(if error.is_some() { NETIO_EVENT_LOST } else { NETIO_EVENT_CLOSED }, peer);
+        self.set_peer(NETIO_EVENT_CLOSED, peer);
+        self.set_totals(totals, error);
+    }
+
+    /// Makes this a link's last event: CLOSED, or LOST if there is an error.
+    pub fn set_totals(&mut self, totals: Totals, error: Option<Error>) {
+        self.event.kind = if error.is_some() { NETIO_EVENT_LOST } else { NETIO_EVENT_CLOSED };
         self.event.totals = self.owned.totals.insert(totals.into());
         error.inspect(|error| self.set_error(error));
+    }
+
+    pub fn set_returned(&mut self, peer_id: u64, key: u64, delivered: bool) {
+        self.event = netio_event { kind: NETIO_EVENT_RETURNED, peer_id, key, delivered, ..BLANK };
+    }
+
+    /// Keeps one value of a pattern's own for as long as the event, and returns where it is. This
+    /// allocates, so it is not for events that come with every page.
+    pub fn attach<T: Any + Send + Sync>(&mut self, value: T) -> *const T {
+        ptr::from_ref(&**self.owned.attachment.insert(Box::new(value))).cast()
+    }
+
+    pub fn attachment<T: Any>(&self) -> Option<&T> {
+        self.owned.attachment.as_ref()?.downcast_ref()
     }
 
     pub fn set_page(&mut self, page: Page) {
@@ -120,8 +143,7 @@ impl Describe for Event {
             Event::Page(page) => storage.set_page(page),
             Event::Writable(peer) => storage.set_peer(NETIO_EVENT_WRITABLE, peer),
             Event::Returned { peer, key, delivered, .. } => {
-                let (kind, peer_id) = (NETIO_EVENT_RETURNED, peer.into());
-                storage.event = netio_event { kind, peer_id, key, delivered, ..BLANK };
+                storage.set_returned(peer.into(), key, delivered);
             }
             Event::Resumed(peer) => storage.set_peer(NETIO_EVENT_RESUMED, peer),
             Event::Closed(peer, totals) => storage.set_link_end(peer, totals, None),

@@ -1,12 +1,15 @@
 //! Sets of tags and a subscriber's mode, as calls and events give them.
 
+use std::ffi::c_char;
 use std::ops::RangeInclusive;
 
 use netio::pubsub::{Mode, Tags};
 
 use self::netio_mode::{NETIO_LOSSLESS, NETIO_LOSSY};
+use crate::base::args::string;
+use crate::base::call::{output, write_list};
 use crate::base::failure::{Failure, Result};
-use crate::base::status::netio_status::NETIO_INVALID_INPUT;
+use crate::base::status::netio_status::{self, NETIO_INVALID_INPUT};
 
 /// What happens when a subscriber falls behind.
 #[repr(i32)]
@@ -46,4 +49,21 @@ pub(crate) fn tag_set(ranges: &[netio_tag_range]) -> Result<Tags> {
         Ok(first..=last)
     };
     ranges.iter().map(checked).collect()
+}
+
+/// Reads "all", or a list such as "1,5-9,0x1f", into the fewest ranges, and gives their number. A
+/// `capacity` of one more than the commas is always enough, and too little gives NETIO_TOO_LARGE.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_tags_parse(
+    text: *const c_char,
+    ranges: *mut netio_tag_range,
+    capacity: usize,
+    out: Option<&mut usize>,
+) -> netio_status {
+    output(out, 0, || {
+        // SAFETY: it is a C string or null.
+        let tags: Tags = unsafe { string(text, "text") }?.parse()?;
+        // SAFETY: C passes room for `capacity` ranges.
+        unsafe { write_list(ranges, capacity, "ranges", tags.ranges().map(Into::into)) }
+    })
 }

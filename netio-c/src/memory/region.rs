@@ -21,16 +21,23 @@ pub struct netio_region {
 
 const _: () = assert_shared::<Region>();
 
+impl netio_region {
+    pub(crate) fn new(mut region: Region) -> netio_region {
+        // C writes through this pointer, so it comes from a mutable slice where there is one. A
+        // read that was refused gives back a region that may still be lent.
+        let start = region.as_mut_slice().map(<[u8]>::as_mut_ptr);
+        let start = start.unwrap_or_else(|_| region.as_slice().as_ptr().cast_mut());
+        netio_region { region, start: start.cast() }
+    }
+}
+
 /// Maps `size` bytes of zeroes.
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_region_new(
     size: usize,
     out: Option<&mut *mut netio_region>,
 ) -> netio_status {
-    create(out, || {
-        let mut region = Region::new(size)?;
-        Ok(netio_region { start: region.as_mut_slice()?.as_mut_ptr().cast(), region })
-    })
+    create(out, || Ok(netio_region::new(Region::new(size)?)))
 }
 
 /// Wraps memory of your own, such as a driver's DMA buffer. It must stay readable and writable
@@ -59,6 +66,15 @@ pub extern "C" fn netio_region_data(
     out: Option<&mut *mut c_void>,
 ) -> netio_status {
     output(out, ptr::null_mut(), || Ok(non_null!(region).start))
+}
+
+/// The region's size in bytes.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_region_size(
+    region: Option<&netio_region>,
+    out: Option<&mut usize>,
+) -> netio_status {
+    output(out, 0, || Ok(non_null!(region).region.len()))
 }
 
 /// Whether any send from the region is outstanding.

@@ -52,6 +52,15 @@ pub extern "C" fn netio_ring_new(
     create(out, || Ok(netio_ring(Ring::new(non_null!(region).region)?)))
 }
 
+/// The size of the ring's region.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_ring_capacity(
+    ring: Option<&netio_ring>,
+    out: Option<&mut usize>,
+) -> netio_status {
+    output(out, 0, || Ok(non_null!(ring).0.capacity()))
+}
+
 /// The bytes that may be written now, for a producer that is not a card.
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_ring_space(
@@ -70,7 +79,7 @@ pub extern "C" fn netio_ring_fill(ring: Option<&mut netio_ring>, size: usize) ->
     guard(|| Ok(non_null!(ring).0.fill(size)?))
 }
 
-/// The next `size` bytes, only to read. To send them, name the ring in a netio_span. They stay
+/// The next `size` bytes, only to read. To send them, use netio_ring_span. They stay
 /// next until netio_ring_advance. Fails if they are not filled.
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_ring_peek(

@@ -1,13 +1,15 @@
 //! The parts of a zero-copy message.
 
 use std::ffi::c_void;
+use std::ptr;
 
-use netio::Span;
+use netio::{Ring, Span};
 use smallvec::SmallVec;
 
 use crate::base::args::{array, bytes};
+use crate::base::call::output;
 use crate::base::failure::{Failure, Result};
-use crate::base::status::netio_status::NETIO_INVALID_INPUT;
+use crate::base::status::netio_status::{self, NETIO_INVALID_INPUT};
 use crate::memory::region::netio_region;
 use crate::memory::ring::netio_ring;
 
@@ -15,11 +17,51 @@ use crate::memory::ring::netio_ring;
 #[repr(C)]
 pub struct netio_span {
     region: *const netio_region,
-    /// Where they start in the region. 0 for a ring.
+    /// Where they start in the region. For a ring it is what netio_ring_span set, or 0 for the
+    /// bytes that are next when the span is sent.
     offset: usize,
     size: usize,
     /// They are this ring's next bytes, across its wrap if need be.
     ring: *const netio_ring,
+}
+
+/// Set in the `offset` of a span from `netio_ring_span`, whose other bits are the ring's position.
+const MARKED: usize = 1 << (usize::BITS - 1);
+
+#[inline]
+fn position_mark(ring: &Ring) -> usize {
+    ring.taken() as usize | MARKED
+}
+
+/// A span of the ring's next `size` bytes. Sending it after netio_ring_advance has moved the ring
+/// on fails with NETIO_INVALID_INPUT, as it does if the bytes are not filled.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_ring_span(
+    ring: *const netio_ring,
+    size: usize,
+    out: Option<&mut netio_span>,
+) -> netio_status {
+    let blank = netio_span { region: ptr::null(), offset: 0, size: 0, ring: ptr::null() };
+    output(out, blank, || {
+        // SAFETY: it is null or live.
+        let live = unsafe { ring.as_ref() }.ok_or_else(|| Failure::null("ring"))?;
+        Ok(netio_span { region: ptr::null(), offset: position_mark(&live.0), size, ring })
+    })
+}
+
+/// The bytes of a span that must lie in one piece.
+///
+/// # Safety
+/// The span's region and ring are null or live.
+pub(crate) unsafe fn contiguous<'a>(span: &netio_span) -> Result<Span<'a>> {
+    // SAFETY: the caller's promise.
+    match unsafe { message_parts(ptr::null(), 0, span, 1) }?.1[..] {
+        [whole] => Ok(whole),
+        _ => {
+            let message = c"the span crosses the ring's wrap; write each part on its own";
+            Err(Failure::fixed(NETIO_INVALID_INPUT, message))
+        }
+    }
 }
 
 /// The header and the spans of one message.
@@ -43,7 +85,14 @@ pub(crate) unsafe fn message_parts<'a>(
             (Some(own), None) => {
                 resolved.push(own.region.span(offset..offset.saturating_add(size))?)
             }
-            (None, Some(ring)) if offset == 0 => resolved.extend_from_slice(&ring.0.peek(size)?),
+            (None, Some(ring)) if offset == 0 || offset == position_mark(&ring.0) => {
+                resolved.extend_from_slice(&ring.0.peek(size)?)
+            }
+            (None, Some(_)) if offset & MARKED != 0 => {
+                let message =
+                    c"the ring has advanced since the span was made; send a span before advancing";
+                return Err(Failure::fixed(NETIO_INVALID_INPUT, message));
+            }
             (None, None) => return Err(Failure::null("a span's region")),
             _ => {
                 let message = c"a span of a ring has no region and no offset";

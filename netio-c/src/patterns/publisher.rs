@@ -6,11 +6,10 @@ use netio::pubsub::{Publisher, PublisherEvent};
 
 use crate::base::args::{bytes, duration, non_null, string};
 use crate::base::call::{create, create_string, free, guard};
-use crate::base::failure::Failure;
-use crate::base::status::netio_status::{self, NETIO_INVALID_INPUT};
+use crate::base::status::netio_status;
 use crate::base::threads::assert_movable;
 use crate::events::event::netio_event_kind::*;
-use crate::events::handler::{Destination, netio_handler};
+use crate::events::handler::{Callback, netio_handler};
 use crate::events::storage::{Describe, EventStorage};
 use crate::memory::span::{message_parts, netio_span};
 use crate::runtime::peer::{netio_peer_fn, visit_each};
@@ -41,8 +40,7 @@ impl Describe for PublisherEvent {
             }
             PublisherEvent::Writable => storage.event.kind = NETIO_EVENT_WRITABLE,
             PublisherEvent::Returned { key, delivered, .. } => {
-                let event = &mut storage.event;
-                (event.kind, event.key, event.delivered) = (NETIO_EVENT_RETURNED, key, delivered);
+                storage.set_returned(0, key, delivered);
             }
             _ => {}
         }
@@ -57,20 +55,13 @@ pub unsafe extern "C" fn netio_publisher_open(
     handler: Option<&netio_handler>,
     out: Option<&mut *mut netio_publisher>,
 ) -> netio_status {
-    // SAFETY: C passes an inbox or null.
-    let destination = handler.map(|handler| unsafe { Destination::new(Some(handler)) });
+    let callback = handler.map(Callback::new);
     create(out, || {
         // SAFETY: it is a C string or null.
         let (handle, url) = (&non_null!(reactor).handle, unsafe { string(url, "url") }?);
-        Ok(netio_publisher(match destination.transpose()? {
+        Ok(netio_publisher(match callback.transpose()? {
+            Some(mut callback) => handle.publisher(url, move |event| callback.deliver(event))?,
             None => handle.publisher(url, drop)?,
-            Some(Destination::Callback(mut callback)) => {
-                handle.publisher(url, move |event| callback.deliver(event))?
-            }
-            Some(Destination::Inbox(_)) => {
-                let message = c"a publisher's events cannot go to an inbox; set on_event";
-                return Err(Failure::fixed(NETIO_INVALID_INPUT, message));
-            }
         }))
     })
 }

@@ -1,12 +1,14 @@
 //! Subscribing by tag.
 
 use std::ffi::c_char;
+use std::time::{Duration, Instant};
 
 use netio::pubsub::{Mode, Subscriber, SubscriberEvent};
+use netio::{Error, ErrorKind, Page};
 
 use crate::base::args::{array, duration, non_null, string};
 use crate::base::call::{create, free, guard, output};
-use crate::base::failure::Failure;
+use crate::base::failure::{Failure, Result};
 use crate::base::status::netio_status::{self, NETIO_INVALID_INPUT};
 use crate::base::threads::assert_shared;
 use crate::events::event::netio_event;
@@ -161,6 +163,47 @@ pub extern "C" fn netio_subscriber_start_close(
         non_null!(subscriber).0.start_close(duration(timeout_ns));
         Ok(())
     })
+}
+
+/// As netio_subscriber_start_close, and waits until every link has ended. It drops the events that
+/// have not been taken. A page among them does not count as delivered: its link ends as lost, and
+/// this fails with NETIO_PEER_LOST.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_subscriber_close(
+    subscriber: Option<&netio_subscriber>,
+    timeout_ns: u64,
+) -> netio_status {
+    guard(|| close(&non_null!(subscriber).0, duration(timeout_ns)))
+}
+
+/// How long `close` gives the reactor to report the links that the timeout has ended.
+const REPORTING_TIME: Duration = Duration::from_secs(1);
+
+fn close(subscriber: &Subscriber, timeout: Duration) -> Result {
+    // Unlike `recv`, this takes no event when it checks whether this thread may wait.
+    if let Err(error) = subscriber.wait_confirmed(Duration::ZERO)
+        && error.kind() == ErrorKind::WouldDeadlock
+    {
+        return Err(error.into());
+    }
+    let started = Instant::now();
+    subscriber.start_close(timeout);
+    let refuse = |_: &Page| {
+        Err(Error::new(ErrorKind::PeerLost, "the subscriber closed with messages not taken"))
+    };
+    let mut first_error = None;
+    loop {
+        let left = (timeout + REPORTING_TIME).saturating_sub(started.elapsed());
+        match subscriber.recv_storing(left, refuse) {
+            Ok(SubscriberEvent::Left { error, .. }) => first_error = first_error.or(error),
+            Ok(_) => {}
+            Err(error) => match error.kind() {
+                ErrorKind::PeerLost => first_error = first_error.or(Some(error)),
+                ErrorKind::Closed => return first_error.map_or(Ok(()), |error| Err(error.into())),
+                _ => return Err(error.into()),
+            },
+        }
+    }
 }
 
 /// Frees a subscriber. Links with pages that were not taken end as lost.

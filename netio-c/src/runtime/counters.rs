@@ -100,6 +100,12 @@ pub struct netio_peer_counters {
     blocked_on_transport_ns: u64,
     /// How full the frames sent were on average, from 0 to 1.
     page_fill: f64,
+    /// Bytes of our finished reads of the peer's memory.
+    read_bytes: u64,
+    /// Bytes of our finished writes to it.
+    written_bytes: u64,
+    /// The part of those two that the provider moved itself, and not in frames.
+    direct_bytes: u64,
 }
 
 impl From<PeerCounters> for netio_peer_counters {
@@ -119,6 +125,9 @@ impl From<PeerCounters> for netio_peer_counters {
             blocked_on_credit_ns: counters.blocked_on_credit.as_nanos() as u64,
             blocked_on_transport_ns: counters.blocked_on_transport.as_nanos() as u64,
             page_fill: counters.page_fill(),
+            read_bytes: counters.read_bytes,
+            written_bytes: counters.written_bytes,
+            direct_bytes: counters.direct_bytes,
         }
     }
 }

@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.16)
 project(netio_tests C CXX)
 set(CMAKE_C_STANDARD 11)
-set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD 17 CACHE STRING "17, or 20 to test std::span too")
 set(CMAKE_CXX_EXTENSIONS OFF)
 # The installed headers are checked for warnings too.
 set(CMAKE_NO_SYSTEM_FROM_IMPORTED ON)
@@ -15,4 +15,5 @@ link_libraries(netio::netio Threads::Threads)
 foreach(name host nulls rules steady)
   add_executable(${name} ${name}.c)
 endforeach()
-add_executable(wrapper wrapper.cpp wrapper_endpoints.cpp wrapper_pubsub.cpp wrapper_rpc.cpp)
+add_executable(wrapper wrapper.cpp wrapper_endpoints.cpp wrapper_group.cpp wrapper_pubsub.cpp
+  wrapper_remote.cpp wrapper_rpc.cpp wrapper_std_span.cpp)

@@ -2,11 +2,19 @@
 
 import re
 import sys
+from pathlib import Path
 
 # C code makes these, or steps through arrays of them, so they cannot grow.
-FIXED = {"netio_handler", "netio_message", "netio_ring_bytes", "netio_span", "netio_tag_range"}
+FIXED = {
+    "netio_handler",
+    "netio_message",
+    "netio_region_handle",
+    "netio_ring_bytes",
+    "netio_span",
+    "netio_tag_range",
+}
 
-header = re.sub(r"//.*|^#.*|extern \"C\" \{", "", open(sys.argv[1]).read(), flags=re.M)
+header = re.sub(r"//.*|^#.*|extern \"C\" \{", "", Path(sys.argv[1]).read_text(), flags=re.MULTILINE)
 header = re.sub(r"\s+", " ", header).replace("struct netio_", "netio_")
 facts = re.findall(r"NETIO_\w+ = \d+", header)
 for name, body in re.findall(r"typedef (netio_\w+) \{(.*?)\}", header):

@@ -22,8 +22,20 @@ static netio_region *new_region(void) {
     return region;
 }
 
+static netio_exposed *new_exposed(const netio_reactor *reactor) {
+    netio_exposed *exposed;
+    OK(netio_expose(reactor, new_region(), NETIO_ACCESS_READ, NULL, &exposed));
+    return exposed;
+}
+
+static netio_pending *new_pending(const netio_reactor *reactor) {
+    netio_pending *pending;
+    OK(netio_exposed_revoke(new_exposed(reactor), &pending));
+    return pending;
+}
+
 int main(void) {
-    const char *url = "tcp://127.0.0.1:0", *name = "window", *value = "4", *cause = "none";
+    const char *url = "tcp://127.0.0.1:0", *name = "window", *value = "4", *cause = "none", *text = "1";
     char data[16] = "", *header = data, *key = data, *address;
     uint64_t space[32];
     void *scratch = space;
@@ -31,7 +43,7 @@ int main(void) {
     const netio_tag_range *tags = &(netio_tag_range){1, 1};
     netio_config *config = test_config();
     netio_region *region = new_region();
-    const netio_span *spans = &(netio_span){.region = region, .size = 1};
+    const netio_span *spans = &(netio_span){.region = region, .size = 1}, *span = spans;
     netio_reactor *reactor;
     netio_ring *ring;
     netio_inbox *inbox;
@@ -67,6 +79,14 @@ int main(void) {
         OK(netio_reactor_poll(reactor, PATIENCE, NULL));
     while (!responder) OK(netio_reactor_poll(reactor, PATIENCE, NULL));
 
+    const char *urls[] = {url, url};
+    netio_group *group;
+    netio_exposed *exposed = new_exposed(reactor);
+    netio_pending *pending = new_pending(reactor);
+    netio_region_handle *handle = &(netio_region_handle){{0}};
+    OK(netio_exposed_handle(exposed, handle));
+    OK(netio_group_join(reactor, 1, 0, urls, 2, NULL, &group));
+
 #include "null_calls.h"
     FAILS(NETIO_NULL_POINTER, "on_event", netio_listen(reactor, url, &(netio_handler){0}, scratch));
     FAILS(NETIO_NULL_POINTER, "region",
@@ -77,6 +97,9 @@ int main(void) {
     OK(netio_responder_reply(responder, NULL, 0));
     OK(netio_reactor_free(reactor));
     GIVES(NETIO_CLOSED, netio_try_send(sender, 0, 0, data, 1));
+    OK(netio_group_free(group));
+    OK(netio_pending_free(pending));
+    OK(netio_exposed_free(exposed));
     OK(netio_responder_free(responder));
     OK(netio_listener_free(listener));
     OK(netio_rpc_client_free(client));

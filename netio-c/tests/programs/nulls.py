@@ -2,23 +2,41 @@
 
 import re
 import sys
+from pathlib import Path
 
-MAY_BE_NULL = {"user", "release", "worked", "request", "netio_reactor_start.config",
-               "netio_reactor_new.config", "netio_publisher_open.handler"}
-# It takes its region over.
-FRESH = {"netio_ring_new.region": "new_region()"}
+MAY_BE_NULL = {
+    "user",
+    "release",
+    "worked",
+    "request",
+    "reached",
+    "netio_expose.handler",
+    "netio_group_join.handler",
+    "netio_reactor_start.config",
+    "netio_reactor_new.config",
+    "netio_publisher_open.handler",
+}
+# These arguments are taken over, so each call needs a new one.
+FRESH = {
+    "netio_ring_new.region": "new_region()",
+    "netio_expose.region": "new_region()",
+    "netio_peer_read.region": "new_region()",
+    "netio_exposed_revoke.exposed": "new_exposed(reactor)",
+    "netio_pending_then.pending": "new_pending(reactor)",
+}
+VISITORS = {"netio_peer_fn": "visit_peer", "netio_event_fn": "on_event"}
 
-header = re.sub(r"//.*", "", open(sys.argv[1]).read())
-for function, parameters in re.findall(r"^netio_status (netio_\w+)\((.*?)\);", header, re.M | re.S):
+header = re.sub(r"//.*", "", Path(sys.argv[1]).read_text())
+for function, parameters in re.findall(r"^netio_status (netio_\w+)\((.*?)\);", header, re.MULTILINE | re.DOTALL):
     # Each is (is a pointer, name, a good value), and nulls.c has a variable for each good pointer.
     described = []
     for parameter in re.split(r",\s*(?![^(]*\))", parameters):
         name = (re.search(r"\(\*(\w+)\)", parameter) or re.search(r"(\w+)$", parameter))[1]
         pointer = "*" in parameter or "_fn " in parameter
-        if name in ("out", "size", "worked", "request") and pointer:
+        if name in ("out", "size", "worked", "request", "reached", "ranks", "ranges") and pointer:
             good = "scratch"
         elif name == "visit":
-            good = "visit_peer" if "peer_fn" in parameter else "visit_tag"
+            good = VISITORS.get(parameter.split()[0], "visit_tag")
         elif name in ("user", "release"):
             good = "NULL"
         else:

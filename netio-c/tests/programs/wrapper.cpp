@@ -17,5 +17,10 @@ int main(int argc, char **argv) {
     test_endpoints(argv[1]);
     test_pubsub(argv[1]);
     test_rpc(argv[1]);
+    test_remote(argv[1]);
+    test_group(argv[1]);
+#if __cplusplus >= 202002L
+    test_std_span(argv[1]);
+#endif
     late = start();
 }

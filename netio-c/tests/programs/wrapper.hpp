@@ -1,6 +1,7 @@
 // What the C++ tests share.
 #pragma once
 
+#include <future>
 #include <netio.hpp>
 
 #include "expect.h"
@@ -30,6 +31,19 @@ inline netio::Reactor start() {
 
 inline std::string_view text(const netio::Message &message) { return netio::Bytes(message).text(); }
 
+inline netio::Region region_of(std::string_view bytes) {
+    netio::Region region(bytes.size());
+    memcpy(region.data(), bytes.data(), bytes.size());
+    return region;
+}
+
+template <class T>
+T within_patience(std::promise<T> &promise) {
+    auto future = promise.get_future();
+    EXPECT(future.wait_for(patience) == std::future_status::ready);
+    return future.get();
+}
+
 // Skips events of other kinds.
 template <class Queue>
 netio::Event next(const Queue &queue, netio_event_kind kind) {
@@ -41,5 +55,8 @@ netio::Event next(const Queue &queue, netio_event_kind kind) {
 }
 
 void test_endpoints(const std::string &url);
+void test_group(const std::string &url);
 void test_pubsub(const std::string &url);
+void test_remote(const std::string &url);
 void test_rpc(const std::string &url);
+void test_std_span(const std::string &url);

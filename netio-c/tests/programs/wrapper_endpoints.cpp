@@ -76,7 +76,7 @@ static void foreign_memory_is_released_after_its_last_send(const netio::Reactor 
         void *start = memory->data();
         netio::Region region(start, 49'000, std::move(memory));
         region.register_with(reactor);
-        EXPECT(region.data() == start && !region.is_lent());
+        EXPECT(region.data() == start && region.size() == 49'000 && !region.is_lent());
         // More spans than the library keeps on its stack.
         const std::vector<netio::Span> many(40, region.span(0, 1));
         sender.send_spans(1, "h"sv, {region.span(40'000, 9'000), region.span(0, 40'000)}, 11, patience);
@@ -117,6 +117,24 @@ static void a_ring_sends_across_its_wrap(const netio::Reactor &reactor, const st
     while (ring.released() < 27'000) std::this_thread::sleep_for(1ms);
 }
 
+static void a_span_of_a_ring_never_stands_for_other_bytes(const netio::Reactor &reactor,
+                                                          const std::string &url) {
+    netio::Receiver receiver(reactor, url);
+    netio::Sender sender(reactor, receiver.address());
+    netio::Ring ring(region_of("abcdefghijklmnopqrstuvwxyz"));
+    EXPECT(ring.capacity() == 26);
+    ring.fill(26);
+    const netio::Span early = ring.span(3);
+    ring.advance(5);
+    const netio::Span current = ring.span(3);
+    THROWS(NETIO_INVALID_INPUT, sender.send_spans(0, {}, {early, current}, 0, patience));
+    EXPECT(strstr(netio_last_error(), "advanced"));
+    const netio::Span written_in_c = {nullptr, 0, 2, ring.get()};
+    sender.send_spans(0, {}, {current, written_in_c}, 0, patience);
+    EXPECT(text(next(receiver, NETIO_EVENT_PAGE)[0]) == "fghfg");
+    THROWS(NETIO_INVALID_INPUT, sender.send_spans(0, {}, {{nullptr, 5, 2, ring.get()}}, 0, patience));
+}
+
 static void timers_and_descriptors_run_on_the_reactors_thread() {
     int ticks = 0, ends[2];
     char byte = 0;
@@ -141,5 +159,6 @@ void test_endpoints(const std::string &url) {
     kept_pages_stay_intact_and_hold_the_sender_back(reactor, url);
     foreign_memory_is_released_after_its_last_send(reactor, url);
     a_ring_sends_across_its_wrap(reactor, url);
+    a_span_of_a_ring_never_stands_for_other_bytes(reactor, url);
     timers_and_descriptors_run_on_the_reactors_thread();
 }

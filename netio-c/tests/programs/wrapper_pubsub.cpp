@@ -71,7 +71,49 @@ static void a_listener_of_another_kind_is_unreachable(const std::string &url) {
     THROWS(NETIO_REFUSED, event.check());
 }
 
+static std::string spelled(const netio::Tags &tags) {
+    std::string list;
+    for (const auto &range : tags.ranges()) {
+        list += std::to_string(range.first) + "-" + std::to_string(range.last) + " ";
+    }
+    return list;
+}
+
+static void tags_come_from_a_number_a_list_or_text() {
+    EXPECT(spelled(0) == "0-0 " && spelled({}).empty() && spelled({1, 5, 9}) == "1-1 5-5 9-9 ");
+    EXPECT(spelled("1,5-9") == "1-1 5-9 " && spelled("0x1f, 2,3"s) == "2-3 31-31 ");
+    EXPECT(spelled("all"sv) == spelled(netio::Tags::all()));
+    for (const char *wrong : {"", "9-5", "1,,2", "x"}) THROWS(NETIO_INVALID_INPUT, spelled(wrong));
+    netio_tag_range one;
+    size_t count;
+    GIVES(NETIO_TOO_LARGE, netio_tags_parse("1,3", &one, 1, &count));
+}
+
+static void closing_a_subscriber_confirms_only_the_pages_that_it_took(const std::string &url) {
+    const auto reactor = start();
+    for (const bool takes_all : {true, false}) {
+        netio::Publisher publisher(reactor, url);
+        const netio::Subscriber subscriber(reactor, NETIO_LOSSLESS);
+        subscriber.subscribe(std::as_const(publisher).address(), "1-2");
+        subscriber.wait_confirmed(patience);
+        const netio::Peer link = std::as_const(publisher).subscribers().at(0);
+        publisher.publish(1, "taken"sv, patience);
+        next(subscriber, NETIO_EVENT_PAGE);
+        if (!takes_all) publisher.publish(2, "left"sv, patience);
+        THROWS(takes_all ? NETIO_OK : NETIO_PEER_LOST, subscriber.close(patience));
+        THROWS(NETIO_CLOSED, subscriber.recv(patience));
+        thrown([&] { link.close(patience); });
+        EXPECT(link.totals().delivered == 1 && link.totals().unconfirmed == (takes_all ? 0 : 1));
+    }
+
+    const auto own = netio::Reactor::on_this_thread();
+    const netio::Subscriber subscriber(own, NETIO_LOSSLESS);
+    THROWS(NETIO_WOULD_DEADLOCK, subscriber.close(patience));
+}
+
 void test_pubsub(const std::string &url) {
+    tags_come_from_a_number_a_list_or_text();
+    closing_a_subscriber_confirms_only_the_pages_that_it_took(url);
     each_subscriber_gets_its_tags(url);
     a_lossy_subscriber_is_told_what_it_missed(url);
     a_listener_of_another_kind_is_unreachable(url);
