@@ -28,7 +28,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `prometheus` | `netio::metrics`, which renders the counters as Prometheus text |
-//! | `serde` | `Deserialize` for [`Config`] |
+//! | `serde` | `Deserialize` for [`Config`], and `netio::units`, which reads sizes and times |
 //!
 //! # Compatibility
 //!
@@ -46,8 +46,16 @@ pub use netio_core::{
     Address, Config, Counters, Error, ErrorKind, Event, Feed, Handle, Handler, Inbox, Key, Label,
     Listener, Message, Messages, Page, Peer, PeerCounters, PeerId, PoolCounters, Reactor,
     ReactorThread, Receiver, Region, Reservation, Result, Ring, SendError, Sender, Signal, Span,
-    Spans, TagCounters, ToAddress, Totals, Wait, Watch, backend, group, pubsub, remote, rpc,
+    Spans, TagCounters, ToAddress, Totals, Wait, Watch, backend, group, pattern, pubsub, remote,
+    rpc,
 };
+
+/// Sizes and times as people write them, and as the settings file and the `netio` command read them.
+/// An error is a sentence that quotes the text.
+#[cfg(feature = "serde")]
+pub mod units {
+    pub use netio_core::units::{parse_size, parse_time};
+}
 
 use netio_core::backend::{Backend, Context};
 

@@ -7,4 +7,4 @@ pub mod capture;
 pub mod settings;
 pub mod split;
 
-pub use netio_core::units::{parse_size, parse_time};
+pub use netio::units::{parse_size, parse_time};

@@ -80,7 +80,9 @@ impl Error {
         Error(Arc::new(Details { kind, cause, operation, address, remedy, remote_code }))
     }
 
-    pub(crate) fn with_remote_code(mut self, code: u16) -> Error {
+    /// Sets the [`remote_code`](Error::remote_code).
+    #[must_use]
+    pub fn with_remote_code(mut self, code: u16) -> Error {
         Arc::make_mut(&mut self.0).remote_code = Some(code);
         self
     }
@@ -216,7 +218,7 @@ impl From<SendError> for Error {
 }
 
 /// A peer's text, made safe for logs and terminals.
-pub(crate) fn printable(text: &[u8]) -> String {
+pub fn printable(text: &[u8]) -> String {
     let mut safe = String::new();
     for character in String::from_utf8_lossy(text).chars() {
         match character {

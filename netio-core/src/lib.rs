@@ -28,10 +28,9 @@ mod wire;
 
 pub use address::{Address, ToAddress};
 #[cfg(feature = "serde")]
-#[doc(hidden)]
 pub use config::units;
 pub use config::{Config, Key, Wait};
-pub use endpoint::{Feed, Inbox, Listener, Receiver, Reservation, Sender};
+pub use endpoint::{Feed, Inbox, Listener, Receiver, Reservation, Sender, pattern};
 pub use error::{Error, ErrorKind, Result, SendError};
 pub use memory::{PoolCounters, Region, Ring, Span, Spans};
 pub use patterns::{group, pubsub, rpc};

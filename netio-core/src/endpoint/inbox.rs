@@ -6,10 +6,10 @@ use std::time::Duration;
 use std::{fmt, mem};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::peer::event::{Event, Handler, Internal};
+use crate::peer::event::{Event, Handler};
 use crate::peer::page::Page;
 use crate::peer::shared::Shared;
-use crate::reactor::Handle;
+use crate::reactor::{Handle, Signal};
 use crate::sync::{self, Condvar, Mutex, lock};
 use crate::time::deadline;
 
@@ -46,7 +46,9 @@ struct QueueContents<T> {
     items: VecDeque<T>,
     feeds: usize,
     waiters: usize,
+    /// The inbox has been dropped.
     abandoned: bool,
+    signal: Option<Signal>,
 }
 
 impl Handle {
@@ -56,13 +58,16 @@ impl Handle {
         self.inbox_of(|event| if let Event::Page(page) = event { Some(page) } else { None })
     }
 
-    /// An inbox for a pattern's own items. Its handler must defer delivery.
-    pub(crate) fn inbox_of<T>(&self, page: fn(&T) -> Option<&Page>) -> (Feed<T>, Inbox<T>) {
+    /// An inbox for a [pattern](crate::pattern)'s own items. `page` finds the page that an item
+    /// carries, which is marked as delivered when the item is taken. The handler that fills it
+    /// should therefore [mark pages itself](Handler::marks_delivered).
+    pub fn inbox_of<T>(&self, page: fn(&T) -> Option<&Page>) -> (Feed<T>, Inbox<T>) {
         let state = QueueContents {
             items: VecDeque::with_capacity(64),
             feeds: 0,
             waiters: 0,
             abandoned: false,
+            signal: None,
         };
         let queue = Arc::new(Queue {
             reactor: self.0.shared.clone(),
@@ -77,19 +82,9 @@ impl Handle {
 impl<T> Queue<T> {
     fn hand_over(&self, item: T) -> T {
         if let Some(page) = (self.page)(&item) {
-            page.hand_over();
-            page.peer().wake();
+            page.mark_delivered();
         }
         item
-    }
-
-    fn discard(&self, item: T) {
-        if let Some(page) = (self.page)(&item) {
-            page.peer().abort(Error::new(
-                ErrorKind::Closed,
-                "the receiving application has stopped taking messages",
-            ));
-        }
     }
 }
 
@@ -106,9 +101,10 @@ impl<T> Inbox<T> {
         self.take(timeout).map(|item| self.0.hand_over(item))
     }
 
-    /// As `recv`, but a page counts as delivered only once `store` has taken it. If that fails,
-    /// the page's link ends, and its peer is told why.
-    pub(crate) fn recv_storing(
+    /// As [`recv`](Inbox::recv), but a page counts as delivered only once `store` has returned
+    /// `Ok` for it. If `store` fails, the page's link ends, its peer is told why, and this returns
+    /// the error.
+    pub fn recv_storing(
         &self,
         timeout: Duration,
         store: impl FnOnce(&Page) -> Result<()>,
@@ -118,6 +114,18 @@ impl<T> Inbox<T> {
             store(page).inspect_err(|error| page.peer().abort(error.clone()))?;
         }
         Ok(self.0.hand_over(item))
+    }
+
+    /// Raises `signal` now, whenever events have been queued, and once there can be no more. Its
+    /// callback can then call [`try_recv`](Inbox::try_recv) until that gives `None`. The signal is
+    /// kept until the last [`Feed`] has gone, or another is set.
+    pub fn set_signal(&self, signal: Signal) {
+        let mut state = lock(&self.0.state);
+        signal.raise();
+        if state.feeds > 0 {
+            let _replaced = state.signal.replace(signal);
+            drop(state);
+        }
     }
 
     fn take(&self, timeout: Duration) -> Result<T> {
@@ -153,9 +161,9 @@ impl<T> Drop for Inbox<T> {
     fn drop(&mut self) {
         let mut state = lock(&self.0.state);
         state.abandoned = true;
-        let items = mem::take(&mut state.items);
+        // Dropped after the lock is released, since a page that was not taken ends its link.
+        let _untaken = (mem::take(&mut state.items), state.signal.take());
         drop(state);
-        items.into_iter().for_each(|item| self.0.discard(item));
     }
 }
 
@@ -165,27 +173,30 @@ impl<T> Feed<T> {
         Feed { queue: queue.clone(), batch: Vec::with_capacity(64) }
     }
 
-    /// The item waits for `commit`.
-    pub(crate) fn push(&mut self, item: T) {
+    /// Adds an item to the batch that the next [`commit`](Feed::commit) queues. Nothing bounds the
+    /// queue, so watch the [`backlog`](Feed::backlog) of items that carry no page.
+    pub fn push(&mut self, item: T) {
         self.batch.push(item);
     }
 
     /// How many items the application has not taken.
-    pub(crate) fn backlog(&self) -> usize {
+    pub fn backlog(&self) -> usize {
         self.batch.len() + lock(&self.queue.state).items.len()
     }
 
-    /// Queues the batch, with one lock and at most one wake-up.
-    pub(crate) fn commit(&mut self) {
+    /// Queues the batch, with one lock and at most one wake-up. Call it in
+    /// [`Handler::after_batch`]. Dropping the feed commits too.
+    pub fn commit(&mut self) {
         if self.batch.is_empty() {
             return;
         }
         let mut state = lock(&self.queue.state);
         if state.abandoned {
             drop(state);
-            return self.batch.drain(..).for_each(|item| self.queue.discard(item));
+            return self.batch.clear();
         }
         state.items.extend(self.batch.drain(..));
+        state.signal.iter().for_each(Signal::raise);
         let wakes = state.waiters > 0;
         drop(state);
         if wakes {
@@ -203,7 +214,7 @@ impl Handler for Feed {
         self.commit();
     }
 
-    fn defers_delivery(&self, _: Internal) -> bool {
+    fn marks_delivered(&self) -> bool {
         true
     }
 }
@@ -217,7 +228,12 @@ impl<T> Clone for Feed<T> {
 impl<T> Drop for Feed<T> {
     fn drop(&mut self) {
         self.commit();
-        lock(&self.queue.state).feeds -= 1;
+        let mut state = lock(&self.queue.state);
+        state.feeds -= 1;
+        // The signal's callback may own the inbox, and would then keep both alive.
+        let signal = if state.feeds == 0 { state.signal.take() } else { None };
+        drop(state);
+        signal.inspect(Signal::raise);
         self.queue.filled.notify_all();
     }
 }

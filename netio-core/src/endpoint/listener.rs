@@ -134,10 +134,7 @@ impl Receiver {
         self.inbox.recv(timeout).map_err(|error| error.during("receive on", self.address()))
     }
 
-    /// As `recv`, but a page counts as delivered only once `store` has taken it; if that fails,
-    /// the page's link ends. For one thread at a time. Shared with the `netio` command; not a
-    /// stable API.
-    #[doc(hidden)]
+    /// As [`Inbox::recv_storing`].
     pub fn recv_storing(
         &self,
         timeout: Duration,

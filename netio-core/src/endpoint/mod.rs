@@ -3,7 +3,9 @@
 mod expose;
 mod inbox;
 mod listener;
+pub mod pattern;
 mod reservation;
+mod retry;
 mod sender;
 mod zero_copy;
 
@@ -22,7 +24,7 @@ use crate::reactor::core::Options;
 impl Handle {
     /// Listens at `address`. `handler` takes the events of every peer that comes.
     pub fn listen(&self, address: impl ToAddress, handler: impl Handler) -> Result<Listener> {
-        self.listen_with(address, Options::default(), Box::new(handler))
+        self.open_listener(address, Options::default(), Box::new(handler))
     }
 
     /// Listens at `address`, and queues the events for another thread to take.
@@ -34,16 +36,16 @@ impl Handle {
     /// Starts a two-way link to the listener at `address`, which need not be there yet. `handler`
     /// takes the link's events, and the messages that come back.
     pub fn connect(&self, address: impl ToAddress, handler: impl Handler) -> Result<Sender> {
-        self.connect_with(address, Options::default(), Box::new(handler))
+        self.open_link(address, Options::default(), Box::new(handler))
     }
 
     /// Starts a link that only sends, and has no events. The peer cannot send on it.
     pub fn sender(&self, address: impl ToAddress) -> Result<Sender> {
         let options = Options { window: Some(0), ..Options::default() };
-        self.connect_with(address, options, Box::new(|_: Event| {}))
+        self.open_link(address, options, Box::new(|_: Event| {}))
     }
 
-    pub(crate) fn listen_with(
+    fn open_listener(
         &self,
         address: impl ToAddress,
         options: Options,
@@ -59,7 +61,7 @@ impl Handle {
         listening.map_err(|error| error.during("listen on", address))
     }
 
-    pub(crate) fn connect_with(
+    fn open_link(
         &self,
         address: impl ToAddress,
         options: Options,

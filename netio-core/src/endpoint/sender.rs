@@ -5,6 +5,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::time::{Duration, Instant};
 
+use super::retry;
 use crate::error::{Result, SendError};
 use crate::memory::{FRAME_OVERHEAD, Writer};
 use crate::peer::Peer;
@@ -128,17 +129,19 @@ impl Sender {
     }
 
     #[inline]
-    pub(crate) fn retry_until(
+    pub(super) fn retry_until(
         &mut self,
         timeout: Duration,
         mut attempt: impl FnMut(&mut Sender) -> Result<(), SendError>,
     ) -> Result<()> {
         self.check_may_block()?;
-        let mut limit = None;
-        while let Err(refusal) = attempt(self) {
-            self.wait_for_room(refusal, *limit.get_or_insert_with(|| deadline(timeout)))?;
-        }
-        Ok(())
+        retry::retry_until(
+            &mut *self,
+            timeout,
+            |sender| attempt(sender),
+            |sender, limit| sender.wait_for_room(limit).then_some(sender),
+        )
+        .map_err(|refusal| self.peer.explain(refusal))
     }
 
     #[inline]
@@ -151,15 +154,8 @@ impl Sender {
     }
 
     #[cold]
-    fn wait_for_room(&self, refusal: SendError, limit: Instant) -> Result<()> {
-        let outbox = &self.peer.0.outbox;
-        let passed = match refusal {
-            SendError::Full | SendError::NotConnected => {
-                outbox.wait(limit, |state| state.is_worth_trying().then_some(()))
-            }
-            _ => None,
-        };
-        passed.ok_or_else(|| self.peer.explain(refusal))
+    fn wait_for_room(&self, limit: Instant) -> bool {
+        self.peer.0.outbox.wait(limit, |state| state.is_worth_trying().then_some(())).is_some()
     }
 
     /// After [`SendError::Full`] or [`SendError::NotConnected`], waits until another try is
@@ -174,7 +170,8 @@ impl Sender {
             .check_open()
             .err()
             .filter(|refusal| *refusal != SendError::Closed);
-        self.wait_for_room(refusal.unwrap_or(SendError::Full), deadline(timeout))
+        let has_room = self.wait_for_room(deadline(timeout));
+        has_room.then_some(()).ok_or_else(|| self.peer.explain(refusal.unwrap_or(SendError::Full)))
     }
 
     /// Sends what has been accepted without waiting for the page to fill. Returns at once.
@@ -184,9 +181,9 @@ impl Sender {
         }
     }
 
-    /// As `flush`, but even on the reactor's thread the frame waits for the end of the turn, so that
-    /// more messages can join it.
-    pub(crate) fn flush_soon(&mut self) {
+    /// As [`flush`](Sender::flush), but even on the reactor's thread the frame waits for the end of
+    /// the turn, so that more messages can join it.
+    pub fn flush_soon(&mut self) {
         if self.peer.0.outbox.lock().flush(self.lane) {
             self.peer.wake();
         }
@@ -214,7 +211,7 @@ impl Sender {
 
     /// True if a message of `size` goes in a page, and false if in pieces.
     #[inline]
-    pub(crate) fn is_small(&mut self, size: usize) -> Result<bool, SendError> {
+    pub(super) fn is_small(&mut self, size: usize) -> Result<bool, SendError> {
         if size >= self.small {
             self.check_size(size)?;
         }
@@ -272,7 +269,7 @@ impl Sender {
     /// After `Ok`, the next send of `size` bytes is not refused as full, provided that this is the
     /// link's only sender. `header` is how much of a zero-copy message is copied.
     #[inline]
-    pub(crate) fn prepare(&mut self, size: usize, header: usize) -> Result<(), SendError> {
+    pub(super) fn prepare(&mut self, size: usize, header: usize) -> Result<(), SendError> {
         if self.is_small(size)? {
             return self.make_room(size);
         }

@@ -48,7 +48,7 @@ impl Sender {
     }
 
     /// Without a key there is no event, and only the leases say when the send is over.
-    pub(crate) fn lend(
+    fn lend(
         &mut self,
         label: Label,
         header: &[u8],
@@ -80,20 +80,24 @@ impl Sender {
 
     /// True if a message of `size`, which `prepare` has let in, is larger than a page.
     #[inline]
-    pub(crate) fn needs_pieces(&self, size: usize) -> bool {
+    pub(super) fn needs_pieces(&self, size: usize) -> bool {
         size > self.small
     }
 
-    /// A region that starts with `data`, for `lend` on any links and then for `keep_copy`.
-    pub(crate) fn copy_large(&self, data: &[u8]) -> Result<Region, SendError> {
+    /// A region that starts with `data`, for `send_admitted` on any links.
+    pub(super) fn copy_large(&self, data: &[u8]) -> Result<Region, SendError> {
         let mut copy = self.peer.0.outbox.lock().take_copy(data.len())?;
         copy.as_mut_slice().expect("a fresh copy is not lent")[..data.len()].copy_from_slice(data);
         Ok(copy)
     }
 
-    /// Keeps a copy's memory for the next large message.
-    pub(crate) fn keep_copy(&self, copy: Region) {
-        self.peer.0.outbox.lock().keep_copy(copy);
+    /// Sends a large message that `prepare` has let in. It is not refused as full.
+    pub(super) fn send_admitted(&mut self, label: Label, span: Span<'_>) -> Result<(), SendError> {
+        let message =
+            LargeMessage { label, header: &[], spans: &[span], size: span.len(), key: None };
+        self.peer.0.outbox.lock().push_large(self.lane, None, &message)?;
+        self.peer.post(true);
+        Ok(())
     }
 
     /// Sends the first `size` bytes of a copy, which was made after `prepare`.
@@ -103,16 +107,8 @@ impl Sender {
         copy: Region,
         size: usize,
     ) -> Result<(), SendError> {
-        let spans = [copy.span(..size).expect("a copy holds its message")];
-        let mut state = self.peer.0.outbox.lock();
-        state.push_large(
-            self.lane,
-            None,
-            &LargeMessage { label, header: &[], spans: &spans, size, key: None },
-        )?;
-        state.keep_copy(copy);
-        drop(state);
-        self.peer.post(true);
+        self.send_admitted(label, copy.span(..size).expect("a copy holds its message"))?;
+        self.peer.0.outbox.lock().keep_copy(copy);
         Ok(())
     }
 }

@@ -1,5 +1,8 @@
-//! Ways of talking that stand on links. They use only what a user's own pattern could.
+//! The built-in patterns. They use only what a user's own pattern could, which
+//! `tests/public_patterns.rs` proves by compiling them outside this crate.
 
 pub mod group;
+mod open;
 pub mod pubsub;
 pub mod rpc;
+mod wait;

@@ -78,15 +78,26 @@ pub trait Handler: Send + 'static {
     /// Called after a run of events: the moment to flush the replies to them.
     fn after_batch(&mut self) {}
 
-    /// For the library's own layers. True if the handler calls `Page::hand_over` itself.
-    #[doc(hidden)]
-    fn defers_delivery(&self, _: Internal) -> bool {
+    /// Takes a note that `peer` sent with [`Peer::send_note`], in order with the link's events.
+    fn handle_note(&mut self, peer: &Peer, label: Label, payload: &[u8]) {
+        let _ = (peer, label, payload);
+    }
+
+    /// True if a page counts as delivered only after [`Page::mark_delivered`]. By default it
+    /// counts as soon as the handler is given it.
+    fn marks_delivered(&self) -> bool {
         false
     }
 
-    /// For the library's own layers. Takes a note.
     #[doc(hidden)]
-    fn note(&mut self, _: Internal, _peer: &Peer, _label: Label, _payload: &[u8]) {}
+    fn defers_delivery(&self, _: Internal) -> bool {
+        self.marks_delivered()
+    }
+
+    #[doc(hidden)]
+    fn note(&mut self, _: Internal, peer: &Peer, label: Label, payload: &[u8]) {
+        self.handle_note(peer, label, payload);
+    }
 }
 
 /// Cannot be named outside this crate, which keeps the methods that take it ours.

@@ -14,8 +14,6 @@ use crate::error::{Error, ErrorKind, Result, SendError};
 use crate::peer::counters::{PeerCounters, TagCounters, Totals};
 use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering, lock};
 use crate::time::{deadline, nanos};
-use crate::wire::index::Label;
-use crate::wire::limits::MAX_NOTE;
 
 /// The most tags that one link counts, since the peer chooses them.
 const MOST_TAGS: usize = 1 << 17;
@@ -206,34 +204,9 @@ impl Peer {
     }
 
     /// Ends the link at once. The peer is told the error's cause.
-    pub(crate) fn abort(&self, error: Error) {
+    pub fn abort(&self, error: Error) {
         self.0.outbox.close(0, Some(error));
         self.wake();
-    }
-
-    /// What the pattern at the other end put in its greeting.
-    pub(crate) fn introduction(&self) -> &[u8] {
-        self.0.introduction.get().map_or(&[], Vec::as_slice)
-    }
-
-    /// After `Ok`, the next note is not refused as full.
-    pub(crate) fn prepare_note(&self) -> Result<(), SendError> {
-        self.0.outbox.lock().admit_note()
-    }
-
-    /// Sends a pattern's own short message, behind all that the link's senders have accepted.
-    /// It needs no page, is not counted as a message, and arrives at `Handler::note`.
-    pub(crate) fn send_note(
-        &self,
-        label: impl Into<Label>,
-        payload: &[u8],
-    ) -> Result<(), SendError> {
-        if payload.len() > MAX_NOTE {
-            return Err(SendError::TooLarge { size: payload.len(), limit: MAX_NOTE });
-        }
-        let result = self.0.outbox.lock().push_note(label.into(), payload);
-        self.wake();
-        result
     }
 
     /// Has the reactor look at the link at its next turn.

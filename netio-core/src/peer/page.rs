@@ -1,19 +1,27 @@
 //! Received messages.
 
+use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Deref;
 use std::sync::Arc;
 
+use crate::error::{Error, ErrorKind};
 use crate::memory::{Buffer, Large, Quota};
 use crate::peer::Peer;
-use crate::sync::{AtomicU64, AtomicUsize, Mutex, Ordering, lock};
+use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering, lock};
 use crate::wire::header::HEADER;
 use crate::wire::index::{Entries, Label};
 
 /// What the application has done with a link's pages, on whatever thread.
 pub(crate) struct Receipts {
     pub peer: Peer,
-    /// One more than the number of the last frame handed over.
+    /// One more than the number of the last frame handed over, with all the pages before it.
     pub handed: AtomicU64,
+    /// One more than the number of the last page made. Only the reactor's thread uses it.
+    paged: AtomicU64,
+    /// Runs of frames, as start and end, that were handed over ahead of an earlier page.
+    early: Mutex<BTreeMap<u64, u64>>,
+    has_early: AtomicBool,
     pub dropped: AtomicU64,
     /// The bytes of large messages that are being assembled or are still held.
     pub large: AtomicUsize,
@@ -23,8 +31,47 @@ pub(crate) struct Receipts {
 
 impl Receipts {
     pub fn new(peer: Peer, quota: Quota) -> Arc<Receipts> {
-        let (handed, dropped, large) = Default::default();
-        Arc::new(Receipts { peer, handed, dropped, large, quota: Mutex::new(quota) })
+        let (handed, paged, early, has_early, dropped, large) = Default::default();
+        Arc::new(Receipts {
+            peer,
+            handed,
+            paged,
+            early,
+            has_early,
+            dropped,
+            large,
+            quota: Mutex::new(quota),
+        })
+    }
+
+    /// Counts the frames from `start` to `end` as handed over, once all before them are. The count
+    /// that the peer is told covers every earlier frame, so it must never pass a page that is not.
+    #[inline]
+    fn hand_over(&self, start: u64, end: u64) {
+        let in_order = self.handed.compare_exchange(start, end, Ordering::SeqCst, Ordering::SeqCst);
+        if in_order.is_err() || self.has_early.load(Ordering::SeqCst) {
+            self.hand_over_early(start, end);
+        }
+    }
+
+    /// Sets `has_early` and then reads `handed`, while `hand_over` does the reverse. So of two
+    /// threads that race, one joins their runs.
+    #[cold]
+    fn hand_over_early(&self, start: u64, end: u64) {
+        let mut early = lock(&self.early);
+        self.has_early.store(true, Ordering::SeqCst);
+        // Joining neighbours bounds the map by the pages that the application still holds.
+        let end = early.remove(&end).unwrap_or(end);
+        match early.range_mut(..=start).next_back() {
+            Some((_, earlier_end)) if *earlier_end >= start => *earlier_end = end.max(*earlier_end),
+            _ => drop(early.insert(start, end)),
+        }
+        while let Some(run) = early.first_entry()
+            && *run.key() <= self.handed.load(Ordering::SeqCst)
+        {
+            self.handed.fetch_max(run.remove(), Ordering::SeqCst);
+        }
+        self.has_early.store(!early.is_empty(), Ordering::SeqCst);
     }
 
     pub fn quota(&self) -> crate::sync::MutexGuard<'_, Quota> {
@@ -75,10 +122,12 @@ impl Storage {
 /// ```
 pub struct Page {
     storage: Storage,
-    /// Where the messages start that `pop` has left.
+    /// Where the messages start that `pop_front` has left.
     start: Bookmark,
     count: u32,
-    number: u64,
+    /// The frames that it stands for: those after the link's previous page, up to its own.
+    frames: (u64, u64),
+    handed: AtomicBool,
     receipts: Arc<Receipts>,
 }
 
@@ -105,7 +154,10 @@ impl Page {
     ) -> Page {
         let (payload, index) = storage.payload_and_index();
         let entries = Entries::of_frame(index, label, count, payload.len() as u32);
-        Page { start: Messages { payload, entries }.bookmark(), storage, count, number, receipts }
+        let start = Messages { payload, entries }.bookmark();
+        let frames = (receipts.paged.load(Ordering::Relaxed), number + 1);
+        receipts.paged.store(number + 1, Ordering::Relaxed);
+        Page { storage, start, count, frames, handed: AtomicBool::new(false), receipts }
     }
 
     /// Who sent it.
@@ -113,7 +165,7 @@ impl Page {
         &self.receipts.peer
     }
 
-    /// The number of messages, at least 1.
+    /// The number of messages: at least 1, unless [`pop_front`](Page::pop_front) has taken them.
     #[allow(clippy::len_without_is_empty)]
     pub fn len(&self) -> usize {
         self.count as usize
@@ -127,40 +179,71 @@ impl Page {
     /// The messages, in order.
     #[inline]
     pub fn iter(&self) -> Messages<'_> {
-        self.iter_from(self.start)
+        self.storage.messages(self.start)
     }
 
-    /// The messages from a bookmark of this page on.
+    /// Removes the first message, and gives it with its sender.
     #[inline]
-    pub(crate) fn iter_from(&self, mark: Bookmark) -> Messages<'_> {
-        self.storage.messages(mark)
-    }
-
-    /// Removes the first message. Panics if there is none.
-    #[inline]
-    pub(crate) fn pop(&mut self) -> (&Peer, Message<'_>) {
+    pub fn pop_front(&mut self) -> Option<(&Peer, Message<'_>)> {
         let mut messages = self.storage.messages(self.start);
-        let first = messages.next().expect("a page's count was checked against its index");
+        let first = messages.next()?;
         (self.start, self.count) = (messages.bookmark(), self.count - 1);
-        (&self.receipts.peer, first)
+        Some((&self.receipts.peer, first))
     }
 
-    /// Takes the bytes of a message that came in pieces, so that keeping them does not stall the
-    /// link. The caller must bound them by other means. The page keeps an empty message.
-    pub(crate) fn detach_large(&mut self) -> Option<Large> {
+    /// If this is one message that was larger than the link's pages, takes its bytes without a
+    /// copy, and leaves an empty message. Keeping them does not stall the link, and they no longer
+    /// count against [`large_budget`](crate::Config::large_budget), so bound them by other means.
+    pub fn detach_large(&mut self) -> Option<DetachedMessage> {
         let Storage::Large(large) = &mut self.storage else { return None };
         (self.start.payload_left, self.start.alike.1) = (0, 0);
-        Some(large.detach())
+        Some(DetachedMessage(large.detach()))
     }
 
-    /// From now on its messages count as delivered.
+    /// Lets the sender count these messages as delivered, once every earlier page of the link is
+    /// marked too. It works on any thread, in any order, and more than once.
+    ///
+    /// Only a handler that [marks pages itself](crate::Handler::marks_delivered) needs this.
+    /// Dropping a page that it has not marked ends the link, so that the sender learns of it.
+    pub fn mark_delivered(&self) {
+        self.hand_over();
+        self.peer().wake();
+    }
+
+    /// As `mark_delivered`, for the reactor, which services the link anyway.
     pub(crate) fn hand_over(&self) {
-        self.receipts.handed.fetch_max(self.number + 1, Ordering::Release);
+        if !self.handed.load(Ordering::Relaxed) {
+            self.handed.store(true, Ordering::Relaxed);
+            self.receipts.hand_over(self.frames.0, self.frames.1);
+        }
+    }
+}
+
+/// The bytes of a large message, from [`Page::detach_large`]. Dropping them lets the reactor reuse
+/// their memory.
+pub struct DetachedMessage(Large);
+
+impl Deref for DetachedMessage {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.0.bytes
+    }
+}
+
+impl fmt::Debug for DetachedMessage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "DetachedMessage({} bytes)", self.len())
     }
 }
 
 impl Drop for Page {
     fn drop(&mut self) {
+        if !self.handed.load(Ordering::Relaxed) {
+            let cause = "the receiving application has stopped taking messages";
+            self.peer().abort(Error::new(ErrorKind::Closed, cause));
+        }
         // The memory goes back first, so that the credit has a page behind it.
         match std::mem::replace(&mut self.storage, Storage::Gone) {
             Storage::Large(large) => {
@@ -206,9 +289,9 @@ pub struct Messages<'a> {
     entries: Entries<'a>,
 }
 
-/// Where a walk over a page stands, for an owner that cannot keep the borrow.
+/// A position among the messages of a page, which does not borrow it.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Bookmark {
+struct Bookmark {
     payload_left: u32,
     index_left: u32,
     label: Label,
@@ -217,7 +300,7 @@ pub(crate) struct Bookmark {
 
 impl Messages<'_> {
     #[inline]
-    pub(crate) fn bookmark(&self) -> Bookmark {
+    fn bookmark(&self) -> Bookmark {
         let Entries { index, label, alike } = self.entries;
         Bookmark {
             payload_left: self.payload.len() as u32,
@@ -225,13 +308,6 @@ impl Messages<'_> {
             label,
             alike,
         }
-    }
-}
-
-impl Bookmark {
-    #[inline]
-    pub fn is_at_end(&self) -> bool {
-        self.index_left == 0 && self.alike.0 == 0
     }
 }
 

@@ -98,7 +98,7 @@ impl Peer {
     }
 
     /// Ends direct access to a region of the peer's, without waiting for its recall.
-    pub(crate) fn give_up_access(&self, handle: &RegionHandle) {
+    pub fn give_up_access(&self, handle: &RegionHandle) {
         self.queue_remote(|pending| pending.revoked.push(handle.key));
     }
 

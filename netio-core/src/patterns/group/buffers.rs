@@ -91,7 +91,7 @@ impl Group {
     pub fn register(&self, id: u64, exposed: Exposed) -> Result<Registered, RegisterError> {
         let roster = self.roster();
         let mut state = roster.lock();
-        let (kind, cause) = if !exposed.is_on(&roster.handle.0.shared) {
+        let (kind, cause) = if !roster.handle.has_exposed(&exposed) {
             (ErrorKind::InvalidInput, "was exposed on another reactor")
         } else if state.closed {
             (ErrorKind::Closed, "comes after this member has left the group")

@@ -10,9 +10,9 @@ use super::{GroupEvent, Membership, Traffic};
 use crate::address::Address;
 use crate::endpoint::{Inbox, Listener};
 use crate::error::{Error, ErrorKind, Result, SendError};
+use crate::patterns::wait::deadline;
 use crate::peer::Peer;
 use crate::reactor::Handle;
-use crate::time::deadline;
 
 /// Our place in a group. Clones share it, on any thread. Dropping the last one leaves the group,
 /// and its links drain for up to [`close_timeout`](crate::Config::close_timeout).
@@ -35,34 +35,31 @@ struct Member {
     listener: Listener,
 }
 
-impl Handle {
-    /// Takes our place in a group, whose other members need not be there yet. The events wait in
-    /// the inbox.
-    pub fn join_group(&self, membership: Membership) -> Result<(Group, Inbox<GroupEvent>)> {
-        let (feed, inbox) = self.inbox_of(|event| match event {
+impl Group {
+    pub(in crate::patterns) fn join_with_inbox(
+        handle: &Handle,
+        membership: Membership,
+    ) -> Result<(Group, Inbox<GroupEvent>)> {
+        let (feed, inbox) = handle.inbox_of(|event| match event {
             GroupEvent::Page { page, .. } => Some(page),
             _ => None,
         });
-        Ok((Group::join(self, membership, Sink::Inbox(feed))?, inbox))
+        Ok((Group::join(handle, membership, Sink::Inbox(feed))?, inbox))
     }
 
-    /// As [`join_group`](Handle::join_group), but `handler` takes the events, on the reactor's
-    /// thread. It must not block.
-    pub fn join_group_with(
-        &self,
+    pub(in crate::patterns) fn join_with_callback(
+        handle: &Handle,
         membership: Membership,
-        handler: impl FnMut(GroupEvent) + Send + 'static,
+        callback: Box<dyn FnMut(GroupEvent) + Send>,
     ) -> Result<Group> {
-        Group::join(self, membership, Sink::Callback(Box::new(handler)))
+        Group::join(handle, membership, Sink::Callback(callback))
     }
-}
 
-impl Group {
     fn join(handle: &Handle, membership: Membership, sink: Sink) -> Result<Group> {
         let roster = Roster::new(handle.clone(), membership);
         let (membership, mesh) = (&roster.membership, Mesh::new(roster.clone(), sink));
         let (address, options) = (membership.own_address(), roster.options(membership.rank));
-        let listener = handle.listen_with(address, options, Box::new(mesh.clone()))?;
+        let listener = handle.listen_with(address, &options, mesh.clone())?;
         roster.address.get_or_init(|| listener.address().clone());
         (0..membership.rank).for_each(|rank| mesh.dial_after(&roster, rank, Duration::ZERO));
         Ok(Group(Arc::new(Member { roster, listener })))
@@ -109,7 +106,7 @@ impl Group {
     /// Waits until every other member is here. The error says who is not, and why if that is known.
     pub fn wait_complete(&self, timeout: Duration) -> Result<()> {
         let during = |error: Error| error.during("complete the group at", self.address());
-        self.roster().handle.0.may_block().map_err(during)?;
+        self.roster().handle.check_may_block().map_err(during)?;
         let complete = self.roster().retry_until(timeout, |state| {
             match (state.closed, state.links().count() + 1 == self.size() as usize) {
                 (true, _) => Err(SendError::Closed),
@@ -154,8 +151,7 @@ impl Group {
     pub fn close(&self, timeout: Duration) -> Result<()> {
         self.roster()
             .handle
-            .0
-            .may_block()
+            .check_may_block()
             .map_err(|error| error.during("close", self.address()))?;
         let limit = deadline(timeout);
         let left = || limit.saturating_duration_since(Instant::now());

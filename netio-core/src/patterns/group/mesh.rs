@@ -5,19 +5,20 @@
 //! So a pair has one link whatever the timing, and there is no race to settle.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::roster::{Link, Roster};
 use super::wire::Note;
 use super::{GroupEvent, MOST_BUFFERS};
 use crate::endpoint::Feed;
-use crate::error::{Error, ErrorKind, printable};
+use crate::endpoint::pattern::printable;
+use crate::error::{Error, ErrorKind};
+use crate::patterns::wait::lock;
 use crate::peer::counters::Totals;
-use crate::peer::event::{Handler, Internal};
+use crate::peer::event::{Event, Handler};
 use crate::peer::page::Page;
 use crate::peer::{Peer, PeerId};
-use crate::sync::{Mutex, lock};
 use crate::wire::index::Label;
 
 /// The pauses before reaching out again: after a link has ended, and after a refusal.
@@ -74,7 +75,7 @@ impl Mesh {
         let roster = links.roster.clone();
         let (address, handler) = (&roster.membership.addresses[rank as usize], self.clone());
         let options = roster.options(rank);
-        match roster.handle.connect_with(address, options, Box::new(handler)) {
+        match roster.handle.connect_with(address, &options, handler) {
             Ok(sender) => {
                 let peer = sender.peer().clone();
                 links.known.insert(peer.id(), Known { peer, rank, place: 0, joined: false });
@@ -99,12 +100,16 @@ impl Links {
             Sink::Inbox(feed) => feed.push(event),
             Sink::Callback(callback) => {
                 if let GroupEvent::Page { page, .. } = &event {
-                    page.hand_over();
-                    page.peer().wake();
+                    page.mark_delivered();
                 }
                 callback(event);
             }
         }
+    }
+
+    /// True if it is we who reach out to the member of `rank`.
+    fn dials(&self, rank: u32) -> bool {
+        rank < self.roster.membership.rank
     }
 
     fn commit(&mut self) {
@@ -162,7 +167,7 @@ impl Links {
         self.roster.update(|state| {
             let seat = &mut state.seats[rank as usize];
             let sender = seat.dialing.take().map_or_else(|| peer.sender(), Ok)?;
-            if peer.0.dialed {
+            if self.dials(rank) {
                 let _ = Note::Ready.send(peer);
             }
             seat.absence = None;
@@ -235,12 +240,12 @@ impl Links {
         });
         let silence = [ErrorKind::TimedOut, ErrorKind::PeerLost, ErrorKind::Closed];
         let refused = !joined && error.as_ref().is_some_and(|it| !silence.contains(&it.kind()));
-        if peer.0.dialed {
+        if self.dials(rank) {
             mesh.dial_after(&self.roster, rank, if refused { LONG_PAUSE } else { PAUSE });
         }
         match error {
             _ if joined => self.emit(GroupEvent::Left { rank, totals, error }),
-            Some(error) if refused => self.report(peer.0.dialed.then_some(rank), error),
+            Some(error) if refused => self.report(self.dials(rank).then_some(rank), error),
             _ => {}
         }
         if let Some(successor) = self.successors.remove(&rank) {
@@ -250,21 +255,17 @@ impl Links {
 }
 
 impl Handler for Mesh {
-    fn handle(&mut self, event: crate::peer::event::Event) {
+    fn handle(&mut self, event: Event) {
         let links = &mut *lock(&self.0);
         match event {
-            crate::peer::event::Event::Connected(peer) => links.connected(peer),
-            crate::peer::event::Event::Page(page) => links.page(page),
-            crate::peer::event::Event::Writable(peer) => links.writable(&peer),
-            crate::peer::event::Event::Returned { peer, key, delivered } => {
+            Event::Connected(peer) => links.connected(peer),
+            Event::Page(page) => links.page(page),
+            Event::Writable(peer) => links.writable(&peer),
+            Event::Returned { peer, key, delivered, .. } => {
                 links.emit(GroupEvent::Returned { peer, key, delivered });
             }
-            crate::peer::event::Event::Closed(peer, totals) => {
-                links.ended(self, &peer, totals, None)
-            }
-            crate::peer::event::Event::Lost(peer, totals, error) => {
-                links.ended(self, &peer, totals, Some(error))
-            }
+            Event::Closed(peer, totals) => links.ended(self, &peer, totals, None),
+            Event::Lost(peer, totals, error) => links.ended(self, &peer, totals, Some(error)),
             _ => {}
         }
     }
@@ -273,11 +274,11 @@ impl Handler for Mesh {
         lock(&self.0).commit();
     }
 
-    fn defers_delivery(&self, _: Internal) -> bool {
+    fn marks_delivered(&self) -> bool {
         true
     }
 
-    fn note(&mut self, _: Internal, peer: &Peer, label: Label, payload: &[u8]) {
+    fn handle_note(&mut self, peer: &Peer, label: Label, payload: &[u8]) {
         if let Err(error) = lock(&self.0).note(peer, label, payload) {
             peer.abort(error);
         }

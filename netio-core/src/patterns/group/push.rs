@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::Group;
 use super::roster::State;
+use crate::endpoint::pattern::FanOut;
 use crate::error::{Error, ErrorKind, Result, SendError};
 use crate::wire::index::Label;
 
@@ -32,7 +33,7 @@ impl Group {
     ) -> Result<()> {
         let (roster, label) = (self.roster(), label.into());
         self.check_rank(rank)?;
-        let pushed = roster.handle.0.may_block().and_then(|()| {
+        let pushed = roster.handle.check_may_block().and_then(|()| {
             let pushed = roster.retry_until(timeout, |state| push(state, rank, label, data));
             pushed.map_err(|refusal| self.explain(refusal, [rank].into_iter()))
         });
@@ -62,7 +63,7 @@ impl Group {
         timeout: Duration,
     ) -> Result<usize> {
         let (roster, label) = (self.roster(), label.into());
-        let sent = roster.handle.0.may_block().and_then(|()| {
+        let sent = roster.handle.check_may_block().and_then(|()| {
             let sent = roster.retry_until(timeout, |state| broadcast(state, label, data));
             sent.map_err(|refusal| self.explain(refusal, 0..self.size()))
         });
@@ -91,29 +92,9 @@ fn broadcast(state: &mut State, label: Label, data: &[u8]) -> Result<usize, Send
     if state.closed {
         return Err(SendError::Closed);
     }
-    // Room is made on every link before any is sent to. For a small message it stays in the
-    // sender's own page, but for a large one it must be held.
-    let mut large = Vec::new();
-    for (_, link) in state.links() {
-        let sender = link.sender()?;
-        let prepared = match sender.is_small(data.len()) {
-            Ok(true) => sender.prepare(data.len(), 0),
-            Ok(false) => sender.try_reserve(data.len()).map(|space| large.push(space)),
-            Err(refusal) => Err(refusal),
-        };
-        // A member that is leaving is left out.
-        prepared
-            .or_else(|refusal| if refusal == SendError::Closed { Ok(()) } else { Err(refusal) })?;
-    }
-    let mut count = 0;
-    for mut space in large {
-        space.copy_from_slice(data);
-        count += usize::from(space.commit(label).is_ok());
-    }
-    for sender in state.links().filter_map(|(_, link)| link.sender().ok()) {
-        if sender.is_small(data.len()) == Ok(true) {
-            count += usize::from(sender.try_send(label, data).is_ok());
-        }
-    }
-    Ok(count)
+    // A link whose notes wait counts as full.
+    state.links().try_for_each(|(_, link)| link.sender().map(drop))?;
+    let ranks = 0..state.seats.len();
+    FanOut::new(&mut state.seats, ranks, |seat| seat.link.as_mut()?.sender().ok())
+        .try_send(label, data)
 }

@@ -1,7 +1,7 @@
 //! What the application's threads share with the reactor: who is here, and with which buffers.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
@@ -11,15 +11,13 @@ use super::wire::{Introduction, Note};
 use super::{Buffer, Membership};
 use crate::address::Address;
 use crate::endpoint::Sender;
+use crate::endpoint::pattern::{LinkOptions, Service, retry_until};
 use crate::error::{Error, SendError};
+use crate::patterns::wait::{lock, wait_until};
 use crate::peer::Peer;
 use crate::peer::counters::PeerCounters;
-use crate::reactor::core::Options;
 use crate::reactor::{Handle, Watch};
 use crate::remote::RegionHandle;
-use crate::sync::{self, Condvar, Mutex, MutexGuard, lock};
-use crate::time::deadline;
-use crate::wire::greeting::Service;
 
 /// The payload bytes that have passed between us and one member, over all its links.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -195,9 +193,10 @@ impl Roster {
         Introduction { group, size, rank, place: place.into(), target: target.into() }
     }
 
-    pub fn options(&self, target: u32) -> Options {
-        let introduction = self.introduction(target).as_bytes().to_vec();
-        Options { service: Service::GROUP, introduction, ..Options::default() }
+    pub fn options(&self, target: u32) -> LinkOptions {
+        let mut options = LinkOptions::new(Service::GROUP);
+        options.introduction = self.introduction(target).as_bytes().to_vec();
+        options
     }
 
     /// Makes a change that a blocked thread may be waiting for.
@@ -217,22 +216,18 @@ impl Roster {
         timeout: Duration,
         mut attempt: impl FnMut(&mut State) -> Result<T, SendError>,
     ) -> Result<T, SendError> {
-        let (mut state, mut limit) = (self.lock(), None);
-        loop {
-            let refusal = match attempt(&mut state) {
-                Err(refusal @ (SendError::Full | SendError::NotConnected)) => refusal,
-                result => return result,
-            };
-            state.waiters += 1;
-            let limit = *limit.get_or_insert_with(|| deadline(timeout));
-            let woken = sync::wait_until(&self.changed, state, limit);
-            let expired = woken.is_err();
-            state = woken.unwrap_or_else(|state| state);
-            state.waiters -= 1;
-            if expired {
-                return Err(refusal);
-            }
-        }
+        retry_until(
+            self.lock(),
+            timeout,
+            |state| attempt(state),
+            |mut state, limit| {
+                state.waiters += 1;
+                let mut woken = wait_until(&self.changed, state, limit);
+                let (Ok(state) | Err(state)) = &mut woken;
+                state.waiters -= 1;
+                woken.ok()
+            },
+        )
     }
 
     /// Stops reaching out, and starts to close the links. Returns them.

@@ -3,8 +3,8 @@
 //! A note's status is its kind, and its tag is a number whose meaning depends on the kind.
 
 use super::{MAX_RANGES, Mode, Tags};
+use crate::endpoint::pattern::MAX_NOTE;
 use crate::wire::index::Label;
-use crate::wire::limits::MAX_NOTE;
 
 /// Ranges that belong to the next `SUBSCRIBE` or `UNSUBSCRIBE`.
 const MORE: u8 = 1;

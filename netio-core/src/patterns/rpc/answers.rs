@@ -1,7 +1,8 @@
 //! A server's way back to one client, which never refuses an answer.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Weak};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use super::MOST_CALLS;
@@ -9,9 +10,9 @@ use super::wire::{Answer, MOST_TEXT};
 use crate::endpoint::Sender;
 use crate::error::{Error, SendError};
 use crate::memory::Span;
+use crate::patterns::wait::lock;
 use crate::peer::Peer;
 use crate::reactor::{Handle, Signal, Watch};
-use crate::sync::{AtomicBool, Mutex, Ordering, lock};
 use crate::wire::index::Label;
 
 /// How often a congested link is checked for having started to close. That has no event, and the

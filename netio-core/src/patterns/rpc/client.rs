@@ -12,10 +12,10 @@ use super::{CallFuture, Completion, MOST_CALLS, Reply, Ticket, options};
 use crate::address::ToAddress;
 use crate::error::{Error, ErrorKind, Result, SendError};
 use crate::memory::Span;
+use crate::patterns::wait::NEVER;
 use crate::peer::Peer;
 use crate::peer::counters::Totals;
 use crate::reactor::{Handle, Signal};
-use crate::time::NEVER;
 
 /// Calls one server, over one link. Clones share the link and its pipeline, on any thread.
 /// Dropping the last one closes the link.
@@ -41,28 +41,25 @@ use crate::time::NEVER;
 #[must_use = "dropping the last clone of a client closes its link"]
 pub struct Client(Arc<Pipeline>);
 
-impl Handle {
-    /// Starts a link to the RPC server at `address`, which need not be there yet.
-    ///
-    /// `depth`, from 1 to 65,536, is the most calls in flight. A call counts until its outcome is
-    /// taken.
-    pub fn rpc_client(&self, address: impl ToAddress, depth: usize) -> Result<Client> {
+impl Client {
+    pub(in crate::patterns) fn open(
+        handle: &Handle,
+        address: impl ToAddress,
+        depth: usize,
+    ) -> Result<Client> {
         if !(1..=MOST_CALLS).contains(&depth) {
             let cause = format!("the depth is {depth}, but must be from 1 to {MOST_CALLS}");
             return Err(Error::new(ErrorKind::InvalidInput, cause));
         }
         let place = Arc::new(OnceLock::new());
-        let sender =
-            self.connect_with(address, options(), Box::new(Matcher::new(place.clone())))?;
+        let sender = handle.connect_with(address, &options(), Matcher::new(place.clone()))?;
         // So that a ticket given to the wrong client is an error, not another call's outcome.
         let first = (u64::from(sender.peer().id()) % 0x7fff + 1) << NUMBER_BITS;
-        let pipeline = Pipeline::new(self.clone(), sender, Table::new(depth, first));
+        let pipeline = Pipeline::new(handle.clone(), sender, Table::new(depth, first));
         place.get_or_init(|| Arc::downgrade(&pipeline));
         Ok(Client(pipeline))
     }
-}
 
-impl Client {
     /// The server's end of the link, with its counters.
     pub fn peer(&self) -> &Peer {
         &self.0.peer

@@ -8,7 +8,7 @@ use super::pipeline::{Arguments, Pipeline};
 use super::table::Taker;
 use super::{Reply, Ticket};
 use crate::error::{Result, SendError};
-use crate::time::Nanos;
+use crate::patterns::wait::Nanos;
 
 /// A call from [`Client::call_async`](super::Client::call_async). It works with any executor.
 ///

@@ -32,7 +32,7 @@ mod future;
 mod outcomes;
 mod pipeline;
 mod reply;
-mod server;
+pub(super) mod server;
 mod table;
 mod wire;
 
@@ -43,12 +43,11 @@ pub use reply::{Completion, Reply, Ticket};
 #[cfg(fuzzing)]
 pub use table::fuzz;
 
-use crate::reactor::core::Options;
-use crate::wire::greeting::Service;
+use crate::endpoint::pattern::{LinkOptions, Service};
 
 /// The most calls that one client may have in flight, and that a server keeps deferred for one.
 const MOST_CALLS: usize = 1 << 16;
 
-fn options() -> Options {
-    Options { service: Service::RPC, ..Options::default() }
+fn options() -> LinkOptions {
+    LinkOptions::new(Service::RPC)
 }

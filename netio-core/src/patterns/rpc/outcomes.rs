@@ -6,11 +6,12 @@ use super::Reply;
 use super::pipeline::Pipeline;
 use super::reply::{Store, Stores};
 use super::wire::{Answer, MOST_TEXT};
-use crate::error::{Error, ErrorKind, printable};
+use crate::endpoint::pattern::printable;
+use crate::error::{Error, ErrorKind};
+use crate::patterns::wait::NEVER;
 use crate::peer::Peer;
 use crate::peer::event::{Event, Handler};
 use crate::peer::page::Page;
-use crate::time::NEVER;
 use crate::wire::index::Label;
 
 pub(super) struct Matcher {
@@ -36,7 +37,7 @@ impl Matcher {
         let (now, mut start) = (pipeline.now(), 0);
         let mut state = pipeline.lock();
         for message in &page {
-            let label = Label { tag: message.tag, status: message.status };
+            let label = Label::from((message.tag, message.status));
             let Some((answer, number)) = Answer::parse(label) else {
                 let cause = format_args!("a message of status {} is no answer", label.status);
                 page.peer().abort(Error::new(ErrorKind::Protocol, cause));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::mem;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, Weak};
 use std::task::Waker;
 use std::time::Duration;
 
@@ -10,12 +10,12 @@ use super::table::{Table, Taker};
 use super::wire::Request;
 use super::{Ticket, outcomes};
 use crate::endpoint::Sender;
+use crate::endpoint::pattern::retry_until;
 use crate::error::{Error, ErrorKind, SendError};
 use crate::memory::Span;
+use crate::patterns::wait::{MILLISECOND, NEVER, Nanos, deadline, lock, wait_until};
 use crate::peer::Peer;
 use crate::reactor::{Handle, Signal, Watch};
-use crate::sync::{self, Condvar, Mutex, MutexGuard, lock};
-use crate::time::{MILLISECOND, NEVER, Nanos, deadline, nanos};
 
 /// A look at the deadlines visits every slot, so two looks are at least this far apart.
 const ALARM_GAP: Nanos = MILLISECOND;
@@ -85,12 +85,12 @@ impl Pipeline {
 
     #[inline]
     pub fn now(&self) -> Nanos {
-        self.handle.0.clock.now()
+        self.handle.now_nanos()
     }
 
     #[inline]
     pub fn deadline(&self, timeout: Duration) -> Nanos {
-        self.handle.0.clock.roughly_after(nanos(timeout))
+        self.handle.deadline_nanos(timeout)
     }
 
     #[inline]
@@ -103,7 +103,8 @@ impl Pipeline {
     ) -> Result<Ticket, SendError> {
         let Some(ticket) = state.table.vacancy() else {
             state.flush();
-            return Err(self.peer.0.outbox.lock().check_open().err().unwrap_or(SendError::Full));
+            // Calls fill the table, so the link has been connected.
+            return Err(if self.peer.is_open() { SendError::Full } else { SendError::Closed });
         };
         let label = Request::Call { number: ticket.0, method }.label();
         if spans.is_empty() {
@@ -198,19 +199,27 @@ impl Pipeline {
             if expired {
                 return None;
             }
-            state.flush();
-            // The reactor keeps the deadlines. If it is stuck, or nobody runs it, we do.
-            let (now, overdue) = (self.now(), state.alarm.0.saturating_add(100 * MILLISECOND));
-            if now >= overdue {
-                self.expire(state);
-                state = self.lock();
-                continue;
-            }
-            state.asleep = true;
-            let until = deadline(Duration::from_nanos(limit.min(overdue).saturating_sub(now)));
-            state = sync::wait_until(&self.changed, state, until).unwrap_or_else(|state| state);
+            state = self.sleep(state, limit);
             expired = self.now() >= limit;
         }
+    }
+
+    /// Flushes, and blocks until something may have changed or the clock reaches `limit`.
+    fn sleep<'a>(
+        &'a self,
+        mut state: MutexGuard<'a, State>,
+        limit: Nanos,
+    ) -> MutexGuard<'a, State> {
+        state.flush();
+        // The reactor expires calls. If it is stuck, or nobody runs it, the waiting thread does.
+        let (now, overdue) = (self.now(), state.alarm.0.saturating_add(100 * MILLISECOND));
+        if now >= overdue {
+            self.expire(state);
+            return self.lock();
+        }
+        state.asleep = true;
+        let until = deadline(Duration::from_nanos(limit.min(overdue).saturating_sub(now)));
+        wait_until(&self.changed, state, until).unwrap_or_else(|state| state)
     }
 
     /// Blocks while `attempt` is refused for lack of room or of a connection.
@@ -220,20 +229,20 @@ impl Pipeline {
         mut attempt: impl FnMut(&mut State) -> Result<T, SendError>,
     ) -> Result<T, Error> {
         self.may_block()?;
-        let mut last = SendError::Full;
-        let result = self.wait(limit, |state| match attempt(state) {
-            Err(refusal @ (SendError::Full | SendError::NotConnected)) => {
-                last = refusal;
-                None
-            }
-            result => Some(result),
-        });
-        result.unwrap_or(Err(last)).map_err(|refusal| self.explain(refusal))
+        // `limit` is also the call's deadline, so the wait follows the reactor's clock.
+        let mut expired = false;
+        let wait = |state, _| {
+            let state = (!expired).then(|| self.sleep(state, limit));
+            expired = self.now() >= limit;
+            state
+        };
+        retry_until(self.lock(), Duration::MAX, |state| attempt(state), wait)
+            .map_err(|refusal| self.explain(refusal))
     }
 
     #[inline]
     pub fn may_block(&self) -> Result<(), Error> {
-        self.handle.0.may_block().map_err(|error| error.during("call", self.peer.address()))
+        self.handle.check_may_block().map_err(|error| error.during("call", self.peer.address()))
     }
 
     /// The error of a call that was never sent.

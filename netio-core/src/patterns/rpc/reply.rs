@@ -5,8 +5,8 @@ use std::fmt;
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
+use crate::endpoint::pattern::DetachedMessage;
 use crate::error::Result;
-use crate::memory::Large;
 use crate::peer::page::Page;
 
 /// The most stores that a client keeps for reuse.
@@ -80,7 +80,7 @@ impl fmt::Debug for Reply {
 /// nobody has taken yet would use up the credit that the next reply needs.
 pub(super) enum Store {
     Copy(Vec<u8>),
-    Large(Large),
+    Large(DetachedMessage),
 }
 
 impl Store {
@@ -88,7 +88,7 @@ impl Store {
     pub fn bytes(&self) -> &[u8] {
         match self {
             Store::Copy(bytes) => bytes,
-            Store::Large(large) => &large.bytes,
+            Store::Large(large) => large,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The serving side: takes each client's calls in order, as fast as it reads its answers.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use super::answers::Answers;
 use super::wire::Request;
@@ -9,35 +9,31 @@ use super::{Call, options};
 use crate::address::ToAddress;
 use crate::endpoint::Listener;
 use crate::error::{Error, ErrorKind, Result};
-use crate::peer::event::{Event, Handler, Internal};
-use crate::peer::page::{Bookmark, Page};
+use crate::patterns::wait::lock;
+use crate::peer::event::{Event, Handler};
+use crate::peer::page::Page;
 use crate::peer::{Peer, PeerId};
 use crate::reactor::{Handle, Signal};
-use crate::sync::{Mutex, lock};
 use crate::wire::index::Label;
 
-impl Handle {
-    /// Serves calls at `address`. `handler` takes each client's calls in order, on the reactor's
-    /// thread, and must not block: it can [`defer`](Call::defer) slow work.
-    pub fn rpc_server(
-        &self,
-        address: impl ToAddress,
-        handler: impl FnMut(Call<'_>) + Send + 'static,
-    ) -> Result<Listener> {
-        let server = Arc::new_cyclic(|server: &Weak<Mutex<Server<_>>>| {
-            let server = server.clone();
-            let resume = move || server.upgrade().iter().for_each(|server| lock(server).resume());
-            let (clients, touched) = Default::default();
-            Mutex::new(Server {
-                handler,
-                clients,
-                touched,
-                relief: self.signal(resume),
-                handle: self.clone(),
-            })
-        });
-        self.listen_with(address, options(), Box::new(Events(server)))
-    }
+pub(in crate::patterns) fn serve(
+    handle: &Handle,
+    address: impl ToAddress,
+    handler: impl FnMut(Call<'_>) + Send + 'static,
+) -> Result<Listener> {
+    let server = Arc::new_cyclic(|server: &Weak<Mutex<Server<_>>>| {
+        let server = server.clone();
+        let resume = move || server.upgrade().iter().for_each(|server| lock(server).resume());
+        let (clients, touched) = Default::default();
+        Mutex::new(Server {
+            handler,
+            clients,
+            touched,
+            relief: handle.signal(resume),
+            handle: handle.clone(),
+        })
+    });
+    handle.listen_with(address, &options(), Events(server))
 }
 
 struct Server<F> {
@@ -53,8 +49,6 @@ struct Session {
     answers: Arc<Answers>,
     /// Pages with calls that have not been taken. Keeping them is what slows the client down.
     pages: VecDeque<Page>,
-    /// How far the first of them has been read.
-    mark: Option<Bookmark>,
     broken: bool,
 }
 
@@ -62,14 +56,10 @@ impl Session {
     /// Gives calls to the handler until there are none, or the answers are congested.
     fn serve(&mut self, handler: &mut impl FnMut(Call<'_>)) {
         let answers = &self.answers;
-        while let Some(page) = self.pages.front().filter(|_| !answers.is_congested()) {
-            let mut messages = match self.mark.take() {
-                Some(mark) => page.iter_from(mark),
-                None => page.iter(),
-            };
-            page.hand_over();
-            while let Some(message) = messages.next() {
-                let label = Label { tag: message.tag, status: message.status };
+        while let Some(page) = self.pages.front_mut().filter(|_| !answers.is_congested()) {
+            page.mark_delivered();
+            for (taken, message) in (1..).zip(page.iter()) {
+                let label = Label::from((message.tag, message.status));
                 let (number, method) = match Request::parse(label) {
                     Some(Request::Call { number, method }) => (Some(number), method),
                     Some(Request::OneWay { method }) => (None, method),
@@ -81,9 +71,8 @@ impl Session {
                     }
                 };
                 handler(Call { answers, number, method, payload: message.data });
-                if answers.is_congested() && !messages.bookmark().is_at_end() {
-                    self.mark = Some(messages.bookmark());
-                    return answers.peer.wake();
+                if answers.is_congested() && taken < page.len() {
+                    return (0..taken).for_each(|_| _ = page.pop_front());
                 }
             }
             self.pages.pop_front();
@@ -96,8 +85,7 @@ impl<F: FnMut(Call<'_>)> Server<F> {
         match peer.sender() {
             Ok(sender) => {
                 let answers = Answers::new(sender, self.relief.clone(), self.handle.clone());
-                let session =
-                    Session { answers, pages: VecDeque::new(), mark: None, broken: false };
+                let session = Session { answers, pages: VecDeque::new(), broken: false };
                 self.clients.insert(peer.id(), session);
             }
             Err(error) => peer.abort(Error::new(ErrorKind::Refused, error.cause())),
@@ -151,7 +139,7 @@ impl<F: FnMut(Call<'_>) + Send + 'static> Handler for Events<F> {
         lock(&self.0).touched.drain(..).for_each(|answers| answers.flush());
     }
 
-    fn defers_delivery(&self, _: Internal) -> bool {
+    fn marks_delivered(&self) -> bool {
         true
     }
 }

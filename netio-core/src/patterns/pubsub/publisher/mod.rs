@@ -8,7 +8,8 @@ mod roster;
 mod routes;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 pub use event::PublisherEvent;
@@ -19,13 +20,11 @@ use routes::Routes;
 use super::{Mode, wire};
 use crate::address::{Address, ToAddress};
 use crate::endpoint::Listener;
+use crate::endpoint::pattern::{LinkOptions, Service, retry_until};
 use crate::error::{Error, ErrorKind, Result, SendError};
+use crate::patterns::wait::deadline;
 use crate::peer::Peer;
-use crate::reactor::core::Options;
 use crate::reactor::{Handle, Signal};
-use crate::sync::{Mutex, Ordering};
-use crate::time::deadline;
-use crate::wire::greeting::Service;
 
 /// Listens for subscribers, and sends each message to those that want its tag.
 ///
@@ -61,26 +60,24 @@ pub struct Publisher {
     listener: Listener,
 }
 
-impl Handle {
-    /// Listens for subscribers at `address`. `handler` runs on the reactor's thread, and must not
-    /// block.
-    pub fn publisher(
-        &self,
+impl Publisher {
+    pub(in crate::patterns) fn open(
+        handle: &Handle,
         address: impl ToAddress,
         handler: impl FnMut(PublisherEvent) + Send + 'static,
     ) -> Result<Publisher> {
         let (roster, callback): (Arc<Roster>, Callback) =
             (Arc::default(), Arc::new(Mutex::new(Box::new(handler))));
         let registrar = Registrar::new(roster.clone(), callback.clone());
-        let options = Options { service: Service::PUBSUB, ..Options::default() };
-        let listener = self.listen_with(address, options, Box::new(registrar))?;
+        let options = LinkOptions::new(Service::PUBSUB);
+        let listener = handle.listen_with(address, &options, registrar)?;
         Ok(Publisher {
-            settled: self.signal(roster::return_settled(roster.clone(), callback)),
+            settled: handle.signal(roster::return_settled(roster.clone(), callback)),
             roster,
             routes: Routes::default(),
             outlets: Vec::new(),
             closed: false,
-            handle: self.clone(),
+            handle: handle.clone(),
             no_subscribers: Error::from(SendError::NoSubscribers)
                 .during("publish on", listener.address()),
             listener,
@@ -122,7 +119,8 @@ impl Publisher {
     /// After [`SendError::Full`], waits until another try is worthwhile.
     pub fn wait_writable(&self, timeout: Duration) -> Result<()> {
         self.check_may_block()?;
-        self.outlast(SendError::Full, deadline(timeout))
+        let has_room = self.wait_for_room(deadline(timeout));
+        has_room.then_some(()).ok_or_else(|| self.explain(SendError::Full))
     }
 
     /// Sends what has been accepted without waiting for pages to fill. Returns at once.
@@ -171,7 +169,7 @@ impl Publisher {
     /// Closes, and waits until every subscriber has left and the port is free. Fails if a lossless
     /// one that was still there did not confirm everything.
     pub fn close(&mut self, timeout: Duration) -> Result<()> {
-        self.handle.0.may_block().map_err(|error| error.during("close", self.address()))?;
+        self.handle.check_may_block().map_err(|error| error.during("close", self.address()))?;
         let lossless: Vec<_> = (self.roster.lock().members.values())
             .filter(|member| member.mode == Mode::Lossless)
             .map(|member| member.peer.clone())
@@ -208,22 +206,21 @@ impl Publisher {
         mut attempt: impl FnMut(&mut Publisher) -> Result<(), SendError>,
     ) -> Result<()> {
         self.check_may_block()?;
-        let mut limit = None;
-        loop {
-            match attempt(self) {
-                Ok(()) => return Ok(()),
-                Err(SendError::NoSubscribers) => return Err(self.no_subscribers.clone()),
-                Err(refusal) => {
-                    self.outlast(refusal, *limit.get_or_insert_with(|| deadline(timeout)))?;
-                }
-            }
-        }
+        retry_until(
+            &mut *self,
+            timeout,
+            |publisher| attempt(publisher),
+            |publisher, limit| publisher.wait_for_room(limit).then_some(publisher),
+        )
+        .map_err(|refusal| match refusal {
+            SendError::NoSubscribers => self.no_subscribers.clone(),
+            _ => self.explain(refusal),
+        })
     }
 
     #[cold]
-    fn outlast(&self, refusal: SendError, limit: Instant) -> Result<()> {
-        let passed = refusal == SendError::Full && self.roster.wait(limit, |state| !state.refused);
-        if passed { Ok(()) } else { Err(self.explain(refusal)) }
+    fn wait_for_room(&self, limit: Instant) -> bool {
+        self.roster.wait(limit, |state| !state.refused)
     }
 
     fn explain(&self, refusal: SendError) -> Error {
@@ -236,7 +233,7 @@ impl Publisher {
 
     #[inline]
     fn check_may_block(&self) -> Result<()> {
-        self.handle.0.may_block().map_err(|error| self.during(error))
+        self.handle.check_may_block().map_err(|error| self.during(error))
     }
 
     fn during(&self, error: Error) -> Error {

@@ -1,12 +1,13 @@
 //! One subscriber as the publishing thread sees it, and how messages are dropped for a lossy one.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 
 use crate::endpoint::Sender;
 use crate::error::SendError;
 use crate::patterns::pubsub::{Mode, Tags, wire};
+use crate::patterns::wait::lock;
 use crate::peer::Peer;
-use crate::sync::{AtomicU64, Mutex, Ordering, lock};
 
 /// What the publishing thread and the reactor share about a subscriber's drops.
 ///
@@ -24,7 +25,7 @@ impl Drops {
     /// full is made up for when the link has room.
     pub fn report(&self, peer: &Peer) -> Result<(), SendError> {
         let mut reported = lock(&self.reported);
-        let dropped = peer.0.dropped.load(Ordering::SeqCst);
+        let dropped = peer.add_dropped(0);
         if dropped > *reported {
             peer.send_note((dropped, wire::DROPPED), &[])?;
             *reported = dropped;
@@ -90,7 +91,7 @@ impl Outlet {
     }
 
     fn count_drop(&mut self) -> bool {
-        self.sender.peer().0.dropped.fetch_add(1, Ordering::SeqCst);
+        self.sender.peer().add_dropped(1);
         if self.stalled != Some(self.drops.openings()) {
             let _ = self.report_drops();
         }

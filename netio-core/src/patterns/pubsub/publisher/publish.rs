@@ -1,15 +1,18 @@
 //! Publishing one message: room is found at every lossless subscriber before any is given it.
 
 use std::mem;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::Publisher;
 use super::loans::is_ticket;
+use super::outlet::Outlet;
 use super::routes::Audience;
 use crate::endpoint::Sender;
+use crate::endpoint::pattern::FanOut;
 use crate::error::{Result, SendError};
 use crate::memory::Span;
-use crate::sync::{Ordering, lock};
+use crate::patterns::wait::lock;
 use crate::wire::index::Label;
 
 impl Publisher {
@@ -85,44 +88,43 @@ impl Publisher {
         let _ = self.update(&mut roster.lock());
     }
 
-    /// After `Ok`, no lossless subscriber in the audience that it returns refuses the message,
-    /// unless it has closed.
+    /// Runs an all-or-none `attempt` for a message of `size`. If that is refused as full, makes
+    /// sure that a writable event follows. Also returns the audience, which may have changed.
     #[inline]
-    fn prepare(
+    fn attempt_or_await_room<T>(
         &mut self,
-        mut audience: Audience,
-        tag: u64,
-        (size, header): (usize, usize),
-    ) -> Result<Audience, SendError> {
+        audience: Audience,
+        (tag, size): (u64, usize),
+        attempt: impl Fn(&mut Publisher, Audience) -> Result<T, SendError>,
+    ) -> Result<(T, Audience), SendError> {
         let limit = self.handle.config().max_message;
         if size > limit {
             return Err(SendError::TooLarge { size, limit });
         }
-        while let Err(refusal) = self.find_room(audience, size, header) {
-            if refusal != SendError::Full || mem::replace(&mut self.roster.lock().refused, true) {
-                return Err(refusal);
-            }
-            // The way may have cleared before the reactor could know that an event is owed.
-            audience = self.audience(tag);
-            self.find_room(audience, size, header)?;
-            self.roster.lock().refused = false;
+        match attempt(self, audience) {
+            Err(SendError::Full) if !mem::replace(&mut self.roster.lock().refused, true) => {}
+            result => return result.map(|result| (result, audience)),
         }
-        Ok(audience)
+        // The link may have found room before the reactor could know that an event is owed.
+        let audience = self.audience(tag);
+        let result = attempt(self, audience)?;
+        self.roster.lock().refused = false;
+        Ok((result, audience))
     }
 
+    /// The lossless subscribers in an audience.
     #[inline]
-    fn find_room(
+    fn lossless(
         &mut self,
         audience: Audience,
-        size: usize,
-        header: usize,
-    ) -> Result<(), SendError> {
-        self.routes.places(audience).0.iter().try_for_each(|&place| {
-            match self.outlets[place as usize].sender.prepare(size, header) {
-                Err(SendError::Closed) => Ok(()),
-                result => result,
-            }
-        })
+    ) -> FanOut<
+        '_,
+        Outlet,
+        impl Iterator<Item = usize> + Clone,
+        impl Fn(&mut Outlet) -> Option<&mut Sender>,
+    > {
+        let chosen = self.routes.places(audience).0.iter().map(|&place| place as usize);
+        FanOut::new(&mut self.outlets, chosen, |outlet| Some(&mut outlet.sender))
     }
 
     #[inline]
@@ -135,27 +137,12 @@ impl Publisher {
     }
 
     fn copy_to(&mut self, audience: Audience, label: Label, data: &[u8]) -> Result<(), SendError> {
-        let audience = self.prepare(audience, label.tag, (data.len(), 0))?;
-        let (lossless, lossy) = self.routes.places(audience);
-        // All who need the message in pieces share one copy, which is made before anyone has it.
-        let in_pieces = |sender: &Sender| sender.needs_pieces(data.len());
-        let keeper = (lossless.iter().map(|&place| place as usize))
-            .find(|&place| in_pieces(&self.outlets[place].sender));
-        let copy = keeper.map(|place| self.outlets[place].sender.copy_large(data)).transpose()?;
-        let span = copy.as_ref().and_then(|copy| copy.span(..data.len()).ok());
-        let mut taken = false;
-        for &place in lossless {
-            let sender = &mut self.outlets[place as usize].sender;
-            let sent = match span {
-                Some(span) if in_pieces(sender) => sender.lend(label, &[], &[span], None),
-                _ => sender.try_send(label, data),
-            };
-            taken |= sent.is_ok();
-        }
-        if let (Some(place), Some(copy)) = (keeper, copy) {
-            self.outlets[place].sender.keep_copy(copy);
-        }
-        for &place in lossy {
+        let (count, audience) =
+            self.attempt_or_await_room(audience, (label.tag, data.len()), |this, audience| {
+                this.lossless(audience).try_send(label, data)
+            })?;
+        let mut taken = count > 0;
+        for &place in self.routes.places(audience).1 {
             taken |= self.outlets[place as usize].offer(|sender| sender.try_send(label, data));
         }
         self.outcome(taken)
@@ -170,7 +157,10 @@ impl Publisher {
     ) -> Result<(), SendError> {
         let size = spans.iter().fold(header.len(), |size, span| size.saturating_add(span.len()));
         let audience = self.audience(label.tag);
-        let audience = self.prepare(audience, label.tag, (size, header.len()))?;
+        let ((), audience) =
+            self.attempt_or_await_room(audience, (label.tag, size), |this, audience| {
+                this.lossless(audience).prepare(size, header.len())
+            })?;
         let (lossless, lossy) = self.routes.places(audience);
         // The copies come first, since the key may return before this call does.
         let mut taken = false;
@@ -183,7 +173,9 @@ impl Publisher {
         let mut closed = 0;
         for &place in lossless {
             let sender = &mut self.outlets[place as usize].sender;
-            closed += usize::from(sender.lend(label, header, spans, ticket.or(Some(key))).is_err());
+            closed += usize::from(
+                sender.try_send_spans(label, header, spans, ticket.unwrap_or(key)).is_err(),
+            );
         }
         taken |= closed < lossless.len();
         let over = match ticket {

@@ -3,7 +3,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::mem;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Instant;
 
 use super::PublisherEvent;
@@ -13,10 +14,10 @@ use crate::endpoint::Sender;
 use crate::error::{Error, ErrorKind};
 use crate::patterns::pubsub::wire::{self, Parser, Request};
 use crate::patterns::pubsub::{Mode, Tags};
+use crate::patterns::wait::{lock, wait_until};
 use crate::peer::counters::Totals;
-use crate::peer::event::{Event, Handler, Internal};
+use crate::peer::event::{Event, Handler};
 use crate::peer::{Peer, PeerId};
-use crate::sync::{self, AtomicBool, Condvar, Mutex, MutexGuard, Ordering, lock};
 use crate::wire::index::Label;
 
 #[derive(Default)]
@@ -77,7 +78,7 @@ impl Roster {
     pub fn wait(&self, deadline: Instant, done: impl Fn(&State) -> bool) -> bool {
         let mut state = self.lock();
         while !done(&state) {
-            match sync::wait_until(&self.news, state, deadline) {
+            match wait_until(&self.news, state, deadline) {
                 Ok(woken) => state = woken,
                 Err(_) => return false,
             }
@@ -212,11 +213,11 @@ impl Handler for Registrar {
             Event::Page(page) => self.refuse(page.peer(), "a subscriber may not send messages"),
             Event::Closed(peer, totals) => self.handle_end(peer, totals, None),
             Event::Lost(peer, totals, error) => self.handle_end(peer, totals, Some(error)),
-            Event::Connected(_) | Event::Resumed(_) => {}
+            _ => {}
         }
     }
 
-    fn note(&mut self, _: Internal, peer: &Peer, label: Label, payload: &[u8]) {
+    fn handle_note(&mut self, peer: &Peer, label: Label, payload: &[u8]) {
         let parser = self.parsers.entry(peer.id()).or_insert_with(|| Some(Parser::default()));
         let Some(parser) = parser else { return };
         let parsed = parser.take(label, payload);

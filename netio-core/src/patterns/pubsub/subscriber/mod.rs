@@ -6,7 +6,8 @@ mod source;
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, PoisonError, Weak};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 pub use event::{Received, SubscriberEvent};
@@ -16,10 +17,9 @@ use super::{Mode, Tags};
 use crate::address::{Address, ToAddress};
 use crate::endpoint::{Feed, Inbox};
 use crate::error::{Error, ErrorKind, Result};
+use crate::patterns::wait::{deadline, lock};
 use crate::peer::page::Page;
 use crate::reactor::{Handle, Signal};
-use crate::sync::{AtomicU64, Mutex, Ordering, lock};
-use crate::time::deadline;
 
 /// Takes the messages of some tags from any number of publishers.
 ///
@@ -63,10 +63,9 @@ struct Open {
     _owner: Signal,
 }
 
-impl Handle {
-    /// A subscriber with no subscriptions yet.
-    pub fn subscriber(&self, mode: Mode) -> Subscriber {
-        let (feed, inbox) = self.inbox_of(|event| match event {
+impl Subscriber {
+    pub(in crate::patterns) fn open(handle: &Handle, mode: Mode) -> Subscriber {
+        let (feed, inbox) = handle.inbox_of(|event| match event {
             SubscriberEvent::Page(page) => Some(page),
             _ => None,
         });
@@ -74,10 +73,10 @@ impl Handle {
         let open = Open {
             sources: HashMap::new(),
             feed: Arc::downgrade(&feed),
-            _owner: self.signal(move || _ = Arc::as_ptr(&feed)),
+            _owner: handle.signal(move || _ = Arc::as_ptr(&feed)),
         };
         Subscriber {
-            handle: self.clone(),
+            handle: handle.clone(),
             mode,
             inbox,
             page: Mutex::new(None),
@@ -137,7 +136,7 @@ impl Subscriber {
     /// Waits until every publisher has confirmed every request so far, or one has refused us. A
     /// confirmation travels behind the messages before it, so pages that are not taken delay it.
     pub fn wait_confirmed(&self, timeout: Duration) -> Result<()> {
-        self.handle.0.may_block()?;
+        self.handle.check_may_block()?;
         let sources = |open: &Open| open.sources.values().cloned().collect::<Vec<_>>();
         let sources = lock(&self.open).as_ref().map(sources).ok_or_else(closed)?;
         let limit = deadline(timeout);
@@ -175,16 +174,27 @@ impl Subscriber {
         self.rest_of_page().map_or_else(|| self.inbox.recv(timeout), Ok)
     }
 
-    /// As `recv`, but a page counts as delivered only once `store` has taken it; if that fails,
-    /// the page's link ends. For one thread at a time. Shared with the `netio` command; not a
-    /// stable API.
-    #[doc(hidden)]
+    /// As [`Inbox::recv_storing`]. The rest of a page that
+    /// [`recv_message`](Subscriber::recv_message) has begun is stored too, but counts as delivered
+    /// already.
     pub fn recv_storing(
         &self,
         timeout: Duration,
         store: impl FnOnce(&Page) -> Result<()>,
     ) -> Result<SubscriberEvent> {
-        self.inbox.recv_storing(timeout, store)
+        match self.rest_of_page() {
+            Some(SubscriberEvent::Page(page)) => {
+                store(&page).inspect_err(|error| page.peer().abort(error.clone()))?;
+                Ok(SubscriberEvent::Page(page))
+            }
+            _ => self.inbox.recv_storing(timeout, store),
+        }
+    }
+
+    /// As [`Inbox::set_signal`]. There can be no more events once the subscriber or its reactor
+    /// has closed, and its links have ended.
+    pub fn set_signal(&self, signal: Signal) {
+        self.inbox.set_signal(signal);
     }
 
     fn rest_of_page(&self) -> Option<SubscriberEvent> {
@@ -218,7 +228,7 @@ impl Subscriber {
                 event => return Ok(Received::Event(event)),
             },
         };
-        let (publisher, message) = page.pop();
+        let (publisher, message) = page.pop_front().expect("an empty page has been dropped");
         Ok(Received::Message(publisher, message))
     }
 }

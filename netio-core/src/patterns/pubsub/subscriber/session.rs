@@ -8,9 +8,9 @@ use super::source::{MOST_EVENTS, Source};
 use crate::endpoint::Feed;
 use crate::error::{Error, ErrorKind};
 use crate::patterns::pubsub::wire;
+use crate::patterns::wait::Nanos;
 use crate::peer::Peer;
-use crate::peer::event::{Event, Handler, Internal};
-use crate::time::Nanos;
+use crate::peer::event::{Event, Handler};
 use crate::wire::index::Label;
 
 pub(super) struct Session {
@@ -28,7 +28,7 @@ impl Session {
     }
 
     fn now(&self) -> Nanos {
-        self.source.handle.0.clock.now()
+        self.source.handle.now_nanos()
     }
 
     fn handle_confirmed(&mut self, publisher: Peer, request: u64) {
@@ -74,11 +74,11 @@ impl Handler for Session {
             Event::Writable(_) => self.source.lock().send_requests(),
             Event::Closed(peer, _) => self.handle_end(peer, None),
             Event::Lost(peer, _, error) => self.handle_end(peer, Some(error)),
-            Event::Returned { .. } | Event::Resumed(_) => {}
+            _ => {}
         }
     }
 
-    fn note(&mut self, _: Internal, peer: &Peer, label: Label, _: &[u8]) {
+    fn handle_note(&mut self, peer: &Peer, label: Label, _: &[u8]) {
         let publisher = peer.clone();
         self.heard = self.heard.map(|_| self.now());
         match label.status {
@@ -102,7 +102,7 @@ impl Handler for Session {
         self.feed.commit();
     }
 
-    fn defers_delivery(&self, _: Internal) -> bool {
+    fn marks_delivered(&self) -> bool {
         true
     }
 }

@@ -1,22 +1,20 @@
 //! What a subscriber wants from one publisher. This outlives the links with it.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::SubscriberEvent;
 use super::session::Session;
 use crate::address::Address;
+use crate::endpoint::pattern::{LinkOptions, Service};
 use crate::endpoint::{Feed, Sender};
 use crate::error::{Error, ErrorKind, Result};
 use crate::patterns::pubsub::wire::Request;
 use crate::patterns::pubsub::{Mode, Tags};
+use crate::patterns::wait::{Nanos, lock, wait_until};
 use crate::peer::Peer;
-use crate::reactor::core::Options;
 use crate::reactor::{Handle, Watch};
-use crate::sync::{self, Condvar, Mutex, MutexGuard, lock};
-use crate::time::Nanos;
-use crate::wire::greeting::Service;
 use crate::wire::index::Label;
 
 /// The most notes that may wait for a publisher that does not take them.
@@ -103,14 +101,11 @@ impl Source {
 
     /// Starts a link. The lock is not held meanwhile, since the reactor may need it.
     pub fn dial(self: &Arc<Source>, feed: Feed<SubscriberEvent>) -> Result<()> {
-        let options = Options {
-            service: Service::PUBSUB,
-            introduction: self.mode.to_introduction(),
-            isolated: self.mode == Mode::Lossy,
-            window: None,
-        };
-        let session = Box::new(Session::new(self.clone(), feed));
-        let sender = self.handle.connect_with(&self.address, options, session)?;
+        let mut options = LinkOptions::new(Service::PUBSUB);
+        options.introduction = self.mode.to_introduction();
+        options.isolated = self.mode == Mode::Lossy;
+        let session = Session::new(self.clone(), feed);
+        let sender = self.handle.connect_with(&self.address, &options, session)?;
         let mut state = self.lock();
         // A link that has ended already may have a successor by now.
         if !state.closed && sender.peer().totals().is_none() {
@@ -161,7 +156,7 @@ impl Source {
             {
                 return Err(error);
             }
-            state = sync::wait_until(&self.news, state, deadline).map_err(|state| {
+            state = wait_until(&self.news, state, deadline).map_err(|state| {
                 let error = match (&state.peer, &state.failure) {
                     (Some(_), _) => Error::new(ErrorKind::TimedOut, "no confirmation came in time")
                         .with_remedy("take and drop the pages that are ahead of it"),

@@ -7,7 +7,7 @@ use std::task::Waker;
 use super::wire::NUMBER_MASK;
 use super::{Completion, Reply, Ticket};
 use crate::error::{Error, Result};
-use crate::time::{NEVER, Nanos};
+use crate::patterns::wait::{NEVER, Nanos};
 
 /// Who takes a call's outcome.
 #[derive(Clone, Copy, PartialEq, Eq)]

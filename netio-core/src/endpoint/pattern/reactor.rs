@@ -1,0 +1,35 @@
+//! What a pattern asks of its reactor.
+
+use std::time::Duration;
+
+use crate::error::Result;
+use crate::reactor::Handle;
+use crate::remote::Exposed;
+use crate::time::nanos;
+
+impl Handle {
+    /// Fails with [`WouldDeadlock`](crate::ErrorKind::WouldDeadlock) on the reactor's own thread,
+    /// where a wait for the reactor could never end. It is cheap enough for each message.
+    #[inline]
+    pub fn check_may_block(&self) -> Result<()> {
+        self.0.may_block()
+    }
+
+    /// The nanoseconds since the reactor started, on the clock that its timers follow.
+    #[inline]
+    pub fn now_nanos(&self) -> u64 {
+        self.0.clock.now()
+    }
+
+    /// What [`now_nanos`](Handle::now_nanos) will be after `timeout`, or up to 1% later, which is
+    /// cheaper to find. A timeout counts as 70 years at most, so the sum cannot overflow.
+    #[inline]
+    pub fn deadline_nanos(&self, timeout: Duration) -> u64 {
+        self.0.clock.roughly_after(nanos(timeout))
+    }
+
+    /// True if `region` was exposed on this reactor, so that its peers can reach it.
+    pub fn has_exposed(&self, region: &Exposed) -> bool {
+        region.is_on(&self.0.shared)
+    }
+}
