@@ -137,5 +137,9 @@ struct RpcPage;
 struct GroupsPage;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/patterns.md")]
+struct PatternsPage;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/remote-memory.md")]
 struct RemoteMemoryPage;

@@ -19,6 +19,7 @@ mod flushing;
 mod group;
 mod misuse;
 mod overload;
+mod pattern;
 mod process;
 mod providers;
 mod pubsub;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::roster::Roster;
+use super::members::Members;
 use super::{Group, MOST_BUFFERS};
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::Region;
@@ -56,13 +56,13 @@ pub struct Registered {
 }
 
 struct Entry {
-    roster: Arc<Roster>,
+    members: Arc<Members>,
     id: u64,
 }
 
 impl Drop for Entry {
     fn drop(&mut self) {
-        self.roster.lock().unregister(self.id);
+        self.members.lock().unregister(self.id);
     }
 }
 
@@ -89,9 +89,9 @@ impl Group {
     /// Each member has ids of its own, for up to 65,536 buffers. The region must have been exposed
     /// on the group's reactor. This never blocks.
     pub fn register(&self, id: u64, exposed: Exposed) -> Result<Registered, RegisterError> {
-        let roster = self.roster();
-        let mut state = roster.lock();
-        let (kind, cause) = if !roster.handle.has_exposed(&exposed) {
+        let members = self.shared();
+        let mut state = members.lock();
+        let (kind, cause) = if !members.handle.has_exposed(&exposed) {
             (ErrorKind::InvalidInput, "was exposed on another reactor")
         } else if state.closed {
             (ErrorKind::Closed, "comes after this member has left the group")
@@ -101,7 +101,7 @@ impl Group {
             (ErrorKind::OutOfResources, "is one more than a member may have")
         } else {
             state.register(id, exposed.handle());
-            return Ok(Registered { entry: Entry { roster: roster.clone(), id }, exposed });
+            return Ok(Registered { entry: Entry { members: members.clone(), id }, exposed });
         };
         let error = Error::new(kind, format_args!("buffer {id} {cause}"));
         Err(RegisterError { error: error.during("register at", self.address()), exposed })
@@ -109,7 +109,7 @@ impl Group {
 
     /// The buffer that the member of `rank` has registered as `id`, as far as we have heard.
     pub fn buffer(&self, rank: u32, id: u64) -> Option<Buffer> {
-        let mut state = self.roster().lock();
+        let mut state = self.shared().lock();
         let link = state.link(rank)?;
         link.buffers.get(&id).map(|handle| link.buffer(rank, id, *handle))
     }
@@ -117,7 +117,7 @@ impl Group {
     /// All the other members' buffers, by rank and then by id.
     pub fn buffers(&self) -> Vec<Buffer> {
         let mut all = Vec::new();
-        for (rank, link) in self.roster().lock().links() {
+        for (rank, link) in self.shared().lock().links() {
             all.extend(link.buffers.iter().map(|(id, handle)| link.buffer(rank, *id, *handle)));
         }
         all

@@ -23,18 +23,18 @@
 
 mod buffers;
 mod event;
-mod member;
+mod handle;
+mod handler;
+mod members;
 mod membership;
-mod mesh;
 mod push;
-mod roster;
 mod wire;
 
 pub use buffers::{Buffer, RegisterError, Registered};
 pub use event::GroupEvent;
-pub use member::Group;
+pub use handle::Group;
+pub use members::Traffic;
 pub use membership::Membership;
-pub use roster::Traffic;
 #[cfg(fuzzing)]
 pub use wire::fuzz;
 

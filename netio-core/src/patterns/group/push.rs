@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Group;
-use super::roster::State;
+use super::members::MemberTable;
 use crate::endpoint::pattern::FanOut;
 use crate::error::{Error, ErrorKind, Result, SendError};
 use crate::wire::index::Label;
@@ -20,7 +20,7 @@ impl Group {
         data: &[u8],
     ) -> Result<(), SendError> {
         self.check_rank(rank).map_err(|_| SendError::Closed)?;
-        push(&mut self.roster().lock(), rank, label.into(), data)
+        push(&mut self.shared().lock(), rank, label.into(), data)
     }
 
     /// As [`try_push`](Group::try_push), but waits up to `timeout` for the member and for room.
@@ -31,13 +31,14 @@ impl Group {
         data: &[u8],
         timeout: Duration,
     ) -> Result<()> {
-        let (roster, label) = (self.roster(), label.into());
+        let (members, label) = (self.shared(), label.into());
         self.check_rank(rank)?;
-        let pushed = roster.handle.check_may_block().and_then(|()| {
-            let pushed = roster.retry_until(timeout, |state| push(state, rank, label, data));
+        let pushed = members.handle.check_may_block().and_then(|()| {
+            let pushed = members.retry_until(timeout, |state| push(state, rank, label, data));
             pushed.map_err(|refusal| self.explain(refusal, [rank].into_iter()))
         });
-        pushed.map_err(|error| error.during("push to", &roster.membership.addresses[rank as usize]))
+        pushed
+            .map_err(|error| error.during("push to", &members.membership.addresses[rank as usize]))
     }
 
     fn check_rank(&self, rank: u32) -> Result<()> {
@@ -51,7 +52,7 @@ impl Group {
     /// Copies a message in for every other member that is here, and returns how many that is.
     /// If one of them cannot take it, none gets it.
     pub fn try_broadcast(&self, label: impl Into<Label>, data: &[u8]) -> Result<usize, SendError> {
-        broadcast(&mut self.roster().lock(), label.into(), data)
+        broadcast(&mut self.shared().lock(), label.into(), data)
     }
 
     /// As [`try_broadcast`](Group::try_broadcast), but waits up to `timeout` for room. It does not
@@ -62,9 +63,9 @@ impl Group {
         data: &[u8],
         timeout: Duration,
     ) -> Result<usize> {
-        let (roster, label) = (self.roster(), label.into());
-        let sent = roster.handle.check_may_block().and_then(|()| {
-            let sent = roster.retry_until(timeout, |state| broadcast(state, label, data));
+        let (members, label) = (self.shared(), label.into());
+        let sent = members.handle.check_may_block().and_then(|()| {
+            let sent = members.retry_until(timeout, |state| broadcast(state, label, data));
             sent.map_err(|refusal| self.explain(refusal, 0..self.size()))
         });
         sent.map_err(|error| error.during("broadcast from", self.address()))
@@ -72,12 +73,12 @@ impl Group {
 
     /// Sends what has been pushed, without waiting for the pages to fill. Returns at once.
     pub fn flush(&self) {
-        self.roster().lock().links().for_each(|(_, link)| link.flush());
+        self.shared().lock().links().for_each(|(_, link)| link.flush());
     }
 }
 
 #[inline]
-fn push(state: &mut State, rank: u32, label: Label, data: &[u8]) -> Result<(), SendError> {
+fn push(state: &mut MemberTable, rank: u32, label: Label, data: &[u8]) -> Result<(), SendError> {
     if state.closed {
         return Err(SendError::Closed);
     }
@@ -88,13 +89,13 @@ fn push(state: &mut State, rank: u32, label: Label, data: &[u8]) -> Result<(), S
     }
 }
 
-fn broadcast(state: &mut State, label: Label, data: &[u8]) -> Result<usize, SendError> {
+fn broadcast(state: &mut MemberTable, label: Label, data: &[u8]) -> Result<usize, SendError> {
     if state.closed {
         return Err(SendError::Closed);
     }
     // A link whose notes wait counts as full.
     state.links().try_for_each(|(_, link)| link.sender().map(drop))?;
-    let ranks = 0..state.seats.len();
-    FanOut::new(&mut state.seats, ranks, |seat| seat.link.as_mut()?.sender().ok())
+    let ranks = 0..state.slots.len();
+    FanOut::new(&mut state.slots, ranks, |slot| slot.link.as_mut()?.sender().ok())
         .try_send(label, data)
 }

@@ -17,7 +17,7 @@ pub(super) struct Introduction {
     pub size: U32,
     pub rank: U32,
     /// A digest of a dialer's own address. It tells a restart from a second claim to the rank.
-    pub place: U64,
+    pub address_digest: U64,
     /// The rank that a dialer expects to find. A listener gives its own.
     pub target: U32,
 }
@@ -25,7 +25,7 @@ pub(super) struct Introduction {
 impl Introduction {
     /// The other end's introduction, or why the two cannot be members together. Both ends come to
     /// the same words.
-    pub fn meet(&self, theirs: &[u8], we_dial: bool) -> Result<Introduction, String> {
+    pub fn check_peer(&self, theirs: &[u8], we_dial: bool) -> Result<Introduction, String> {
         let (theirs, _) = Introduction::read_from_prefix(theirs)
             .map_err(|_| "the member's introduction is too short")?;
         let (dialer, listener) = if we_dial { (self, &theirs) } else { (&theirs, self) };
@@ -86,7 +86,7 @@ impl Note<'_> {
 #[cfg(any(test, fuzzing))]
 fn example() -> Introduction {
     let (group, size, rank) = (7.into(), 4.into(), 1.into());
-    Introduction { group, size, rank, place: 0.into(), target: rank }
+    Introduction { group, size, rank, address_digest: 0.into(), target: rank }
 }
 
 /// Reads `bytes` as an introduction, and as a note.
@@ -95,10 +95,10 @@ pub fn fuzz(bytes: &[u8]) {
     for (ours, we_dial) in
         [(example(), false), (Introduction { target: 0.into(), ..example() }, true)]
     {
-        if let Ok(theirs) = ours.meet(bytes, we_dial) {
+        if let Ok(theirs) = ours.check_peer(bytes, we_dial) {
             assert!(theirs.rank < ours.size && (theirs.rank < ours.rank) == we_dial);
             assert_ne!(theirs.rank, ours.rank);
-            assert_eq!(theirs.meet(ours.as_bytes(), !we_dial), Ok(ours));
+            assert_eq!(theirs.check_peer(ours.as_bytes(), !we_dial), Ok(ours));
         }
     }
     if let [status, tag, payload @ ..] = bytes
@@ -115,8 +115,8 @@ mod tests {
     #[test]
     fn only_a_higher_rank_of_the_same_group_is_admitted() {
         let good = Introduction { rank: 2.into(), ..example() };
-        assert_eq!(example().meet(&[good.as_bytes(), b"more"].concat(), false), Ok(good));
-        assert!(example().meet(&good.as_bytes()[1..], false).is_err());
+        assert_eq!(example().check_peer(&[good.as_bytes(), b"more"].concat(), false), Ok(good));
+        assert!(example().check_peer(&good.as_bytes()[1..], false).is_err());
         for bad in [
             Introduction { group: 8.into(), ..good },
             Introduction { size: 5.into(), ..good },
@@ -125,8 +125,8 @@ mod tests {
             Introduction { rank: 1.into(), ..good },
             Introduction { rank: 4.into(), ..good },
         ] {
-            let why = example().meet(bad.as_bytes(), false).unwrap_err();
-            assert_eq!(bad.meet(example().as_bytes(), true), Err(why));
+            let why = example().check_peer(bad.as_bytes(), false).unwrap_err();
+            assert_eq!(bad.check_peer(example().as_bytes(), true), Err(why));
         }
     }
 

@@ -1,4 +1,4 @@
-//! A server's way back to one client, which never refuses an answer.
+//! Sends a server's answers to one client, and queues those that find the link full.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,20 +19,20 @@ use crate::wire::index::Label;
 /// close cannot finish until the calls that wait here have been taken.
 const CLOSE_CHECK: Duration = Duration::from_millis(100);
 
-/// The way back to one client.
+/// The answers to one client.
 pub(super) struct Answers {
     pub peer: Peer,
-    state: Mutex<State>,
+    state: Mutex<AnswerQueue>,
     /// No more of this client's calls are taken until it is cleared. That bounds the backlog by
     /// the answers that are deferred, and those by `MOST_CALLS`.
     congested: AtomicBool,
     /// Tells the server that `congested` has been cleared.
-    relief: Signal,
+    resume_signal: Signal,
     handle: Handle,
     me: Weak<Answers>,
 }
 
-struct State {
+struct AnswerQueue {
     /// Gone once the link has ended, so that a kept responder holds no page.
     sender: Option<Sender>,
     /// Answers that found the link full.
@@ -42,16 +42,23 @@ struct State {
 }
 
 impl Answers {
-    pub fn new(sender: Sender, relief: Signal, handle: Handle) -> Arc<Answers> {
+    pub fn new(sender: Sender, resume_signal: Signal, handle: Handle) -> Arc<Answers> {
         let peer = sender.peer().clone();
-        let state = State {
+        let state = AnswerQueue {
             sender: Some(sender),
             backlog: VecDeque::new(),
             deferred: 0,
             close_check: None,
         };
         let (state, congested) = (Mutex::new(state), false.into());
-        Arc::new_cyclic(|me| Answers { peer, state, congested, relief, handle, me: me.clone() })
+        Arc::new_cyclic(|me| Answers {
+            peer,
+            state,
+            congested,
+            resume_signal,
+            handle,
+            me: me.clone(),
+        })
     }
 
     #[inline]
@@ -59,14 +66,14 @@ impl Answers {
         self.congested.load(Ordering::Acquire)
     }
 
-    fn update(&self, state: &mut State) {
+    fn update(&self, state: &mut AnswerQueue) {
         let congested =
             state.sender.is_some() && (!state.backlog.is_empty() || state.deferred >= MOST_CALLS);
         if congested != self.is_congested() {
             self.congested.store(congested, Ordering::Release);
             state.close_check = congested.then(|| self.watch_for_close());
             if !congested {
-                self.relief.raise();
+                self.resume_signal.raise();
             }
         }
     }
@@ -104,7 +111,7 @@ impl Answers {
     #[inline]
     fn send_as(
         &self,
-        state: &mut State,
+        state: &mut AnswerQueue,
         answer: Answer,
         number: u64,
         header: &[u8],
@@ -125,7 +132,7 @@ impl Answers {
     #[cold]
     fn refused(
         &self,
-        state: &mut State,
+        state: &mut AnswerQueue,
         refusal: SendError,
         (label, number): (Label, u64),
         header: &[u8],
@@ -147,7 +154,7 @@ impl Answers {
         }
     }
 
-    fn send_text(&self, state: &mut State, answer: Answer, number: u64, text: &str) {
+    fn send_text(&self, state: &mut AnswerQueue, answer: Answer, number: u64, text: &str) {
         let len = text.len().min(MOST_TEXT).min(self.peer.max_message().unwrap_or(0));
         self.send_as(state, answer, number, &text.as_bytes()[..len], &[]);
     }
@@ -162,7 +169,7 @@ impl Answers {
     }
 
     #[cold]
-    fn drain(&self, state: &mut State) {
+    fn drain(&self, state: &mut AnswerQueue) {
         let mut waiting = std::mem::take(&mut state.backlog);
         while let (Some(sender), Some((label, bytes))) = (&mut state.sender, waiting.front()) {
             match sender.try_send(*label, bytes) {

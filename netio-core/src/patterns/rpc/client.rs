@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use super::outcomes::Matcher;
-use super::pipeline::{Arguments, Pipeline, State};
+use super::outcomes::ClientHandler;
+use super::pipeline::{Arguments, Pipeline, PipelineState};
 use super::table::{Table, Taker};
 use super::wire::{NUMBER_BITS, Request};
 use super::{CallFuture, Completion, MOST_CALLS, Reply, Ticket, options};
@@ -52,7 +52,7 @@ impl Client {
             return Err(Error::new(ErrorKind::InvalidInput, cause));
         }
         let place = Arc::new(OnceLock::new());
-        let sender = handle.connect_with(address, &options(), Matcher::new(place.clone()))?;
+        let sender = handle.connect_with(address, &options(), ClientHandler::new(place.clone()))?;
         // So that a ticket given to the wrong client is an error, not another call's outcome.
         let first = (u64::from(sender.peer().id()) % 0x7fff + 1) << NUMBER_BITS;
         let pipeline = Pipeline::new(handle.clone(), sender, Table::new(depth, first));
@@ -157,7 +157,7 @@ impl Client {
     /// The outcome of a call, if it has one now. A ticket that is not in flight gives an error of
     /// kind [`InvalidInput`](ErrorKind::InvalidInput).
     pub fn poll(&self, ticket: Ticket) -> Option<Result<Reply>> {
-        self.look(|state| self.claim(state, ticket))
+        self.find_or_flush(|state| self.claim(state, ticket))
     }
 
     /// Waits for the outcome of a call, which comes by its deadline.
@@ -167,7 +167,7 @@ impl Client {
         outcome.expect("a wait without a limit ends only in its result")
     }
 
-    fn claim(&self, state: &mut State, ticket: Ticket) -> Option<Result<Reply>> {
+    fn claim(&self, state: &mut PipelineState, ticket: Ticket) -> Option<Result<Reply>> {
         if state.table.is_shared(ticket) {
             return state.table.take(ticket);
         }
@@ -178,7 +178,7 @@ impl Client {
     /// The next outcome of any call with a ticket, if there is one now.
     #[inline]
     pub fn try_recv(&self) -> Option<Completion> {
-        self.look(|state| state.table.pop())
+        self.find_or_flush(|state| state.table.pop())
     }
 
     /// Waits for the next outcome of any call with a ticket. Fails with
@@ -186,7 +186,7 @@ impl Client {
     /// no more.
     pub fn recv(&self, timeout: Duration) -> Result<Completion> {
         self.0.may_block()?;
-        let next = |state: &mut State| match state.table.pop() {
+        let next = |state: &mut PipelineState| match state.table.pop() {
             None if !state.table.has_shared() && self.peer().totals().is_some() => {
                 Some(Err(Error::new(ErrorKind::Closed, "the link has ended")))
             }
@@ -199,7 +199,7 @@ impl Client {
     }
 
     #[inline]
-    fn look<T>(&self, find: impl FnOnce(&mut State) -> Option<T>) -> Option<T> {
+    fn find_or_flush<T>(&self, find: impl FnOnce(&mut PipelineState) -> Option<T>) -> Option<T> {
         let mut state = self.0.lock();
         let found = find(&mut state);
         match found {
@@ -240,7 +240,7 @@ impl Client {
     }
 }
 
-fn one_way(state: &mut State, method: u16, payload: &[u8]) -> Result<(), SendError> {
+fn one_way(state: &mut PipelineState, method: u16, payload: &[u8]) -> Result<(), SendError> {
     state.unflushed = true;
     state.sender.try_send(Request::OneWay { method }.label(), payload)
 }

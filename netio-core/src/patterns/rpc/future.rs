@@ -59,7 +59,7 @@ impl Future for CallFuture<'_> {
             let key =
                 if let Step::Queued(key) = *step { key } else { last.map_or(0, |key| key + 1) };
             replaced = state.queue.remove(&key);
-            // Those that came first go first.
+            // Futures that have waited longer for room go first.
             let started = if state.queue.first_key_value().is_some_and(|(first, _)| *first < key) {
                 Err(SendError::Full)
             } else {
@@ -69,7 +69,7 @@ impl Future for CallFuture<'_> {
                 Ok(ticket) => *step = Step::Sent(ticket),
                 Err(SendError::Full | SendError::NotConnected) if pipeline.now() < *deadline => {
                     state.queue.insert(key, (*deadline, waker.take()));
-                    pipeline.ring_by(&mut state, *deadline);
+                    pipeline.check_deadlines_by(&mut state, *deadline);
                     *step = Step::Queued(key);
                     drop(state);
                     return Poll::Pending;

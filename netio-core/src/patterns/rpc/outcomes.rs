@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use super::Reply;
 use super::pipeline::Pipeline;
-use super::reply::{Store, Stores};
+use super::reply::{ReplyBuffer, ReplyBuffers};
 use super::wire::{Answer, MOST_TEXT};
 use crate::endpoint::pattern::printable;
 use crate::error::{Error, ErrorKind};
@@ -14,15 +14,15 @@ use crate::peer::event::{Event, Handler};
 use crate::peer::page::Page;
 use crate::wire::index::Label;
 
-pub(super) struct Matcher {
+pub(super) struct ClientHandler {
     /// Set before the first call starts. Until then there is nothing to match and nobody to wake.
     pipeline: Arc<OnceLock<Weak<Pipeline>>>,
-    stores: Stores,
+    buffers: ReplyBuffers,
 }
 
-impl Matcher {
-    pub fn new(pipeline: Arc<OnceLock<Weak<Pipeline>>>) -> Matcher {
-        Matcher { pipeline, stores: Stores::default() }
+impl ClientHandler {
+    pub fn new(pipeline: Arc<OnceLock<Weak<Pipeline>>>) -> ClientHandler {
+        ClientHandler { pipeline, buffers: ReplyBuffers::default() }
     }
 
     fn pipeline(&self) -> Option<Arc<Pipeline>> {
@@ -30,9 +30,9 @@ impl Matcher {
     }
 
     fn take_page(&mut self, pipeline: &Pipeline, mut page: Page) {
-        let store = match page.detach_large() {
-            Some(large) => Arc::new(Store::Large(large)),
-            None => self.stores.copy(&page),
+        let buffer = match page.detach_large() {
+            Some(large) => Arc::new(ReplyBuffer::Large(large)),
+            None => self.buffers.copy(&page),
         };
         let (now, mut start) = (pipeline.now(), 0);
         let mut state = pipeline.lock();
@@ -43,13 +43,13 @@ impl Matcher {
                 page.peer().abort(Error::new(ErrorKind::Protocol, cause));
                 break;
             };
-            let len = match *store {
-                Store::Copy(_) => message.data.len(),
-                Store::Large(_) => store.bytes().len(),
+            let len = match *buffer {
+                ReplyBuffer::Copy(_) => message.data.len(),
+                ReplyBuffer::Large(_) => buffer.bytes().len(),
             };
             let wanted = state.table.answer(number, now, |method| match answer {
-                Answer::Reply => Ok(Reply::new(&store, start, len)),
-                _ => Err(failure(&pipeline.peer, method, answer, &store.bytes()[start..][..len])),
+                Answer::Reply => Ok(Reply::new(&buffer, start, len)),
+                _ => Err(failure(&pipeline.peer, method, answer, &buffer.bytes()[start..][..len])),
             });
             state.late_answers += u64::from(!wanted);
             start += len;
@@ -58,7 +58,7 @@ impl Matcher {
     }
 }
 
-impl Handler for Matcher {
+impl Handler for ClientHandler {
     fn handle(&mut self, event: Event) {
         let Some(pipeline) = self.pipeline() else { return };
         match event {
@@ -74,8 +74,8 @@ impl Handler for Matcher {
     }
 }
 
-/// A reactor that panics gives no last event.
-impl Drop for Matcher {
+/// Fails the calls in flight even if the reactor panics, and so gives no last event.
+impl Drop for ClientHandler {
     fn drop(&mut self) {
         self.pipeline().inspect(|pipeline| end(pipeline));
     }
@@ -90,14 +90,9 @@ fn end(pipeline: &Pipeline) {
         Error::new(ErrorKind::PeerLost, format_args!("method {method} has no answer: {why}"))
             .during("call", peer.address())
     });
-    // Its callback may hold a clone of the client, and would then keep both alive.
+    // The signal's callback may hold a clone of the client, and would then keep both alive.
     state.signal.take().inspect(|signal| signal.raise());
     pipeline.announce(state);
-}
-
-pub(super) fn timed_out(peer: &Peer, method: u16) -> Error {
-    Error::new(ErrorKind::TimedOut, format_args!("method {method} had no answer by its deadline"))
-        .during("call", peer.address())
 }
 
 #[cold]

@@ -6,9 +6,9 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, Weak};
 use std::task::Waker;
 use std::time::Duration;
 
+use super::Ticket;
 use super::table::{Table, Taker};
 use super::wire::Request;
-use super::{Ticket, outcomes};
 use crate::endpoint::Sender;
 use crate::endpoint::pattern::retry_until;
 use crate::error::{Error, ErrorKind, SendError};
@@ -17,18 +17,18 @@ use crate::patterns::wait::{MILLISECOND, NEVER, Nanos, deadline, lock, wait_unti
 use crate::peer::Peer;
 use crate::reactor::{Handle, Signal, Watch};
 
-/// A look at the deadlines visits every slot, so two looks are at least this far apart.
+/// Checking the deadlines visits every slot, so two checks are at least this far apart.
 const ALARM_GAP: Nanos = MILLISECOND;
 
 pub(super) struct Pipeline {
     pub handle: Handle,
     pub peer: Peer,
-    state: Mutex<State>,
+    state: Mutex<PipelineState>,
     changed: Condvar,
     me: Weak<Pipeline>,
 }
 
-pub(super) struct State {
+pub(super) struct PipelineState {
     pub sender: Sender,
     pub table: Table,
     /// Something has been sent since the last flush.
@@ -40,7 +40,8 @@ pub(super) struct State {
     pub signal: Option<Signal>,
     /// A thread waits on `changed`, and has not been notified yet.
     asleep: bool,
-    /// No call's deadline is much earlier than this.
+    /// When the deadlines are next checked, and the timer that does it. No call's deadline is more
+    /// than `ALARM_GAP` earlier.
     alarm: (Nanos, Option<Watch>),
 }
 
@@ -52,7 +53,7 @@ pub(super) struct Arguments<'a> {
     pub spans: &'a [Span<'a>],
 }
 
-impl State {
+impl PipelineState {
     #[inline]
     pub fn flush(&mut self) {
         if mem::take(&mut self.unflushed) {
@@ -64,7 +65,7 @@ impl State {
 impl Pipeline {
     pub fn new(handle: Handle, sender: Sender, table: Table) -> Arc<Pipeline> {
         let peer = sender.peer().clone();
-        let state = Mutex::new(State {
+        let state = Mutex::new(PipelineState {
             sender,
             table,
             unflushed: false,
@@ -79,7 +80,7 @@ impl Pipeline {
     }
 
     #[inline]
-    pub fn lock(&self) -> MutexGuard<'_, State> {
+    pub fn lock(&self) -> MutexGuard<'_, PipelineState> {
         lock(&self.state)
     }
 
@@ -96,7 +97,7 @@ impl Pipeline {
     #[inline]
     pub fn start(
         &self,
-        state: &mut State,
+        state: &mut PipelineState,
         Arguments { method, bytes, spans }: Arguments<'_>,
         deadline: Nanos,
         taker: Taker,
@@ -114,29 +115,29 @@ impl Pipeline {
         }
         state.table.insert(method, deadline, taker, !spans.is_empty());
         state.unflushed = true;
-        self.ring_by(state, deadline);
+        self.check_deadlines_by(state, deadline);
         Ok(ticket)
     }
 
     /// Makes sure that the deadlines are looked at by `due`. Calls with one timeout share one timer
     /// for that long.
     #[inline]
-    pub fn ring_by(&self, state: &mut State, due: Nanos) {
+    pub fn check_deadlines_by(&self, state: &mut PipelineState, due: Nanos) {
         if due + ALARM_GAP < state.alarm.0 {
             self.set_alarm(state, due);
         }
     }
 
     #[cold]
-    fn set_alarm(&self, state: &mut State, due: Nanos) {
+    fn set_alarm(&self, state: &mut PipelineState, due: Nanos) {
         let (me, delay) = (self.me.clone(), Duration::from_nanos(due.saturating_sub(self.now())));
         let ring = move || me.upgrade().into_iter().for_each(|me| me.expire(me.lock()));
         state.alarm = (due, Some(self.handle.after(delay, ring)));
     }
 
-    fn expire(&self, mut guard: MutexGuard<'_, State>) {
+    fn expire(&self, mut guard: MutexGuard<'_, PipelineState>) {
         let (state, now) = (&mut *guard, self.now());
-        let mut next = state.table.expire(now, |method| outcomes::timed_out(&self.peer, method));
+        let mut next = state.table.expire(now, |method| timed_out(&self.peer, method));
         for (deadline, waker) in state.queue.values_mut() {
             if *deadline <= now {
                 state.table.wakers.extend(waker.take());
@@ -152,7 +153,7 @@ impl Pipeline {
     }
 
     /// Releases the lock after the reactor has changed something.
-    pub fn announce(&self, mut state: MutexGuard<'_, State>) {
+    pub fn announce(&self, mut state: MutexGuard<'_, PipelineState>) {
         state.signal.iter().for_each(Signal::raise);
         state.advance_queue();
         self.wake(state);
@@ -160,7 +161,7 @@ impl Pipeline {
 
     /// Releases the lock after a slot may have become free.
     #[inline]
-    pub fn release(&self, mut state: MutexGuard<'_, State>) {
+    pub fn release(&self, mut state: MutexGuard<'_, PipelineState>) {
         if state.asleep || !state.queue.is_empty() {
             state.advance_queue();
             self.wake(state);
@@ -168,7 +169,7 @@ impl Pipeline {
     }
 
     /// A waker is the user's code, so it runs without the lock.
-    pub fn wake(&self, mut state: MutexGuard<'_, State>) {
+    pub fn wake(&self, mut state: MutexGuard<'_, PipelineState>) {
         let asleep = mem::take(&mut state.asleep);
         let wakers = (!state.table.wakers.is_empty()).then(|| mem::take(&mut state.table.wakers));
         drop(state);
@@ -188,7 +189,7 @@ impl Pipeline {
     pub fn wait<T>(
         &self,
         limit: Nanos,
-        mut done: impl FnMut(&mut State) -> Option<T>,
+        mut done: impl FnMut(&mut PipelineState) -> Option<T>,
     ) -> Option<T> {
         let (mut state, mut expired) = (self.lock(), false);
         loop {
@@ -207,9 +208,9 @@ impl Pipeline {
     /// Flushes, and blocks until something may have changed or the clock reaches `limit`.
     fn sleep<'a>(
         &'a self,
-        mut state: MutexGuard<'a, State>,
+        mut state: MutexGuard<'a, PipelineState>,
         limit: Nanos,
-    ) -> MutexGuard<'a, State> {
+    ) -> MutexGuard<'a, PipelineState> {
         state.flush();
         // The reactor expires calls. If it is stuck, or nobody runs it, the waiting thread does.
         let (now, overdue) = (self.now(), state.alarm.0.saturating_add(100 * MILLISECOND));
@@ -226,7 +227,7 @@ impl Pipeline {
     pub fn retry_until<T>(
         &self,
         limit: Nanos,
-        mut attempt: impl FnMut(&mut State) -> Result<T, SendError>,
+        mut attempt: impl FnMut(&mut PipelineState) -> Result<T, SendError>,
     ) -> Result<T, Error> {
         self.may_block()?;
         // `limit` is also the call's deadline, so the wait follows the reactor's clock.
@@ -259,7 +260,7 @@ impl Pipeline {
     }
 }
 
-impl State {
+impl PipelineState {
     /// Has the first future in the queue try again, if that could work.
     pub fn advance_queue(&mut self) {
         if let Some(mut first) = self.queue.first_entry()
@@ -268,4 +269,9 @@ impl State {
             self.table.wakers.extend(first.get_mut().1.take());
         }
     }
+}
+
+fn timed_out(peer: &Peer, method: u16) -> Error {
+    Error::new(ErrorKind::TimedOut, format_args!("method {method} had no answer by its deadline"))
+        .during("call", peer.address())
 }

@@ -9,8 +9,8 @@ use crate::endpoint::pattern::DetachedMessage;
 use crate::error::Result;
 use crate::peer::page::Page;
 
-/// The most stores that a client keeps for reuse.
-const MOST_STORES: usize = 64;
+/// The most buffers that a client keeps for reuse.
+const MOST_BUFFERS: usize = 64;
 
 /// Names a call until its outcome is taken. A client's tickets increase.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -44,14 +44,14 @@ pub struct Completion {
 /// page, so copy a small one that is kept for long.
 #[derive(Clone)]
 pub struct Reply {
-    store: Arc<Store>,
+    buffer: Arc<ReplyBuffer>,
     range: Range<u32>,
 }
 
 impl Reply {
     #[inline]
-    pub(super) fn new(store: &Arc<Store>, start: usize, len: usize) -> Reply {
-        Reply { store: store.clone(), range: start as u32..(start + len) as u32 }
+    pub(super) fn new(buffer: &Arc<ReplyBuffer>, start: usize, len: usize) -> Reply {
+        Reply { buffer: buffer.clone(), range: start as u32..(start + len) as u32 }
     }
 }
 
@@ -60,7 +60,7 @@ impl Deref for Reply {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        &self.store.bytes()[self.range.start as usize..self.range.end as usize]
+        &self.buffer.bytes()[self.range.start as usize..self.range.end as usize]
     }
 }
 
@@ -78,40 +78,40 @@ impl fmt::Debug for Reply {
 
 /// The payload of one page of answers. The page itself goes back at once: otherwise replies that
 /// nobody has taken yet would use up the credit that the next reply needs.
-pub(super) enum Store {
+pub(super) enum ReplyBuffer {
     Copy(Vec<u8>),
     Large(DetachedMessage),
 }
 
-impl Store {
+impl ReplyBuffer {
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         match self {
-            Store::Copy(bytes) => bytes,
-            Store::Large(large) => large,
+            ReplyBuffer::Copy(bytes) => bytes,
+            ReplyBuffer::Large(large) => large,
         }
     }
 }
 
-/// Stores that may have become free, the longest used first.
+/// Buffers that may have become free, the longest used first.
 #[derive(Default)]
-pub(super) struct Stores(VecDeque<Arc<Store>>);
+pub(super) struct ReplyBuffers(VecDeque<Arc<ReplyBuffer>>);
 
-impl Stores {
-    pub fn copy(&mut self, page: &Page) -> Arc<Store> {
-        let free = self.0.iter().position(|store| Arc::strong_count(store) == 1);
-        let mut store = free.and_then(|place| self.0.remove(place));
-        if let Some(Store::Copy(bytes)) = store.as_mut().and_then(Arc::get_mut) {
+impl ReplyBuffers {
+    pub fn copy(&mut self, page: &Page) -> Arc<ReplyBuffer> {
+        let free = self.0.iter().position(|buffer| Arc::strong_count(buffer) == 1);
+        let mut buffer = free.and_then(|place| self.0.remove(place));
+        if let Some(ReplyBuffer::Copy(bytes)) = buffer.as_mut().and_then(Arc::get_mut) {
             bytes.clear();
             bytes.extend_from_slice(page.payload());
         } else {
-            store = None;
+            buffer = None;
         }
-        let store = store.unwrap_or_else(|| Arc::new(Store::Copy(page.payload().to_vec())));
-        if self.0.len() == MOST_STORES {
+        let buffer = buffer.unwrap_or_else(|| Arc::new(ReplyBuffer::Copy(page.payload().to_vec())));
+        if self.0.len() == MOST_BUFFERS {
             self.0.pop_front();
         }
-        self.0.push_back(store.clone());
-        store
+        self.0.push_back(buffer.clone());
+        buffer
     }
 }

@@ -29,30 +29,30 @@ pub(in crate::patterns) fn serve(
             handler,
             clients,
             touched,
-            relief: handle.signal(resume),
+            resume_signal: handle.signal(resume),
             handle: handle.clone(),
         })
     });
-    handle.listen_with(address, &options(), Events(server))
+    handle.listen_with(address, &options(), ServerHandler(server))
 }
 
 struct Server<F> {
     handler: F,
     handle: Handle,
-    clients: BTreeMap<PeerId, Session>,
+    clients: BTreeMap<PeerId, ClientCalls>,
     /// The clients that may have answers to flush.
     touched: Vec<Arc<Answers>>,
-    relief: Signal,
+    resume_signal: Signal,
 }
 
-struct Session {
+struct ClientCalls {
     answers: Arc<Answers>,
     /// Pages with calls that have not been taken. Keeping them is what slows the client down.
     pages: VecDeque<Page>,
     broken: bool,
 }
 
-impl Session {
+impl ClientCalls {
     /// Gives calls to the handler until there are none, or the answers are congested.
     fn serve(&mut self, handler: &mut impl FnMut(Call<'_>)) {
         let answers = &self.answers;
@@ -84,9 +84,9 @@ impl<F: FnMut(Call<'_>)> Server<F> {
     fn admit(&mut self, peer: &Peer) {
         match peer.sender() {
             Ok(sender) => {
-                let answers = Answers::new(sender, self.relief.clone(), self.handle.clone());
-                let session = Session { answers, pages: VecDeque::new(), broken: false };
-                self.clients.insert(peer.id(), session);
+                let answers = Answers::new(sender, self.resume_signal.clone(), self.handle.clone());
+                let calls = ClientCalls { answers, pages: VecDeque::new(), broken: false };
+                self.clients.insert(peer.id(), calls);
             }
             Err(error) => peer.abort(Error::new(ErrorKind::Refused, error.cause())),
         }
@@ -96,22 +96,22 @@ impl<F: FnMut(Call<'_>)> Server<F> {
         match event {
             Event::Connected(peer) => self.admit(&peer),
             Event::Page(page) => {
-                let session = self.clients.get_mut(&page.peer().id());
-                let Some(session) = session.filter(|session| !session.broken) else { return };
-                session.pages.push_back(page);
-                session.serve(&mut self.handler);
-                if !self.touched.last().is_some_and(|last| Arc::ptr_eq(last, &session.answers)) {
-                    self.touched.push(session.answers.clone());
+                let calls = self.clients.get_mut(&page.peer().id());
+                let Some(calls) = calls.filter(|calls| !calls.broken) else { return };
+                calls.pages.push_back(page);
+                calls.serve(&mut self.handler);
+                if !self.touched.last().is_some_and(|last| Arc::ptr_eq(last, &calls.answers)) {
+                    self.touched.push(calls.answers.clone());
                 }
             }
             Event::Writable(peer) => {
-                self.clients.get(&peer.id()).inspect(|session| session.answers.flush());
+                self.clients.get(&peer.id()).inspect(|calls| calls.answers.flush());
             }
             // The calls that have arrived still run: the rest of a page counts as delivered.
             Event::Closed(peer, _) | Event::Lost(peer, ..) => {
-                if let Some(mut session) = self.clients.remove(&peer.id()) {
-                    session.answers.end();
-                    session.serve(&mut self.handler);
+                if let Some(mut calls) = self.clients.remove(&peer.id()) {
+                    calls.answers.end();
+                    calls.serve(&mut self.handler);
                 }
             }
             _ => {}
@@ -120,17 +120,17 @@ impl<F: FnMut(Call<'_>)> Server<F> {
 
     /// Some client's answers are no longer congested.
     fn resume(&mut self) {
-        for session in self.clients.values_mut().filter(|session| !session.pages.is_empty()) {
-            session.serve(&mut self.handler);
-            session.answers.flush();
+        for calls in self.clients.values_mut().filter(|calls| !calls.pages.is_empty()) {
+            calls.serve(&mut self.handler);
+            calls.answers.flush();
         }
     }
 }
 
-/// Only the reactor's thread takes the lock: for events here, and for the relief signal.
-struct Events<F>(Arc<Mutex<Server<F>>>);
+/// Only the reactor's thread takes the lock: for events here, and for `resume_signal`.
+struct ServerHandler<F>(Arc<Mutex<Server<F>>>);
 
-impl<F: FnMut(Call<'_>) + Send + 'static> Handler for Events<F> {
+impl<F: FnMut(Call<'_>) + Send + 'static> Handler for ServerHandler<F> {
     fn handle(&mut self, event: Event) {
         lock(&self.0).handle(event);
     }

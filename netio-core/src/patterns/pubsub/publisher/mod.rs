@@ -1,11 +1,11 @@
-//! The publisher: its life, its runs, and its view of the subscribers.
+//! Opening and closing a publisher, ending its runs, and waiting for its subscribers.
 
 mod event;
-mod loans;
-mod outlet;
+mod link;
 mod publish;
-mod roster;
 mod routes;
+mod shared_keys;
+mod subscribers;
 
 use std::fmt;
 use std::sync::atomic::Ordering;
@@ -13,9 +13,9 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 pub use event::PublisherEvent;
-use outlet::Outlet;
-use roster::{Callback, Registrar, Roster, State};
+use link::SubscriberLink;
 use routes::Routes;
+use subscribers::{Callback, PublisherHandler, SubscriberTable, Subscribers};
 
 use super::{Mode, wire};
 use crate::address::{Address, ToAddress};
@@ -48,9 +48,9 @@ use crate::reactor::{Handle, Signal};
 /// ```
 #[must_use = "dropping a publisher closes it"]
 pub struct Publisher {
-    roster: Arc<Roster>,
+    subscribers: Arc<Subscribers>,
     routes: Routes,
-    outlets: Vec<Outlet>,
+    links: Vec<SubscriberLink>,
     closed: bool,
     handle: Handle,
     /// Has the reactor return the keys that no link will.
@@ -66,16 +66,16 @@ impl Publisher {
         address: impl ToAddress,
         handler: impl FnMut(PublisherEvent) + Send + 'static,
     ) -> Result<Publisher> {
-        let (roster, callback): (Arc<Roster>, Callback) =
+        let (subscribers, callback): (Arc<Subscribers>, Callback) =
             (Arc::default(), Arc::new(Mutex::new(Box::new(handler))));
-        let registrar = Registrar::new(roster.clone(), callback.clone());
+        let link_handler = PublisherHandler::new(subscribers.clone(), callback.clone());
         let options = LinkOptions::new(Service::PUBSUB);
-        let listener = handle.listen_with(address, &options, registrar)?;
+        let listener = handle.listen_with(address, &options, link_handler)?;
         Ok(Publisher {
-            settled: handle.signal(roster::return_settled(roster.clone(), callback)),
-            roster,
+            settled: handle.signal(subscribers::return_settled(subscribers.clone(), callback)),
+            subscribers,
             routes: Routes::default(),
-            outlets: Vec::new(),
+            links: Vec::new(),
             closed: false,
             handle: handle.clone(),
             no_subscribers: Error::from(SendError::NoSubscribers)
@@ -85,8 +85,12 @@ impl Publisher {
     }
 }
 
-fn subscribed(state: &State) -> impl Iterator<Item = &Peer> {
-    state.members.values().filter(|member| !member.tags.is_empty()).map(|member| &member.peer)
+fn subscribed(state: &SubscriberTable) -> impl Iterator<Item = &Peer> {
+    state
+        .subscriptions
+        .values()
+        .filter(|subscription| !subscription.tags.is_empty())
+        .map(|subscription| &subscription.peer)
 }
 
 impl Publisher {
@@ -97,15 +101,15 @@ impl Publisher {
 
     /// The subscribers that hold at least one tag now, oldest first.
     pub fn subscribers(&self) -> Vec<Peer> {
-        subscribed(&self.roster.lock()).cloned().collect()
+        subscribed(&self.subscribers.lock()).cloned().collect()
     }
 
     /// Waits until there are at least `count` [subscribers](Publisher::subscribers).
     pub fn wait_subscribers(&self, count: usize, timeout: Duration) -> Result<()> {
-        let there = |state: &State| subscribed(state).count();
+        let there = |state: &SubscriberTable| subscribed(state).count();
         self.check_may_block()?;
-        self.roster.wait(deadline(timeout), |state| there(state) >= count || state.ended);
-        let state = self.roster.lock();
+        self.subscribers.wait(deadline(timeout), |state| there(state) >= count || state.ended);
+        let state = self.subscribers.lock();
         match there(&state) {
             there if there >= count => Ok(()),
             _ if state.ended => Err(self.explain(SendError::Closed)),
@@ -125,7 +129,7 @@ impl Publisher {
 
     /// Sends what has been accepted without waiting for pages to fill. Returns at once.
     pub fn flush(&mut self) {
-        self.outlets.iter_mut().for_each(|outlet| outlet.sender.flush());
+        self.links.iter_mut().for_each(|link| link.sender.flush());
     }
 
     /// Flushes, and sends every subscriber the marker that ends run number `run`. The next run
@@ -134,19 +138,19 @@ impl Publisher {
     /// A marker needs no page, and is never dropped. It is refused as full only while a lossless
     /// subscriber is thousands of markers behind; a lossy one that far behind is cut off.
     pub fn try_end_run(&mut self, run: u64) -> Result<(), SendError> {
-        let roster = self.roster.clone();
+        let subscribers = self.subscribers.clone();
         // The lock keeps confirmations from taking the room that is found here.
-        let mut state = roster.lock();
+        let mut state = subscribers.lock();
         self.update(&mut state)?;
-        let mut lossless = self.outlets.iter().filter(|outlet| outlet.mode == Mode::Lossless);
-        if lossless.any(|outlet| outlet.sender.peer().prepare_note() == Err(SendError::Full)) {
+        let mut lossless = self.links.iter().filter(|link| link.mode == Mode::Lossless);
+        if lossless.any(|link| link.sender.peer().prepare_note() == Err(SendError::Full)) {
             state.refused = true;
             return Err(SendError::Full);
         }
-        for outlet in &self.outlets {
-            let peer = outlet.sender.peer();
+        for link in &self.links {
+            let peer = link.sender.peer();
             let mark = |()| peer.send_note((run, wire::END_OF_RUN), &[]);
-            if outlet.report_drops().and_then(mark) == Err(SendError::Full) {
+            if link.report_drops().and_then(mark) == Err(SendError::Full) {
                 let cause = "the lossy subscriber is too far behind to be told of the run's end";
                 peer.abort(Error::new(ErrorKind::OutOfResources, cause));
             }
@@ -162,7 +166,7 @@ impl Publisher {
     /// Takes no more messages or subscribers, and returns at once. What was accepted drains, and
     /// each subscriber has [`Left`](PublisherEvent::Left) within `timeout`.
     pub fn start_close(&mut self, timeout: Duration) {
-        self.retire();
+        self.release_links();
         self.listener.start_close(timeout);
     }
 
@@ -170,31 +174,31 @@ impl Publisher {
     /// one that was still there did not confirm everything.
     pub fn close(&mut self, timeout: Duration) -> Result<()> {
         self.handle.check_may_block().map_err(|error| error.during("close", self.address()))?;
-        let lossless: Vec<_> = (self.roster.lock().members.values())
-            .filter(|member| member.mode == Mode::Lossless)
-            .map(|member| member.peer.clone())
+        let lossless: Vec<_> = (self.subscribers.lock().subscriptions.values())
+            .filter(|subscription| subscription.mode == Mode::Lossless)
+            .map(|subscription| subscription.peer.clone())
             .collect();
-        self.retire();
+        self.release_links();
         self.listener.close(timeout)?;
-        // The events are already queued, so this only outlasts a handler that blocks.
-        self.roster.wait(deadline(Duration::from_secs(5)), |state| state.present == 0);
+        // The events are already queued, so this wait is long only if a handler blocks.
+        self.subscribers.wait(deadline(Duration::from_secs(5)), |state| state.present == 0);
         lossless.iter().find_map(Peer::error).map_or(Ok(()), Err)
     }
 
-    fn retire(&mut self) {
+    fn release_links(&mut self) {
         self.closed = true;
-        for outlet in self.outlets.drain(..) {
-            let _ = outlet.report_drops();
+        for link in self.links.drain(..) {
+            let _ = link.report_drops();
         }
         self.routes.reset(0);
     }
 
-    /// Takes over what the reactor has changed, if anything.
-    fn update(&mut self, state: &mut State) -> Result<(), SendError> {
-        if !self.closed && self.roster.changed.load(Ordering::Acquire) {
+    /// Applies the changes of subscriptions that the reactor has made, if any.
+    fn update(&mut self, state: &mut SubscriberTable) -> Result<(), SendError> {
+        if !self.closed && self.subscribers.changed.load(Ordering::Acquire) {
             self.closed = state.ended;
-            self.roster.update(state, &mut self.outlets);
-            self.routes.reset(self.outlets.len());
+            self.subscribers.update(state, &mut self.links);
+            self.routes.reset(self.links.len());
         }
         if self.closed { Err(SendError::Closed) } else { Ok(()) }
     }
@@ -220,7 +224,7 @@ impl Publisher {
 
     #[cold]
     fn wait_for_room(&self, limit: Instant) -> bool {
-        self.roster.wait(limit, |state| !state.refused)
+        self.subscribers.wait(limit, |state| !state.refused)
     }
 
     fn explain(&self, refusal: SendError) -> Error {
@@ -243,7 +247,7 @@ impl Publisher {
 
 impl Drop for Publisher {
     fn drop(&mut self) {
-        self.retire();
+        self.release_links();
     }
 }
 

@@ -5,9 +5,9 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::Publisher;
-use super::loans::is_ticket;
-use super::outlet::Outlet;
+use super::link::SubscriberLink;
 use super::routes::Audience;
+use super::shared_keys::is_alias;
 use crate::endpoint::Sender;
 use crate::endpoint::pattern::FanOut;
 use crate::error::{Result, SendError};
@@ -26,7 +26,7 @@ impl Publisher {
     pub fn try_publish(&mut self, label: impl Into<Label>, data: &[u8]) -> Result<(), SendError> {
         let label = label.into();
         let audience = self.audience(label.tag);
-        match audience.sole().map(|place| self.outlets[place].sender.try_send(label, data)) {
+        match audience.sole().map(|place| self.links[place].sender.try_send(label, data)) {
             Some(Ok(())) => Ok(()),
             _ => self.copy_to(audience, label, data),
         }
@@ -75,17 +75,17 @@ impl Publisher {
 
     #[inline]
     fn audience(&mut self, tag: u64) -> Audience {
-        if self.roster.changed.load(Ordering::Acquire) {
+        if self.subscribers.changed.load(Ordering::Acquire) {
             self.catch_up();
         }
-        self.routes.find(tag, &self.outlets)
+        self.routes.find(tag, &self.links)
     }
 
-    /// A closed publisher is left with no outlets, which is how a publish finds out.
+    /// A closed publisher is left with no links, which is how a publish finds out.
     #[cold]
     fn catch_up(&mut self) {
-        let roster = self.roster.clone();
-        let _ = self.update(&mut roster.lock());
+        let subscribers = self.subscribers.clone();
+        let _ = self.update(&mut subscribers.lock());
     }
 
     /// Runs an all-or-none `attempt` for a message of `size`. If that is refused as full, makes
@@ -102,13 +102,13 @@ impl Publisher {
             return Err(SendError::TooLarge { size, limit });
         }
         match attempt(self, audience) {
-            Err(SendError::Full) if !mem::replace(&mut self.roster.lock().refused, true) => {}
+            Err(SendError::Full) if !mem::replace(&mut self.subscribers.lock().refused, true) => {}
             result => return result.map(|result| (result, audience)),
         }
         // The link may have found room before the reactor could know that an event is owed.
         let audience = self.audience(tag);
         let result = attempt(self, audience)?;
-        self.roster.lock().refused = false;
+        self.subscribers.lock().refused = false;
         Ok((result, audience))
     }
 
@@ -119,12 +119,12 @@ impl Publisher {
         audience: Audience,
     ) -> FanOut<
         '_,
-        Outlet,
+        SubscriberLink,
         impl Iterator<Item = usize> + Clone,
-        impl Fn(&mut Outlet) -> Option<&mut Sender>,
+        impl Fn(&mut SubscriberLink) -> Option<&mut Sender>,
     > {
         let chosen = self.routes.places(audience).0.iter().map(|&place| place as usize);
-        FanOut::new(&mut self.outlets, chosen, |outlet| Some(&mut outlet.sender))
+        FanOut::new(&mut self.links, chosen, |link| Some(&mut link.sender))
     }
 
     #[inline]
@@ -143,7 +143,7 @@ impl Publisher {
             })?;
         let mut taken = count > 0;
         for &place in self.routes.places(audience).1 {
-            taken |= self.outlets[place as usize].offer(|sender| sender.try_send(label, data));
+            taken |= self.links[place as usize].offer(|sender| sender.try_send(label, data));
         }
         self.outcome(taken)
     }
@@ -165,26 +165,28 @@ impl Publisher {
         // The copies come first, since the key may return before this call does.
         let mut taken = false;
         for &place in lossy {
-            let outlet = &mut self.outlets[place as usize];
-            taken |= outlet.offer(|sender| send_gathered(sender, label, size, header, spans));
+            let link = &mut self.links[place as usize];
+            taken |= link.offer(|sender| send_gathered(sender, label, size, header, spans));
         }
-        let ticket = (lossless.len() > 1 || (lossless.len() == 1 && is_ticket(key)))
-            .then(|| lock(&self.roster.loans).open(key, lossless.len()));
+        let alias = (lossless.len() > 1 || (lossless.len() == 1 && is_alias(key)))
+            .then(|| lock(&self.subscribers.shared_keys).open(key, lossless.len()));
         let mut closed = 0;
         for &place in lossless {
-            let sender = &mut self.outlets[place as usize].sender;
+            let sender = &mut self.links[place as usize].sender;
             closed += usize::from(
-                sender.try_send_spans(label, header, spans, ticket.unwrap_or(key)).is_err(),
+                sender.try_send_spans(label, header, spans, alias.unwrap_or(key)).is_err(),
             );
         }
         taken |= closed < lossless.len();
-        let over = match ticket {
-            Some(ticket) if closed > 0 => lock(&self.roster.loans).repay(ticket, closed, true),
+        let over = match alias {
+            Some(alias) if closed > 0 => {
+                lock(&self.subscribers.shared_keys).take_back(alias, closed, true)
+            }
             None if closed == lossless.len() => Some((key, true)),
             _ => None,
         };
         if let Some(over) = over.filter(|_| taken) {
-            lock(&self.roster.loans).settled.push(over);
+            lock(&self.subscribers.shared_keys).settled.push(over);
             self.settled.raise();
         }
         self.outcome(taken)

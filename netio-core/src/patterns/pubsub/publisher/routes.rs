@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::outlet::Outlet;
+use super::link::SubscriberLink;
 use crate::patterns::pubsub::Mode;
 
 /// What is remembered before starting afresh, since a program may never use a tag twice.
@@ -36,26 +36,26 @@ pub(super) struct Routes {
     recent: Option<(u64, u64, Audience)>,
     by_tag: HashMap<u64, Audience>,
     by_places: HashMap<Vec<u32>, Audience>,
-    /// Places among the outlets. It starts 0, 1, 2..., which serves every audience of one.
+    /// Places among the links. It starts 0, 1, 2..., which serves every audience of one.
     places: Vec<u32>,
     found: Vec<u32>,
 }
 
 impl Routes {
-    /// Must be called when the outlets or their tags have changed.
-    pub fn reset(&mut self, outlets: usize) {
+    /// Must be called when the links or their tags have changed.
+    pub fn reset(&mut self, links: usize) {
         self.recent = None;
         self.by_tag.clear();
         self.by_places.clear();
         self.places.clear();
-        self.places.extend(0..outlets as u32);
+        self.places.extend(0..links as u32);
     }
 
     #[inline]
-    pub fn find(&mut self, tag: u64, outlets: &[Outlet]) -> Audience {
+    pub fn find(&mut self, tag: u64, links: &[SubscriberLink]) -> Audience {
         match self.recent {
             Some((first, last, audience)) if first <= tag && tag <= last => audience,
-            _ => self.recall(tag, outlets),
+            _ => self.look_up(tag, links),
         }
     }
 
@@ -66,21 +66,21 @@ impl Routes {
         (part(audience.start..audience.middle), part(audience.middle..audience.end))
     }
 
-    fn recall(&mut self, tag: u64, outlets: &[Outlet]) -> Audience {
-        self.by_tag.get(&tag).copied().unwrap_or_else(|| self.work_out(tag, outlets))
+    fn look_up(&mut self, tag: u64, links: &[SubscriberLink]) -> Audience {
+        self.by_tag.get(&tag).copied().unwrap_or_else(|| self.compute(tag, links))
     }
 
     #[cold]
-    fn work_out(&mut self, tag: u64, outlets: &[Outlet]) -> Audience {
-        if self.by_tag.len() >= MOST_TAGS || self.places.len() >= MOST_PLACES + outlets.len() {
-            self.reset(outlets.len());
+    fn compute(&mut self, tag: u64, links: &[SubscriberLink]) -> Audience {
+        if self.by_tag.len() >= MOST_TAGS || self.places.len() >= MOST_PLACES + links.len() {
+            self.reset(links.len());
         }
         let (mut first, mut last, mut lossless) = (0, u64::MAX, 0);
         self.found.clear();
-        for (place, outlet) in outlets.iter().enumerate() {
-            let (wanted, from, to) = outlet.tags.around(tag);
+        for (place, link) in links.iter().enumerate() {
+            let (wanted, from, to) = link.tags.around(tag);
             (first, last) = (first.max(from), last.min(to));
-            if wanted && outlet.mode == Mode::Lossless {
+            if wanted && link.mode == Mode::Lossless {
                 self.found.insert(lossless, place as u32);
                 lossless += 1;
             } else if wanted {

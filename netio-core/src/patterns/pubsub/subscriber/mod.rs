@@ -1,7 +1,7 @@
 //! The subscriber.
 
 mod event;
-mod session;
+mod handler;
 mod source;
 
 use std::collections::HashMap;
@@ -53,10 +53,10 @@ pub struct Subscriber {
     page: Mutex<Option<Page>>,
     requests: AtomicU64,
     /// `None` once it is closing.
-    open: Mutex<Option<Open>>,
+    open: Mutex<Option<Sources>>,
 }
 
-struct Open {
+struct Sources {
     sources: HashMap<Address, Arc<Source>>,
     feed: Weak<Feed<SubscriberEvent>>,
     /// Has the reactor own that feed, so that the inbox ends if the reactor does.
@@ -70,7 +70,7 @@ impl Subscriber {
             _ => None,
         });
         let feed = Arc::new(feed);
-        let open = Open {
+        let open = Sources {
             sources: HashMap::new(),
             feed: Arc::downgrade(&feed),
             _owner: handle.signal(move || _ = Arc::as_ptr(&feed)),
@@ -121,7 +121,7 @@ impl Subscriber {
     /// still come until the confirmation, and so may one whose publish had begun by then.
     pub fn unsubscribe(&self, publisher: impl ToAddress, tags: impl Into<Tags>) -> Result<u64> {
         let (address, tags) = (publisher.to_address()?, tags.into());
-        let remove = |open: &Open| match open.sources.get(&address) {
+        let remove = |open: &Sources| match open.sources.get(&address) {
             Some(source) => source.request(false, tags, || self.next_number()),
             None => Err(Error::new(ErrorKind::InvalidInput, "nothing was subscribed to there")),
         };
@@ -137,7 +137,7 @@ impl Subscriber {
     /// confirmation travels behind the messages before it, so pages that are not taken delay it.
     pub fn wait_confirmed(&self, timeout: Duration) -> Result<()> {
         self.handle.check_may_block()?;
-        let sources = |open: &Open| open.sources.values().cloned().collect::<Vec<_>>();
+        let sources = |open: &Sources| open.sources.values().cloned().collect::<Vec<_>>();
         let sources = lock(&self.open).as_ref().map(sources).ok_or_else(closed)?;
         let limit = deadline(timeout);
         sources.iter().try_for_each(|source| source.wait_confirmed(limit))

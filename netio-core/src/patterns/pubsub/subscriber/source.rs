@@ -4,11 +4,8 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use super::SubscriberEvent;
-use super::session::Session;
 use crate::address::Address;
-use crate::endpoint::pattern::{LinkOptions, Service};
-use crate::endpoint::{Feed, Sender};
+use crate::endpoint::Sender;
 use crate::error::{Error, ErrorKind, Result};
 use crate::patterns::pubsub::wire::Request;
 use crate::patterns::pubsub::{Mode, Tags};
@@ -19,40 +16,35 @@ use crate::wire::index::Label;
 
 /// The most notes that may wait for a publisher that does not take them.
 const MOST_UNSENT: usize = 1 << 18;
-/// The most events that may wait for the application. Credits only bound the pages among them.
-pub(super) const MOST_EVENTS: usize = 1 << 18;
-
-const PAUSE: Duration = Duration::from_millis(50);
-const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Source {
     pub handle: Handle,
     pub address: Address,
-    mode: Mode,
-    state: Mutex<State>,
-    pub news: Condvar,
+    pub mode: Mode,
+    state: Mutex<SourceState>,
+    pub updated: Condvar,
 }
 
 #[derive(Default)]
-pub(super) struct State {
+pub(super) struct SourceState {
     wanted: Tags,
     /// The numbers of the latest request, and of the latest that the present link has confirmed.
     requested: u64,
     pub confirmed: u64,
-    /// Keeps the link open.
-    sender: Option<Sender>,
+    /// Keeps the link open, and sends nothing.
+    pub sender: Option<Sender>,
     /// The link, once it is up.
-    peer: Option<Peer>,
-    unsent: VecDeque<(Label, Vec<u8>)>,
+    pub peer: Option<Peer>,
+    pub unsent: VecDeque<(Label, Vec<u8>)>,
     /// When something last came on a link that has ended, until the gap is reported.
     pub silent_since: Option<Nanos>,
     /// Why the last link failed, until another is confirmed.
     pub failure: Option<Error>,
-    retry: Option<Watch>,
-    closed: bool,
+    pub retry: Option<Watch>,
+    pub closed: bool,
 }
 
-impl State {
+impl SourceState {
     /// Sends what waits, as far as the link takes it.
     pub fn send_requests(&mut self) {
         while let (Some(peer), Some((label, payload))) = (&self.peer, self.unsent.front())
@@ -72,10 +64,10 @@ impl State {
 
 impl Source {
     pub fn new(handle: Handle, address: Address, mode: Mode) -> Arc<Source> {
-        Arc::new(Source { handle, address, mode, state: Mutex::default(), news: Condvar::new() })
+        Arc::new(Source { handle, address, mode, state: Mutex::default(), updated: Condvar::new() })
     }
 
-    pub fn lock(&self) -> MutexGuard<'_, State> {
+    pub fn lock(&self) -> MutexGuard<'_, SourceState> {
         lock(&self.state)
     }
 
@@ -99,55 +91,6 @@ impl Source {
         Ok(request.number)
     }
 
-    /// Starts a link. The lock is not held meanwhile, since the reactor may need it.
-    pub fn dial(self: &Arc<Source>, feed: Feed<SubscriberEvent>) -> Result<()> {
-        let mut options = LinkOptions::new(Service::PUBSUB);
-        options.introduction = self.mode.to_introduction();
-        options.isolated = self.mode == Mode::Lossy;
-        let session = Session::new(self.clone(), feed);
-        let sender = self.handle.connect_with(&self.address, &options, session)?;
-        let mut state = self.lock();
-        // A link that has ended already may have a successor by now.
-        if !state.closed && sender.peer().totals().is_none() {
-            state.sender = Some(sender);
-        }
-        Ok(())
-    }
-
-    /// A link has ended or could not start. True if another is to follow.
-    pub fn handle_end(
-        self: &Arc<Source>,
-        error: Option<Error>,
-        feed: &Feed<SubscriberEvent>,
-    ) -> bool {
-        let pause = match error.as_ref().map(Error::kind) {
-            None | Some(ErrorKind::PeerLost | ErrorKind::TimedOut) => PAUSE,
-            Some(_) => PAUSE_AFTER_REFUSAL,
-        };
-        let mut state = self.lock();
-        (state.sender, state.peer, state.confirmed, state.failure) = (None, None, 0, error);
-        state.unsent = VecDeque::new();
-        if !state.closed {
-            let (source, feed) = (self.clone(), feed.clone());
-            state.retry = Some(self.handle.after(pause, move || source.redial(feed)));
-        }
-        self.news.notify_all();
-        !state.closed
-    }
-
-    fn redial(self: &Arc<Source>, mut feed: Feed<SubscriberEvent>) {
-        if feed.backlog() >= MOST_EVENTS / 2 {
-            let failure = self.lock().failure.clone();
-            self.handle_end(failure, &feed);
-        } else if let Err(error) = self.dial(feed.clone())
-            && self.handle_end(Some(error.clone()), &feed)
-            // A reactor that is shutting down says nothing about the publisher.
-            && error.kind() != ErrorKind::Closed
-        {
-            feed.push(SubscriberEvent::Unreachable { address: self.address.clone(), error });
-        }
-    }
-
     pub fn wait_confirmed(&self, deadline: Instant) -> Result<()> {
         let mut state = self.lock();
         let request = state.requested;
@@ -156,7 +99,7 @@ impl Source {
             {
                 return Err(error);
             }
-            state = wait_until(&self.news, state, deadline).map_err(|state| {
+            state = wait_until(&self.updated, state, deadline).map_err(|state| {
                 let error = match (&state.peer, &state.failure) {
                     (Some(_), _) => Error::new(ErrorKind::TimedOut, "no confirmation came in time")
                         .with_remedy("take and drop the pages that are ahead of it"),
@@ -175,6 +118,6 @@ impl Source {
         if let Some(sender) = state.sender.take() {
             sender.peer().start_close(timeout);
         }
-        self.news.notify_all();
+        self.updated.notify_all();
     }
 }

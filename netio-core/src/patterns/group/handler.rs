@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::roster::{Link, Roster};
+use super::members::{Link, Members};
 use super::wire::Note;
 use super::{GroupEvent, MOST_BUFFERS};
 use crate::endpoint::Feed;
@@ -32,23 +32,23 @@ pub(super) enum Sink {
 
 /// The handler of all of a member's links. Only the reactor's thread takes its lock.
 #[derive(Clone)]
-pub(super) struct Mesh(Arc<Mutex<Links>>);
+pub(super) struct GroupHandler(Arc<Mutex<Links>>);
 
 struct Links {
-    roster: Arc<Roster>,
+    members: Arc<Members>,
     sink: Sink,
     /// The links that stand for a rank. The events of any other are dropped.
-    known: BTreeMap<PeerId, Known>,
+    known: BTreeMap<PeerId, RankedLink>,
     /// By rank: a restarted member's link, which waits for the end of its old one.
-    successors: BTreeMap<u32, Known>,
+    successors: BTreeMap<u32, RankedLink>,
     /// The last refusal that was reported, for each rank and for those who reach out to us.
     reported: BTreeMap<Option<u32>, String>,
 }
 
-struct Known {
+struct RankedLink {
     peer: Peer,
     rank: u32,
-    place: u64,
+    address_digest: u64,
     joined: bool,
 }
 
@@ -56,39 +56,41 @@ fn refusal(cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Refused, cause)
 }
 
-impl Mesh {
-    pub fn new(roster: Arc<Roster>, sink: Sink) -> Mesh {
+impl GroupHandler {
+    pub fn new(members: Arc<Members>, sink: Sink) -> GroupHandler {
         let (known, successors, reported) = Default::default();
-        Mesh(Arc::new(Mutex::new(Links { roster, sink, known, successors, reported })))
+        GroupHandler(Arc::new(Mutex::new(Links { members, sink, known, successors, reported })))
     }
 
-    pub fn dial_after(&self, roster: &Roster, rank: u32, pause: Duration) {
-        let (mut state, mesh) = (roster.lock(), self.clone());
+    pub fn dial_after(&self, members: &Members, rank: u32, pause: Duration) {
+        let (mut state, handler) = (members.lock(), self.clone());
         if !state.closed {
-            let retry = roster.handle.after(pause, move || mesh.dial(rank));
-            state.seats[rank as usize].retry = Some(retry);
+            let retry = members.handle.after(pause, move || handler.dial(rank));
+            state.slots[rank as usize].retry = Some(retry);
         }
     }
 
     fn dial(&self, rank: u32) {
         let links = &mut *lock(&self.0);
-        let roster = links.roster.clone();
-        let (address, handler) = (&roster.membership.addresses[rank as usize], self.clone());
-        let options = roster.options(rank);
-        match roster.handle.connect_with(address, &options, handler) {
+        let members = links.members.clone();
+        let (address, handler) = (&members.membership.addresses[rank as usize], self.clone());
+        let options = members.options(rank);
+        match members.handle.connect_with(address, &options, handler) {
             Ok(sender) => {
                 let peer = sender.peer().clone();
-                links.known.insert(peer.id(), Known { peer, rank, place: 0, joined: false });
-                let mut state = roster.lock();
-                state.seats[rank as usize].dialing = Some(sender).filter(|_| !state.closed);
+                links
+                    .known
+                    .insert(peer.id(), RankedLink { peer, rank, address_digest: 0, joined: false });
+                let mut state = members.lock();
+                state.slots[rank as usize].dialing = Some(sender).filter(|_| !state.closed);
             }
             // The reactor is shutting down.
             Err(error) if error.kind() == ErrorKind::Closed => {}
             Err(error) => {
-                roster.lock().seats[rank as usize].absence = Some(error.clone());
+                members.lock().slots[rank as usize].why_absent = Some(error.clone());
                 links.report(Some(rank), error);
                 links.commit();
-                self.dial_after(&roster, rank, LONG_PAUSE);
+                self.dial_after(&members, rank, LONG_PAUSE);
             }
         }
     }
@@ -109,7 +111,7 @@ impl Links {
 
     /// True if it is we who reach out to the member of `rank`.
     fn dials(&self, rank: u32) -> bool {
-        rank < self.roster.membership.rank
+        rank < self.members.membership.rank
     }
 
     fn commit(&mut self) {
@@ -127,33 +129,36 @@ impl Links {
 
     fn connected(&mut self, peer: Peer) {
         let dialed = self.known.get(&peer.id()).map(|known| known.rank);
-        let ours = self.roster.introduction(dialed.unwrap_or(self.roster.membership.rank));
-        let verdict = ours.meet(peer.introduction(), dialed.is_some()).and_then(|theirs| {
-            let (peer, rank, place) = (peer.clone(), theirs.rank.get(), theirs.place.get());
+        let ours = self.members.introduction(dialed.unwrap_or(self.members.membership.rank));
+        let verdict = ours.check_peer(peer.introduction(), dialed.is_some()).and_then(|theirs| {
+            let (peer, rank, address_digest) =
+                (peer.clone(), theirs.rank.get(), theirs.address_digest.get());
             // A dialer waits to be admitted.
-            dialed
-                .map_or_else(|| self.admit(Known { peer, rank, place, joined: false }), |_| Ok(()))
+            dialed.map_or_else(
+                || self.admit(RankedLink { peer, rank, address_digest, joined: false }),
+                |_| Ok(()),
+            )
         });
         match (verdict, dialed) {
             (Ok(()), _) => {}
             (Err(why), Some(_)) => peer.abort(refusal(why)),
-            // An aborted link repeats its last word only briefly, but a note until it arrives.
+            // An abort's reason is resent only briefly, while a note is resent until it arrives.
             (Err(why), None) => {
                 let _ = Note::Refuse(why.as_bytes()).send(&peer);
-                peer.start_close(self.roster.handle.config().peer_timeout);
+                peer.start_close(self.members.handle.config().peer_timeout);
                 self.report(None, refusal(why).during("admit", peer.address()));
             }
         }
     }
 
-    fn admit(&mut self, new: Known) -> Result<(), String> {
+    fn admit(&mut self, new: RankedLink) -> Result<(), String> {
         match self.known.values().find(|known| known.rank == new.rank) {
             None => {
                 let _ = Note::Ready.send(&new.peer);
                 self.known.insert(new.peer.id(), new);
             }
-            // It listens where the member did, or is the member. Either way the old link is dead.
-            Some(old) if old.place == new.place => {
+            // The dialer has the old link's address, so that member has restarted or redialed.
+            Some(old) if old.address_digest == new.address_digest => {
                 let stale = || Error::new(ErrorKind::PeerLost, "the member has started a new link");
                 old.peer.abort(stale());
                 self.successors.insert(new.rank, new).inspect(|other| other.peer.abort(stale()));
@@ -164,14 +169,14 @@ impl Links {
     }
 
     fn join(&mut self, rank: u32, peer: &Peer) -> Result<(), Error> {
-        self.roster.update(|state| {
-            let seat = &mut state.seats[rank as usize];
-            let sender = seat.dialing.take().map_or_else(|| peer.sender(), Ok)?;
+        self.members.update(|state| {
+            let slot = &mut state.slots[rank as usize];
+            let sender = slot.dialing.take().map_or_else(|| peer.sender(), Ok)?;
             if self.dials(rank) {
                 let _ = Note::Ready.send(peer);
             }
-            seat.absence = None;
-            seat.link.insert(Link::new(sender, &state.own)).tell();
+            slot.why_absent = None;
+            slot.link.insert(Link::new(sender, &state.own)).send_notes();
             Ok::<(), Error>(())
         })?;
         self.known.entry(peer.id()).and_modify(|known| known.joined = true);
@@ -181,7 +186,9 @@ impl Links {
     }
 
     fn note(&mut self, peer: &Peer, label: Label, payload: &[u8]) -> Result<(), Error> {
-        let Some(&Known { rank, joined, .. }) = self.known.get(&peer.id()) else { return Ok(()) };
+        let Some(&RankedLink { rank, joined, .. }) = self.known.get(&peer.id()) else {
+            return Ok(());
+        };
         let broken = |cause: &str| Err(Error::new(ErrorKind::Protocol, cause));
         let Some(note) = Note::parse(label, payload)? else { return Ok(()) };
         match note {
@@ -189,7 +196,7 @@ impl Links {
             Note::Refuse(why) => return Err(refusal(printable(why))),
             _ => {}
         }
-        let mut state = self.roster.lock();
+        let mut state = self.members.lock();
         let Some(link) = state.link(rank) else {
             return broken("it sent a note before it had joined");
         };
@@ -217,31 +224,33 @@ impl Links {
 
     fn page(&mut self, page: Page) {
         match self.known.get(&page.peer().id()) {
-            Some(&Known { rank, joined: true, .. }) => self.emit(GroupEvent::Page { rank, page }),
+            Some(&RankedLink { rank, joined: true, .. }) => {
+                self.emit(GroupEvent::Page { rank, page })
+            }
             _ => page.peer().abort(refusal("it sent messages before it had joined")),
         }
     }
 
     fn writable(&mut self, peer: &Peer) {
-        let Some(&Known { rank, .. }) = self.known.get(&peer.id()) else { return };
-        let has_room = self.roster.update(|state| state.link(rank).is_some_and(Link::tell));
+        let Some(&RankedLink { rank, .. }) = self.known.get(&peer.id()) else { return };
+        let has_room = self.members.update(|state| state.link(rank).is_some_and(Link::send_notes));
         if has_room {
             self.emit(GroupEvent::Writable { rank });
         }
     }
 
-    fn ended(&mut self, mesh: &Mesh, peer: &Peer, totals: Totals, error: Option<Error>) {
+    fn ended(&mut self, handler: &GroupHandler, peer: &Peer, totals: Totals, error: Option<Error>) {
         self.successors.retain(|_, successor| successor.peer != *peer);
-        let Some(Known { rank, joined, .. }) = self.known.remove(&peer.id()) else { return };
-        self.roster.update(|state| {
-            let seat = &mut state.seats[rank as usize];
-            (seat.link, seat.dialing, seat.absence) = (None, None, error.clone());
-            seat.earlier = seat.earlier.plus(&peer.counters());
+        let Some(RankedLink { rank, joined, .. }) = self.known.remove(&peer.id()) else { return };
+        self.members.update(|state| {
+            let slot = &mut state.slots[rank as usize];
+            (slot.link, slot.dialing, slot.why_absent) = (None, None, error.clone());
+            slot.earlier = slot.earlier.plus(&peer.counters());
         });
         let silence = [ErrorKind::TimedOut, ErrorKind::PeerLost, ErrorKind::Closed];
         let refused = !joined && error.as_ref().is_some_and(|it| !silence.contains(&it.kind()));
         if self.dials(rank) {
-            mesh.dial_after(&self.roster, rank, if refused { LONG_PAUSE } else { PAUSE });
+            handler.dial_after(&self.members, rank, if refused { LONG_PAUSE } else { PAUSE });
         }
         match error {
             _ if joined => self.emit(GroupEvent::Left { rank, totals, error }),
@@ -254,7 +263,7 @@ impl Links {
     }
 }
 
-impl Handler for Mesh {
+impl Handler for GroupHandler {
     fn handle(&mut self, event: Event) {
         let links = &mut *lock(&self.0);
         match event {
@@ -285,9 +294,9 @@ impl Handler for Mesh {
     }
 }
 
-/// The last handler has gone with the reactor, or with a group that was closed already.
+/// Wakes blocked threads when the reactor has dropped the last handler, and so ended the group.
 impl Drop for Links {
     fn drop(&mut self) {
-        self.roster.update(|state| state.closed = true);
+        self.members.update(|state| state.closed = true);
     }
 }

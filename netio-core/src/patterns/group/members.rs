@@ -47,41 +47,41 @@ impl Traffic {
     }
 }
 
-pub(super) struct Roster {
+pub(super) struct Members {
     pub handle: Handle,
     pub membership: Membership,
     /// Where we really listen. Set before we reach out.
     pub address: OnceLock<Address>,
-    state: Mutex<State>,
+    state: Mutex<MemberTable>,
     changed: Condvar,
 }
 
-pub(super) struct State {
+pub(super) struct MemberTable {
     /// By rank. Our own stays empty.
-    pub seats: Vec<Seat>,
+    pub slots: Vec<RankSlot>,
     pub own: BTreeMap<u64, RegionHandle>,
     pub closed: bool,
     waiters: usize,
 }
 
 #[derive(Default)]
-pub(super) struct Seat {
+pub(super) struct RankSlot {
     /// From `Joined` to `Left`.
     pub link: Option<Link>,
     /// Before that, for a lower rank: the link that we have started, or the timer that will.
     pub dialing: Option<Sender>,
     pub retry: Option<Watch>,
     /// Why it is not here, if we know.
-    pub absence: Option<Error>,
+    pub why_absent: Option<Error>,
     /// The counts of its earlier links.
     pub earlier: Traffic,
 }
 
 pub(super) struct Link {
     sender: Sender,
-    /// Its buffers.
+    /// The other member's buffers.
     pub buffers: BTreeMap<u64, RegionHandle>,
-    /// The changes to ours that it must still be told. A buffer that comes and goes meanwhile is
+    /// Changes to our buffers whose notes are unsent. A buffer that comes and goes meanwhile is
     /// in neither set, so a member that stalls costs bounded memory.
     withdrawn: BTreeSet<u64>,
     added: BTreeMap<u64, RegionHandle>,
@@ -93,7 +93,7 @@ impl Link {
     }
 
     #[inline]
-    fn is_told(&self) -> bool {
+    fn has_sent_notes(&self) -> bool {
         self.withdrawn.is_empty() && self.added.is_empty()
     }
 
@@ -108,7 +108,7 @@ impl Link {
     /// Refuses while notes wait, so that no message overtakes a change of buffers.
     #[inline]
     pub fn sender(&mut self) -> Result<&mut Sender, SendError> {
-        if self.is_told() { Ok(&mut self.sender) } else { Err(SendError::Full) }
+        if self.has_sent_notes() { Ok(&mut self.sender) } else { Err(SendError::Full) }
     }
 
     pub fn buffer(&self, rank: u32, id: u64, handle: RegionHandle) -> Buffer {
@@ -116,7 +116,7 @@ impl Link {
     }
 
     /// Sends the notes that wait. False if the link is full; a writable event follows.
-    pub fn tell(&mut self) -> bool {
+    pub fn send_notes(&mut self) -> bool {
         let is_full = |note: Note<'_>| note.send(self.sender.peer()) == Err(SendError::Full);
         // Withdrawals go first, since an id may have been used again.
         while let Some(&id) = self.withdrawn.first() {
@@ -135,21 +135,21 @@ impl Link {
     }
 }
 
-impl State {
+impl MemberTable {
     pub fn link(&mut self, rank: u32) -> Option<&mut Link> {
-        self.seats.get_mut(rank as usize)?.link.as_mut()
+        self.slots.get_mut(rank as usize)?.link.as_mut()
     }
 
     /// The members that are here, by rank.
     pub fn links(&mut self) -> impl Iterator<Item = (u32, &mut Link)> {
-        (0..).zip(&mut self.seats).filter_map(|(rank, seat)| Some((rank, seat.link.as_mut()?)))
+        (0..).zip(&mut self.slots).filter_map(|(rank, slot)| Some((rank, slot.link.as_mut()?)))
     }
 
     pub fn register(&mut self, id: u64, handle: RegionHandle) {
         self.own.insert(id, handle);
         for (_, link) in self.links() {
             link.added.insert(id, handle);
-            link.tell();
+            link.send_notes();
         }
     }
 
@@ -159,16 +159,17 @@ impl State {
             if link.added.remove(&id).is_none() {
                 link.withdrawn.insert(id);
             }
-            link.tell();
+            link.send_notes();
         }
     }
 }
 
-impl Roster {
-    pub fn new(handle: Handle, membership: Membership) -> Arc<Roster> {
-        let seats = (0..membership.size()).map(|_| Seat::default()).collect();
-        let state = Mutex::new(State { seats, own: BTreeMap::new(), closed: false, waiters: 0 });
-        Arc::new(Roster {
+impl Members {
+    pub fn new(handle: Handle, membership: Membership) -> Arc<Members> {
+        let slots = (0..membership.size()).map(|_| RankSlot::default()).collect();
+        let state =
+            Mutex::new(MemberTable { slots, own: BTreeMap::new(), closed: false, waiters: 0 });
+        Arc::new(Members {
             handle,
             membership,
             address: OnceLock::new(),
@@ -178,19 +179,25 @@ impl Roster {
     }
 
     #[inline]
-    pub fn lock(&self) -> MutexGuard<'_, State> {
+    pub fn lock(&self) -> MutexGuard<'_, MemberTable> {
         lock(&self.state)
     }
 
     /// What we say to the member of `target`, or with our own rank as a listener.
     pub fn introduction(&self, target: u32) -> Introduction {
         let Membership { id, rank, .. } = self.membership;
-        let place = self.address.get().filter(|_| target != rank).map_or(0, |address| {
+        let address_digest = self.address.get().filter(|_| target != rank).map_or(0, |address| {
             let digest = Sha256::digest(address.to_string());
             u64::from_le_bytes(std::array::from_fn(|at| digest[at]))
         });
         let (group, size, rank) = (id.into(), self.membership.size().into(), rank.into());
-        Introduction { group, size, rank, place: place.into(), target: target.into() }
+        Introduction {
+            group,
+            size,
+            rank,
+            address_digest: address_digest.into(),
+            target: target.into(),
+        }
     }
 
     pub fn options(&self, target: u32) -> LinkOptions {
@@ -200,7 +207,7 @@ impl Roster {
     }
 
     /// Makes a change that a blocked thread may be waiting for.
-    pub fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+    pub fn update<T>(&self, change: impl FnOnce(&mut MemberTable) -> T) -> T {
         let mut state = self.lock();
         let result = change(&mut state);
         if state.waiters > 0 {
@@ -214,7 +221,7 @@ impl Roster {
     pub fn retry_until<T>(
         &self,
         timeout: Duration,
-        mut attempt: impl FnMut(&mut State) -> Result<T, SendError>,
+        mut attempt: impl FnMut(&mut MemberTable) -> Result<T, SendError>,
     ) -> Result<T, SendError> {
         retry_until(
             self.lock(),
@@ -234,9 +241,9 @@ impl Roster {
     pub fn close(&self, timeout: Duration) -> Vec<Peer> {
         self.update(|state| {
             state.closed = true;
-            for seat in &mut state.seats {
-                seat.retry = None;
-                seat.dialing.take().inspect(|sender| sender.peer().start_close(timeout));
+            for slot in &mut state.slots {
+                slot.retry = None;
+                slot.dialing.take().inspect(|sender| sender.peer().start_close(timeout));
             }
             let peers = state.links().map(|(_, link)| link.peer().clone());
             peers.inspect(|peer| peer.start_close(timeout)).collect()

@@ -8,8 +8,8 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Instant;
 
 use super::PublisherEvent;
-use super::loans::{Loans, is_ticket};
-use super::outlet::{Drops, Outlet};
+use super::link::{Drops, SubscriberLink};
+use super::shared_keys::{SharedKeys, is_alias};
 use crate::endpoint::Sender;
 use crate::error::{Error, ErrorKind};
 use crate::patterns::pubsub::wire::{self, Parser, Request};
@@ -21,17 +21,17 @@ use crate::peer::{Peer, PeerId};
 use crate::wire::index::Label;
 
 #[derive(Default)]
-pub(super) struct Roster {
+pub(super) struct Subscribers {
     /// Set before a change is confirmed, so a publish that follows the confirmation sees it.
     pub changed: AtomicBool,
-    state: Mutex<State>,
-    news: Condvar,
-    pub loans: Mutex<Loans>,
+    state: Mutex<SubscriberTable>,
+    updated: Condvar,
+    pub shared_keys: Mutex<SharedKeys>,
 }
 
 #[derive(Default)]
-pub(super) struct State {
-    pub members: BTreeMap<PeerId, Member>,
+pub(super) struct SubscriberTable {
+    pub subscriptions: BTreeMap<PeerId, Subscription>,
     /// Subscribers whose last event has not been handled.
     pub present: usize,
     /// A publish was told "full", and is owed an event.
@@ -40,20 +40,20 @@ pub(super) struct State {
     pub ended: bool,
 }
 
-pub(super) struct Member {
+pub(super) struct Subscription {
     pub peer: Peer,
     pub mode: Mode,
     pub tags: Arc<Tags>,
     drops: Arc<Drops>,
-    /// Waits here for the publishing thread.
+    /// Kept here until the publishing thread takes it.
     sender: Option<Sender>,
     /// A request in force whose confirmation found the link full.
     unconfirmed: Option<u64>,
 }
 
-impl Member {
-    fn new(peer: &Peer) -> Result<Member, String> {
-        Ok(Member {
+impl Subscription {
+    fn new(peer: &Peer) -> Result<Subscription, String> {
+        Ok(Subscription {
             peer: peer.clone(),
             mode: Mode::from_introduction(peer.introduction())?,
             tags: Arc::default(),
@@ -69,16 +69,16 @@ impl Member {
     }
 }
 
-impl Roster {
-    pub fn lock(&self) -> MutexGuard<'_, State> {
+impl Subscribers {
+    pub fn lock(&self) -> MutexGuard<'_, SubscriberTable> {
         lock(&self.state)
     }
 
     /// Blocks until `done`, and says whether that came before `deadline`.
-    pub fn wait(&self, deadline: Instant, done: impl Fn(&State) -> bool) -> bool {
+    pub fn wait(&self, deadline: Instant, done: impl Fn(&SubscriberTable) -> bool) -> bool {
         let mut state = self.lock();
         while !done(&state) {
-            match wait_until(&self.news, state, deadline) {
+            match wait_until(&self.updated, state, deadline) {
                 Ok(woken) => state = woken,
                 Err(_) => return false,
             }
@@ -87,16 +87,16 @@ impl Roster {
     }
 
     /// Brings the publishing thread's view up to date.
-    pub fn update(&self, state: &mut State, outlets: &mut Vec<Outlet>) {
-        // Once nothing can change, the flag stays, and leads each publish to find that out.
+    pub fn update(&self, state: &mut SubscriberTable, links: &mut Vec<SubscriberLink>) {
+        // After the end the flag stays set, so that every publish finds the publisher closed.
         self.changed.store(state.ended, Ordering::Relaxed);
-        outlets.retain_mut(|outlet| {
-            let member = state.members.get(&outlet.sender.peer().id());
-            member.map(|member| outlet.tags = member.tags.clone()).is_some()
+        links.retain_mut(|link| {
+            let subscription = state.subscriptions.get(&link.sender.peer().id());
+            subscription.map(|subscription| link.tags = subscription.tags.clone()).is_some()
         });
-        outlets.extend(state.members.values_mut().filter_map(|member| {
-            let (tags, drops) = (member.tags.clone(), member.drops.clone());
-            Some(Outlet::new(member.sender.take()?, member.mode, tags, drops))
+        links.extend(state.subscriptions.values_mut().filter_map(|subscription| {
+            let (tags, drops) = (subscription.tags.clone(), subscription.drops.clone());
+            Some(SubscriberLink::new(subscription.sender.take()?, subscription.mode, tags, drops))
         }));
     }
 }
@@ -104,11 +104,14 @@ impl Roster {
 /// The application's handler. Only the reactor's thread takes the lock.
 pub(super) type Callback = Arc<Mutex<Box<dyn FnMut(PublisherEvent) + Send>>>;
 
-/// Returns the keys that no link will.
-pub(super) fn return_settled(roster: Arc<Roster>, callback: Callback) -> impl FnMut() + Send {
+/// A callback that gives the application the keys that no link will return.
+pub(super) fn return_settled(
+    subscribers: Arc<Subscribers>,
+    callback: Callback,
+) -> impl FnMut() + Send {
     let mut keys = Vec::new();
     move || {
-        mem::swap(&mut keys, &mut lock(&roster.loans).settled);
+        mem::swap(&mut keys, &mut lock(&subscribers.shared_keys).settled);
         for (key, delivered) in keys.drain(..) {
             lock(&callback)(PublisherEvent::Returned { key, delivered });
         }
@@ -116,16 +119,16 @@ pub(super) fn return_settled(roster: Arc<Roster>, callback: Callback) -> impl Fn
 }
 
 /// Handles the events of a publisher's links.
-pub(super) struct Registrar {
-    roster: Arc<Roster>,
+pub(super) struct PublisherHandler {
+    subscribers: Arc<Subscribers>,
     callback: Callback,
     /// `None` for a subscriber that has been refused.
     parsers: HashMap<PeerId, Option<Parser>>,
 }
 
-impl Registrar {
-    pub fn new(roster: Arc<Roster>, callback: Callback) -> Registrar {
-        Registrar { roster, callback, parsers: HashMap::new() }
+impl PublisherHandler {
+    pub fn new(subscribers: Arc<Subscribers>, callback: Callback) -> PublisherHandler {
+        PublisherHandler { subscribers, callback, parsers: HashMap::new() }
     }
 
     fn emit(&self, event: PublisherEvent) {
@@ -139,70 +142,73 @@ impl Registrar {
         }
     }
 
-    fn grant(&self, peer: &Peer, request: Request) -> Result<(), String> {
-        let mut guard = self.roster.lock();
+    fn apply_request(&self, peer: &Peer, request: Request) -> Result<(), String> {
+        let mut guard = self.subscribers.lock();
         let state = &mut *guard;
         let mut newcomer = None;
-        let member = match state.members.get_mut(&peer.id()) {
-            Some(member) => member,
-            None => newcomer.insert(Member::new(peer)?),
+        let subscription = match state.subscriptions.get_mut(&peer.id()) {
+            Some(subscription) => subscription,
+            None => newcomer.insert(Subscription::new(peer)?),
         };
-        request.apply(Arc::make_mut(&mut member.tags))?;
-        self.roster.changed.store(true, Ordering::SeqCst);
+        request.apply(Arc::make_mut(&mut subscription.tags))?;
+        self.subscribers.changed.store(true, Ordering::SeqCst);
         // Under the lock, so that it goes ahead of the first message that it asks for.
-        member.unconfirmed = Some(request.number);
-        member.confirm();
-        let (subscriber, mode, tags) = (peer.clone(), member.mode, request.tags);
+        subscription.unconfirmed = Some(request.number);
+        subscription.confirm();
+        let (subscriber, mode, tags) = (peer.clone(), subscription.mode, request.tags);
         state.present += usize::from(newcomer.is_some());
-        state.members.extend(newcomer.map(|member| (peer.id(), member)));
+        state.subscriptions.extend(newcomer.map(|subscription| (peer.id(), subscription)));
         drop(guard);
-        self.roster.news.notify_all();
+        self.subscribers.updated.notify_all();
         if request.adds {
             self.emit(PublisherEvent::Subscribed { subscriber, mode, tags });
         } else {
             self.emit(PublisherEvent::Unsubscribed { subscriber, mode, tags });
-            self.relieve(mode);
+            self.announce_room(mode);
         }
         Ok(())
     }
 
-    /// A subscriber is no longer in the way, if it was.
-    fn relieve(&self, mode: Mode) {
-        if mode == Mode::Lossless && mem::take(&mut self.roster.lock().refused) {
-            self.roster.news.notify_all();
+    /// Sends the writable event that a refused publish is owed, if this subscriber could have
+    /// caused the refusal.
+    fn announce_room(&self, mode: Mode) {
+        if mode == Mode::Lossless && mem::take(&mut self.subscribers.lock().refused) {
+            self.subscribers.updated.notify_all();
             self.emit(PublisherEvent::Writable);
         }
     }
 
     fn handle_writable(&self, peer: &Peer) {
-        let mut state = self.roster.lock();
-        let Some(member) = state.members.get_mut(&peer.id()) else { return };
-        member.confirm();
-        member.drops.handle_writable(peer);
-        let mode = member.mode;
+        let mut state = self.subscribers.lock();
+        let Some(subscription) = state.subscriptions.get_mut(&peer.id()) else { return };
+        subscription.confirm();
+        subscription.drops.handle_writable(peer);
+        let mode = subscription.mode;
         drop(state);
-        self.relieve(mode);
+        self.announce_room(mode);
     }
 
     fn handle_end(&mut self, subscriber: Peer, totals: Totals, error: Option<Error>) {
         self.parsers.remove(&subscriber.id());
-        let Some(Member { mode, .. }) = self.roster.lock().members.remove(&subscriber.id()) else {
+        let Some(Subscription { mode, .. }) =
+            self.subscribers.lock().subscriptions.remove(&subscriber.id())
+        else {
             return;
         };
-        self.roster.changed.store(true, Ordering::SeqCst);
+        self.subscribers.changed.store(true, Ordering::SeqCst);
         self.emit(PublisherEvent::Left { subscriber, mode, totals, error });
-        self.relieve(mode);
-        self.roster.lock().present -= 1;
-        self.roster.news.notify_all();
+        self.announce_room(mode);
+        self.subscribers.lock().present -= 1;
+        self.subscribers.updated.notify_all();
     }
 }
 
-impl Handler for Registrar {
+impl Handler for PublisherHandler {
     fn handle(&mut self, event: Event) {
         match event {
             Event::Returned { key, delivered, .. } => {
-                let over = match is_ticket(key) {
-                    true => lock(&self.roster.loans).repay(key, 1, delivered),
+                let over = match is_alias(key) {
+                    true => lock(&self.subscribers.shared_keys).take_back(key, 1, delivered),
                     false => Some((key, delivered)),
                 };
                 if let Some((key, delivered)) = over {
@@ -221,21 +227,22 @@ impl Handler for Registrar {
         let parser = self.parsers.entry(peer.id()).or_insert_with(|| Some(Parser::default()));
         let Some(parser) = parser else { return };
         let parsed = parser.take(label, payload);
-        let granted = parsed.and_then(|request| request.map_or(Ok(()), |it| self.grant(peer, it)));
+        let granted =
+            parsed.and_then(|request| request.map_or(Ok(()), |it| self.apply_request(peer, it)));
         if let Err(reason) = granted {
             self.refuse(peer, &reason);
         }
     }
 }
 
-impl Drop for Registrar {
+impl Drop for PublisherHandler {
     fn drop(&mut self) {
-        let mut state = self.roster.lock();
-        let members = mem::take(&mut state.members);
+        let mut state = self.subscribers.lock();
+        let subscriptions = mem::take(&mut state.subscriptions);
         (state.ended, state.refused, state.present) = (true, false, 0);
-        self.roster.changed.store(true, Ordering::SeqCst);
+        self.subscribers.changed.store(true, Ordering::SeqCst);
         drop(state);
-        drop(members);
-        self.roster.news.notify_all();
+        drop(subscriptions);
+        self.subscribers.updated.notify_all();
     }
 }

@@ -11,12 +11,13 @@ use crate::peer::Peer;
 
 /// What the publishing thread and the reactor share about a subscriber's drops.
 ///
-/// The first counts a drop and then reads `openings`; the second raises `openings` and then reads
-/// the count. So one of them reports the last drop, even if nothing more is published.
+/// The publishing thread counts a drop and then reads `writable_count`. The reactor raises
+/// `writable_count` and then reads the drops. So one of them reports the last drop, even if nothing
+/// more is published.
 #[derive(Default)]
 pub(super) struct Drops {
     /// How often the link has had room again.
-    openings: AtomicU64,
+    writable_count: AtomicU64,
     reported: Mutex<u64>,
 }
 
@@ -34,29 +35,29 @@ impl Drops {
     }
 
     pub fn handle_writable(&self, peer: &Peer) {
-        self.openings.fetch_add(1, Ordering::SeqCst);
+        self.writable_count.fetch_add(1, Ordering::SeqCst);
         let _ = self.report(peer);
     }
 
     #[inline]
-    fn openings(&self) -> u64 {
-        self.openings.load(Ordering::SeqCst)
+    fn writable_count(&self) -> u64 {
+        self.writable_count.load(Ordering::SeqCst)
     }
 }
 
-pub(super) struct Outlet {
+pub(super) struct SubscriberLink {
     pub sender: Sender,
     pub mode: Mode,
     pub tags: Arc<Tags>,
     drops: Arc<Drops>,
-    /// The count of openings when the link was found full. Until that moves, a message is dropped
+    /// `writable_count` when the link was found full. Until that moves, a message is dropped
     /// without a look at the link, whose lock the reactor needs.
     stalled: Option<u64>,
 }
 
-impl Outlet {
-    pub fn new(sender: Sender, mode: Mode, tags: Arc<Tags>, drops: Arc<Drops>) -> Outlet {
-        Outlet { sender, mode, tags, drops, stalled: None }
+impl SubscriberLink {
+    pub fn new(sender: Sender, mode: Mode, tags: Arc<Tags>, drops: Arc<Drops>) -> SubscriberLink {
+        SubscriberLink { sender, mode, tags, drops, stalled: None }
     }
 
     pub fn report_drops(&self) -> Result<(), SendError> {
@@ -66,8 +67,8 @@ impl Outlet {
     /// Gives a lossy subscriber a message, or counts it as dropped. False if its link has closed.
     #[inline]
     pub fn offer(&mut self, send: impl Fn(&mut Sender) -> Result<(), SendError>) -> bool {
-        if let Some(openings) = self.stalled {
-            if openings == self.drops.openings() {
+        if let Some(writable_count) = self.stalled {
+            if writable_count == self.drops.writable_count() {
                 return self.count_drop();
             }
             self.stalled = None;
@@ -76,15 +77,16 @@ impl Outlet {
         send(&mut self.sender).is_ok() || self.offer_again(&send)
     }
 
-    /// The count must be read before the refusal whose end it is to show.
+    /// Tries again after reading `writable_count`, so that a writable event that follows this
+    /// refusal is sure to change the count.
     #[cold]
     fn offer_again(&mut self, send: &dyn Fn(&mut Sender) -> Result<(), SendError>) -> bool {
-        let openings = self.drops.openings();
+        let writable_count = self.drops.writable_count();
         match send(&mut self.sender) {
             Ok(()) => true,
             Err(SendError::Closed) => false,
             Err(refusal) => {
-                self.stalled = (refusal == SendError::Full).then_some(openings);
+                self.stalled = (refusal == SendError::Full).then_some(writable_count);
                 self.count_drop()
             }
         }
@@ -92,7 +94,7 @@ impl Outlet {
 
     fn count_drop(&mut self) -> bool {
         self.sender.peer().add_dropped(1);
-        if self.stalled != Some(self.drops.openings()) {
+        if self.stalled != Some(self.drops.writable_count()) {
             let _ = self.report_drops();
         }
         true

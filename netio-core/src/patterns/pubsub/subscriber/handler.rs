@@ -1,19 +1,76 @@
-//! Turns what happens on one link with a publisher into a subscriber's events.
+//! Dials a publisher, and turns what happens on each link with it into a subscriber's events.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::SubscriberEvent;
-use super::source::{MOST_EVENTS, Source};
+use super::source::Source;
 use crate::endpoint::Feed;
-use crate::error::{Error, ErrorKind};
-use crate::patterns::pubsub::wire;
+use crate::endpoint::pattern::{LinkOptions, Service};
+use crate::error::{Error, ErrorKind, Result};
+use crate::patterns::pubsub::{Mode, wire};
 use crate::patterns::wait::Nanos;
 use crate::peer::Peer;
 use crate::peer::event::{Event, Handler};
 use crate::wire::index::Label;
 
-pub(super) struct Session {
+/// The most events that may wait for the application. Credits only bound the pages among them.
+const MOST_EVENTS: usize = 1 << 18;
+
+/// The pauses before dialing again: after a link has ended, and after a refusal.
+const PAUSE: Duration = Duration::from_millis(50);
+const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(1);
+
+impl Source {
+    /// Starts a link. The lock is not held meanwhile, since the reactor may need it.
+    pub fn dial(self: &Arc<Source>, feed: Feed<SubscriberEvent>) -> Result<()> {
+        let mut options = LinkOptions::new(Service::PUBSUB);
+        options.introduction = self.mode.to_introduction();
+        options.isolated = self.mode == Mode::Lossy;
+        let handler = LinkHandler::new(self.clone(), feed);
+        let sender = self.handle.connect_with(&self.address, &options, handler)?;
+        let mut state = self.lock();
+        // A link that has ended already may have a successor by now.
+        if !state.closed && sender.peer().totals().is_none() {
+            state.sender = Some(sender);
+        }
+        Ok(())
+    }
+
+    /// A link has ended or could not start. True if another is to follow.
+    fn handle_end(self: &Arc<Source>, error: Option<Error>, feed: &Feed<SubscriberEvent>) -> bool {
+        let pause = match error.as_ref().map(Error::kind) {
+            None | Some(ErrorKind::PeerLost | ErrorKind::TimedOut) => PAUSE,
+            Some(_) => PAUSE_AFTER_REFUSAL,
+        };
+        let mut state = self.lock();
+        (state.sender, state.peer, state.confirmed, state.failure) = (None, None, 0, error);
+        state.unsent = VecDeque::new();
+        if !state.closed {
+            let (source, feed) = (self.clone(), feed.clone());
+            state.retry = Some(self.handle.after(pause, move || source.redial(feed)));
+        }
+        self.updated.notify_all();
+        !state.closed
+    }
+
+    fn redial(self: &Arc<Source>, mut feed: Feed<SubscriberEvent>) {
+        if feed.backlog() >= MOST_EVENTS / 2 {
+            let failure = self.lock().failure.clone();
+            self.handle_end(failure, &feed);
+        } else if let Err(error) = self.dial(feed.clone())
+            && self.handle_end(Some(error.clone()), &feed)
+            // A reactor that is shutting down says nothing about the publisher.
+            && error.kind() != ErrorKind::Closed
+        {
+            feed.push(SubscriberEvent::Unreachable { address: self.address.clone(), error });
+        }
+    }
+}
+
+/// Handles the events of one link with a publisher.
+struct LinkHandler {
     source: Arc<Source>,
     feed: Feed<SubscriberEvent>,
     connected: bool,
@@ -22,9 +79,9 @@ pub(super) struct Session {
     dropped: u64,
 }
 
-impl Session {
-    pub fn new(source: Arc<Source>, feed: Feed<SubscriberEvent>) -> Session {
-        Session { source, feed, connected: false, heard: None, dropped: 0 }
+impl LinkHandler {
+    fn new(source: Arc<Source>, feed: Feed<SubscriberEvent>) -> LinkHandler {
+        LinkHandler { source, feed, connected: false, heard: None, dropped: 0 }
     }
 
     fn now(&self) -> Nanos {
@@ -43,7 +100,7 @@ impl Session {
         drop(state);
         // Whoever is told by `wait_confirmed` finds the event there too.
         self.feed.commit();
-        self.source.news.notify_all();
+        self.source.updated.notify_all();
     }
 
     fn handle_end(&mut self, publisher: Peer, error: Option<Error>) {
@@ -60,7 +117,7 @@ impl Session {
     }
 }
 
-impl Handler for Session {
+impl Handler for LinkHandler {
     fn handle(&mut self, event: Event) {
         match event {
             Event::Page(page) => {

@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::mesh::{Mesh, Sink};
-use super::roster::{Roster, State};
+use super::handler::{GroupHandler, Sink};
+use super::members::{MemberTable, Members};
 use super::{GroupEvent, Membership, Traffic};
 use crate::address::Address;
 use crate::endpoint::{Inbox, Listener};
@@ -28,10 +28,10 @@ use crate::reactor::Handle;
 /// ```
 #[derive(Clone)]
 #[must_use = "dropping a group leaves it"]
-pub struct Group(Arc<Member>);
+pub struct Group(Arc<GroupInner>);
 
-struct Member {
-    roster: Arc<Roster>,
+struct GroupInner {
+    members: Arc<Members>,
     listener: Listener,
 }
 
@@ -56,28 +56,28 @@ impl Group {
     }
 
     fn join(handle: &Handle, membership: Membership, sink: Sink) -> Result<Group> {
-        let roster = Roster::new(handle.clone(), membership);
-        let (membership, mesh) = (&roster.membership, Mesh::new(roster.clone(), sink));
-        let (address, options) = (membership.own_address(), roster.options(membership.rank));
-        let listener = handle.listen_with(address, &options, mesh.clone())?;
-        roster.address.get_or_init(|| listener.address().clone());
-        (0..membership.rank).for_each(|rank| mesh.dial_after(&roster, rank, Duration::ZERO));
-        Ok(Group(Arc::new(Member { roster, listener })))
+        let members = Members::new(handle.clone(), membership);
+        let (membership, handler) = (&members.membership, GroupHandler::new(members.clone(), sink));
+        let (address, options) = (membership.own_address(), members.options(membership.rank));
+        let listener = handle.listen_with(address, &options, handler.clone())?;
+        members.address.get_or_init(|| listener.address().clone());
+        (0..membership.rank).for_each(|rank| handler.dial_after(&members, rank, Duration::ZERO));
+        Ok(Group(Arc::new(GroupInner { members, listener })))
     }
 
     #[inline]
-    pub(super) fn roster(&self) -> &Arc<Roster> {
-        &self.0.roster
+    pub(super) fn shared(&self) -> &Arc<Members> {
+        &self.0.members
     }
 
     /// Our rank.
     pub fn rank(&self) -> u32 {
-        self.roster().membership.rank
+        self.shared().membership.rank
     }
 
     /// The number of ranks, ours included.
     pub fn size(&self) -> u32 {
-        self.roster().membership.size()
+        self.shared().membership.size()
     }
 
     /// As [`Listener::address`].
@@ -87,27 +87,27 @@ impl Group {
 
     /// The ranks of the other members that are here now, in order.
     pub fn members(&self) -> Vec<u32> {
-        self.roster().lock().links().map(|(rank, _)| rank).collect()
+        self.shared().lock().links().map(|(rank, _)| rank).collect()
     }
 
     /// The link to a member that is here. Its [`sender`](Peer::sender) sends without the group's
     /// lock, in place or zero-copy.
     pub fn peer(&self, rank: u32) -> Option<Peer> {
-        self.roster().lock().link(rank).map(|link| link.peer().clone())
+        self.shared().lock().link(rank).map(|link| link.peer().clone())
     }
 
     /// What has passed between us and a member so far. `None` if `rank` is not another member's.
     pub fn traffic(&self, rank: u32) -> Option<Traffic> {
-        let state = self.roster().lock();
-        let seat = state.seats.get(rank as usize).filter(|_| rank != self.rank())?;
-        Some(seat.link.iter().fold(seat.earlier, |sum, link| sum.plus(&link.peer().counters())))
+        let state = self.shared().lock();
+        let slot = state.slots.get(rank as usize).filter(|_| rank != self.rank())?;
+        Some(slot.link.iter().fold(slot.earlier, |sum, link| sum.plus(&link.peer().counters())))
     }
 
     /// Waits until every other member is here. The error says who is not, and why if that is known.
     pub fn wait_complete(&self, timeout: Duration) -> Result<()> {
         let during = |error: Error| error.during("complete the group at", self.address());
-        self.roster().handle.check_may_block().map_err(during)?;
-        let complete = self.roster().retry_until(timeout, |state| {
+        self.shared().handle.check_may_block().map_err(during)?;
+        let complete = self.shared().retry_until(timeout, |state| {
             match (state.closed, state.links().count() + 1 == self.size() as usize) {
                 (true, _) => Err(SendError::Closed),
                 (_, false) => Err(SendError::NotConnected),
@@ -123,16 +123,16 @@ impl Group {
         match refusal {
             SendError::Closed => Error::new(ErrorKind::Closed, "this member has left the group"),
             SendError::Full => Error::new(ErrorKind::TimedOut, "a member's link stayed full"),
-            SendError::NotConnected => self.name_absent(&self.roster().lock(), ranks),
+            SendError::NotConnected => self.name_absent(&self.shared().lock(), ranks),
             _ => refusal.into(),
         }
     }
 
-    fn name_absent(&self, state: &State, ranks: impl Iterator<Item = u32>) -> Error {
-        let seat = |rank: &u32| &state.seats[*rank as usize];
-        let is_here = |rank: &u32| seat(rank).link.as_ref().is_some_and(|it| it.peer().is_open());
+    fn name_absent(&self, state: &MemberTable, ranks: impl Iterator<Item = u32>) -> Error {
+        let slot = |rank: &u32| &state.slots[*rank as usize];
+        let is_here = |rank: &u32| slot(rank).link.as_ref().is_some_and(|it| it.peer().is_open());
         let absent: Vec<_> = ranks.filter(|rank| *rank != self.rank() && !is_here(rank)).collect();
-        let why = absent.iter().find_map(|rank| seat(rank).absence.as_ref());
+        let why = absent.iter().find_map(|rank| slot(rank).why_absent.as_ref());
         let why = why.map_or(String::new(), |error| format!(" ({error})"));
         let (named, more) = absent.split_at(absent.len().min(16));
         let more =
@@ -149,7 +149,7 @@ impl Group {
     /// here have had all our messages, and we theirs. A page counts once it is taken from its
     /// inbox, so two members that both block here must each have taken the other's.
     pub fn close(&self, timeout: Duration) -> Result<()> {
-        self.roster()
+        self.shared()
             .handle
             .check_may_block()
             .map_err(|error| error.during("close", self.address()))?;
@@ -160,18 +160,18 @@ impl Group {
     }
 }
 
-impl Member {
+impl GroupInner {
     fn close(&self, timeout: Duration) -> Vec<Peer> {
-        let peers = self.roster.close(timeout);
+        let peers = self.members.close(timeout);
         self.listener.start_close(timeout);
         peers
     }
 }
 
-impl Drop for Member {
+impl Drop for GroupInner {
     fn drop(&mut self) {
-        if !self.roster.lock().closed {
-            self.close(self.roster.handle.config().close_timeout);
+        if !self.members.lock().closed {
+            self.close(self.members.handle.config().close_timeout);
         }
     }
 }
