@@ -477,7 +477,7 @@ typedef void (*netio_event_fn)(void *user, const struct netio_event *event);
 // Where an endpoint's events go: set either `on_event` or `inbox`. The library takes a copy.
 typedef struct netio_handler {
     // Runs on the reactor's thread, perhaps before the call that opens the endpoint returns. It
-    // goes on after the endpoint is freed, until its links have ended and `release` runs.
+    // may go on after the endpoint is freed, until its links have ended and `release` runs.
     netio_event_fn on_event;
     void *user;
     netio_release_fn release;
@@ -1340,10 +1340,22 @@ netio_status netio_responder_defer(struct netio_responder *responder, struct net
 // Frees a handle from netio_responder_defer, answered or not.
 netio_status netio_responder_free(struct netio_responder *responder);
 
-// Makes a subscriber with a netio_mode, and no subscriptions yet.
+// Makes a subscriber with a netio_mode, and no subscriptions yet. Its events wait to be taken.
 netio_status netio_subscriber_new(const struct netio_reactor *reactor,
                                   int32_t mode,
                                   struct netio_subscriber **out);
+
+// As netio_subscriber_new, but the events go to the `on_event` of `handler`, not to an `inbox`.
+// They stop when the subscriber is freed, though a call that has begun may run until `release`.
+netio_status netio_subscriber_with_handler(const struct netio_reactor *reactor,
+                                           int32_t mode,
+                                           const struct netio_handler *handler,
+                                           struct netio_subscriber **out);
+
+// A descriptor for poll or epoll, level- or edge-triggered. When it is readable, call
+// netio_subscriber_try_recv until that gives NETIO_EMPTY. Do not read or close it: it closes when
+// the subscriber is freed.
+netio_status netio_subscriber_fd(const struct netio_subscriber *subscriber, int *out);
 
 // Asks the publisher at `url` for more tags, without waiting for it. `request`, which may be
 // NULL, gets the number that NETIO_EVENT_CONFIRMED will have or exceed.
@@ -1386,9 +1398,9 @@ netio_status netio_subscriber_disconnect(const struct netio_subscriber *subscrib
 netio_status netio_subscriber_start_close(const struct netio_subscriber *subscriber,
                                           uint64_t timeout_ns);
 
-// As netio_subscriber_start_close, and waits until every link has ended. It drops the events that
-// have not been taken. A page among them does not count as delivered: its link ends as lost, and
-// this fails with NETIO_PEER_LOST.
+// As netio_subscriber_start_close, and waits until every link has ended. A handler gets the
+// remaining events first. Without one they are dropped, and a page among them does not count as
+// delivered: its link ends as lost, and this fails with NETIO_PEER_LOST.
 netio_status netio_subscriber_close(const struct netio_subscriber *subscriber, uint64_t timeout_ns);
 
 // Frees a subscriber. Links with pages that were not taken end as lost.

@@ -106,6 +106,11 @@ public:
     Subscriber(const Reactor &reactor, netio_mode mode)
         : Handle(detail::result<netio_subscriber *>(netio_subscriber_new, reactor.get(), mode)) {}
 
+    // `on_event` takes a `const Event &`, in place of try_recv, recv and fd.
+    template <class F, class = detail::if_handler<F>>
+    Subscriber(const Reactor &reactor, netio_mode mode, F on_event)
+        : Handle(open(reactor, mode, detail::handler(std::move(on_event)))) {}
+
     // These two return the request's number.
     uint64_t subscribe(const std::string &url, const Tags &tags) const {
         return detail::result<uint64_t>(netio_subscribe, get(), url.c_str(), tags.ranges().data(),
@@ -125,6 +130,8 @@ public:
     Event recv(Duration timeout) const {
         return detail::event(netio_subscriber_recv, get(), timeout.ns);
     }
+    // When it is readable, call try_recv until that gives nothing.
+    int fd() const { return detail::result<int>(netio_subscriber_fd, get()); }
     void disconnect(const std::string &url, Duration timeout) const {
         check(netio_subscriber_disconnect(get(), url.c_str(), timeout.ns));
     }
@@ -133,6 +140,13 @@ public:
     }
     // Throws unless every link ended cleanly, with all its pages taken.
     void close(Duration timeout) const { check(netio_subscriber_close(get(), timeout.ns)); }
+
+private:
+    static netio_subscriber *open(const Reactor &reactor, netio_mode mode,
+                                  const netio_handler &handler) {
+        return detail::result<netio_subscriber *>(netio_subscriber_with_handler, reactor.get(), mode,
+                                                  &handler);
+    }
 };
 
 }  // namespace netio

@@ -21,7 +21,7 @@ pub type netio_event_fn = Option<extern "C" fn(user: *mut c_void, event: *const 
 #[repr(C)]
 pub struct netio_handler {
     /// Runs on the reactor's thread, perhaps before the call that opens the endpoint returns. It
-    /// goes on after the endpoint is freed, until its links have ended and `release` runs.
+    /// may go on after the endpoint is freed, until its links have ended and `release` runs.
     on_event: netio_event_fn,
     user: *mut c_void,
     release: netio_release_fn,

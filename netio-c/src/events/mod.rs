@@ -8,3 +8,4 @@ pub(crate) mod queue;
 pub(crate) mod reference;
 pub(crate) mod storage;
 pub(crate) mod tags;
+pub(crate) mod wakeup;

@@ -27,6 +27,14 @@ impl From<Mode> for netio_mode {
     }
 }
 
+/// Checks a number that C passed as a `netio_mode`.
+pub(crate) fn parse_mode(number: i32) -> Result<Mode> {
+    let mut all = [Mode::Lossless, Mode::Lossy].into_iter();
+    all.find(|mode| netio_mode::from(*mode) as i32 == number).ok_or_else(|| {
+        Failure::new(NETIO_INVALID_INPUT, format_args!("{number} is not a netio_mode"))
+    })
+}
+
 /// The tags from `first` to `last`, both included. {0, UINT64_MAX} is all of them.
 #[repr(C)]
 pub struct netio_tag_range {

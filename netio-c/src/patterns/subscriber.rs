@@ -1,10 +1,11 @@
 //! Subscribing by tag.
 
-use std::ffi::c_char;
+use std::ffi::{c_char, c_int};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use netio::pubsub::{Mode, Subscriber, SubscriberEvent};
-use netio::{Error, ErrorKind, Page};
+use netio::pubsub::{Subscriber, SubscriberEvent};
+use netio::{Error, ErrorKind, Handle, Page};
 
 use crate::base::args::{array, duration, non_null, string};
 use crate::base::call::{create, free, guard, output};
@@ -13,15 +14,80 @@ use crate::base::status::netio_status::{self, NETIO_INVALID_INPUT};
 use crate::base::threads::assert_shared;
 use crate::events::event::netio_event;
 use crate::events::event::netio_event_kind::*;
+use crate::events::handler::{Callback, netio_handler};
 use crate::events::queue::output_event;
 use crate::events::storage::{Describe, EventStorage};
-use crate::events::tags::{netio_mode, netio_tag_range, tag_set};
+use crate::events::tags::{netio_tag_range, parse_mode, tag_set};
+use crate::events::wakeup::{QueueCallback, QueueDescriptor};
 use crate::runtime::reactor::netio_reactor;
 
 /// Takes the messages of some tags from any number of publishers, which need not be there yet.
-pub struct netio_subscriber(Subscriber);
+pub struct netio_subscriber {
+    /// `callback` has a weak reference, through which it takes the events.
+    subscriber: Arc<Subscriber>,
+    handle: Handle,
+    descriptor: QueueDescriptor,
+    callback: Option<QueueCallback>,
+}
 
 const _: () = assert_shared::<netio_subscriber>();
+
+/// How long a close gives the reactor to report the links that its timeout has ended.
+const REPORTING_TIME: Duration = Duration::from_secs(1);
+
+impl netio_subscriber {
+    fn new(reactor: &netio_reactor, mode: i32) -> Result<netio_subscriber> {
+        let handle = reactor.handle.clone();
+        let subscriber = Arc::new(handle.subscriber(parse_mode(mode)?));
+        Ok(netio_subscriber {
+            subscriber,
+            handle,
+            descriptor: QueueDescriptor::default(),
+            callback: None,
+        })
+    }
+
+    /// The subscriber, if the program takes its events itself.
+    fn queue(&self) -> Result<&Subscriber> {
+        if self.callback.is_some() {
+            let message = c"the subscriber's events go to its handler";
+            return Err(Failure::fixed(NETIO_INVALID_INPUT, message));
+        }
+        Ok(&self.subscriber)
+    }
+
+    /// Takes events until there can be no more, and returns the first error with which a link ended.
+    fn close(&self, timeout: Duration) -> Result {
+        let started = Instant::now();
+        let time_left = || (timeout + REPORTING_TIME).saturating_sub(started.elapsed());
+        let accept = |_: &Page| match self.callback {
+            Some(_) => Ok(()),
+            None => Err(Error::new(
+                ErrorKind::PeerLost,
+                "the subscriber closed with messages not taken",
+            )),
+        };
+        self.subscriber.start_close(timeout);
+        let mut first_error = None;
+        loop {
+            match self.subscriber.recv_storing(time_left(), accept) {
+                Ok(event) => {
+                    if let SubscriberEvent::Left { error: Some(error), .. } = &event {
+                        first_error.get_or_insert_with(|| error.clone());
+                    }
+                    if let Some(callback) = &self.callback {
+                        callback.deliver(event, time_left())?;
+                    }
+                }
+                Err(error) => match error.kind() {
+                    ErrorKind::PeerLost => first_error = first_error.or(Some(error)),
+                    ErrorKind::Closed => return first_error.map_or(Ok(()), |it| Err(it.into())),
+                    _ => return Err(error.into()),
+                },
+            }
+        }
+    }
+}
 
 impl Describe for SubscriberEvent {
     fn describe(self, storage: &mut EventStorage) {
@@ -57,20 +123,50 @@ impl Describe for SubscriberEvent {
     }
 }
 
-/// Makes a subscriber with a netio_mode, and no subscriptions yet.
+/// Makes a subscriber with a netio_mode, and no subscriptions yet. Its events wait to be taken.
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_subscriber_new(
     reactor: Option<&netio_reactor>,
     mode: i32,
     out: Option<&mut *mut netio_subscriber>,
 ) -> netio_status {
+    create(out, || netio_subscriber::new(non_null!(reactor), mode))
+}
+
+/// As netio_subscriber_new, but the events go to the `on_event` of `handler`, not to an `inbox`.
+/// They stop when the subscriber is freed, though a call that has begun may run until `release`.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_subscriber_with_handler(
+    reactor: Option<&netio_reactor>,
+    mode: i32,
+    handler: Option<&netio_handler>,
+    out: Option<&mut *mut netio_subscriber>,
+) -> netio_status {
+    let callback = handler.map(Callback::new);
     create(out, || {
-        let mut modes = [Mode::Lossless, Mode::Lossy].into_iter();
-        let mode =
-            modes.find(|known| netio_mode::from(*known) as i32 == mode).ok_or_else(|| {
-                Failure::new(NETIO_INVALID_INPUT, format_args!("{mode} is not a netio_mode"))
-            })?;
-        Ok(netio_subscriber(non_null!(reactor).handle.subscriber(mode)))
+        let handler = callback.transpose()?;
+        let mut new = netio_subscriber::new(non_null!(reactor), mode)?;
+        let weak = Arc::downgrade(&new.subscriber);
+        let try_recv = move || weak.upgrade()?.try_recv();
+        let callback = QueueCallback::new(&new.handle, non_null!(handler), try_recv);
+        new.subscriber.set_signal(callback.signal.clone());
+        new.callback = Some(callback);
+        Ok(new)
+    })
+}
+
+/// A descriptor for poll or epoll, level- or edge-triggered. When it is readable, call
+/// netio_subscriber_try_recv until that gives NETIO_EMPTY. Do not read or close it: it closes when
+/// the subscriber is freed.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_subscriber_fd(
+    subscriber: Option<&netio_subscriber>,
+    out: Option<&mut c_int>,
+) -> netio_status {
+    output(out, -1, || {
+        let own = non_null!(subscriber);
+        let queue = own.queue()?;
+        own.descriptor.get(&own.handle, |signal| queue.set_signal(signal))
     })
 }
 
@@ -87,7 +183,7 @@ pub unsafe extern "C" fn netio_subscribe(
     output(request.or(Some(&mut 0)), 0, || {
         // SAFETY: C passes a string and that many ranges.
         let (url, tags) = unsafe { (string(url, "url")?, array(tags, range_count, "tags")?) };
-        Ok(non_null!(subscriber).0.subscribe(url, tag_set(tags)?)?)
+        Ok(non_null!(subscriber).subscriber.subscribe(url, tag_set(tags)?)?)
     })
 }
 
@@ -103,7 +199,7 @@ pub unsafe extern "C" fn netio_unsubscribe(
     output(request.or(Some(&mut 0)), 0, || {
         // SAFETY: C passes a string and that many ranges.
         let (url, tags) = unsafe { (string(url, "url")?, array(tags, range_count, "tags")?) };
-        Ok(non_null!(subscriber).0.unsubscribe(url, tag_set(tags)?)?)
+        Ok(non_null!(subscriber).subscriber.unsubscribe(url, tag_set(tags)?)?)
     })
 }
 
@@ -114,7 +210,7 @@ pub extern "C" fn netio_subscriber_wait_confirmed(
     subscriber: Option<&netio_subscriber>,
     timeout_ns: u64,
 ) -> netio_status {
-    guard(|| Ok(non_null!(subscriber).0.wait_confirmed(duration(timeout_ns))?))
+    guard(|| Ok(non_null!(subscriber).subscriber.wait_confirmed(duration(timeout_ns))?))
 }
 
 /// Takes the next event, or fails with NETIO_EMPTY. A page counts as delivered when it is taken.
@@ -123,7 +219,11 @@ pub extern "C" fn netio_subscriber_try_recv(
     subscriber: Option<&netio_subscriber>,
     out: Option<&mut *mut netio_event>,
 ) -> netio_status {
-    output_event(out, || Ok(non_null!(subscriber).0.try_recv()))
+    output_event(out, || {
+        let own = non_null!(subscriber);
+        let queue = own.queue()?;
+        Ok(own.descriptor.try_recv(|| queue.try_recv()))
+    })
 }
 
 /// Waits for the next event. Fails with NETIO_TIMED_OUT, or with NETIO_CLOSED once there can be
@@ -134,7 +234,7 @@ pub extern "C" fn netio_subscriber_recv(
     timeout_ns: u64,
     out: Option<&mut *mut netio_event>,
 ) -> netio_status {
-    output_event(out, || Ok(Some(non_null!(subscriber).0.recv(duration(timeout_ns))?)))
+    output_event(out, || Ok(Some(non_null!(subscriber).queue()?.recv(duration(timeout_ns))?)))
 }
 
 /// Forgets the publisher at `url` and its tags, and starts to close the link with it. What it has
@@ -148,7 +248,7 @@ pub unsafe extern "C" fn netio_subscriber_disconnect(
     guard(|| {
         // SAFETY: it is a C string or null.
         let url = unsafe { string(url, "url") }?;
-        Ok(non_null!(subscriber).0.disconnect(url, duration(timeout_ns))?)
+        Ok(non_null!(subscriber).subscriber.disconnect(url, duration(timeout_ns))?)
     })
 }
 
@@ -160,50 +260,32 @@ pub extern "C" fn netio_subscriber_start_close(
     timeout_ns: u64,
 ) -> netio_status {
     guard(|| {
-        non_null!(subscriber).0.start_close(duration(timeout_ns));
+        non_null!(subscriber).subscriber.start_close(duration(timeout_ns));
         Ok(())
     })
 }
 
-/// As netio_subscriber_start_close, and waits until every link has ended. It drops the events that
-/// have not been taken. A page among them does not count as delivered: its link ends as lost, and
-/// this fails with NETIO_PEER_LOST.
+/// As netio_subscriber_start_close, and waits until every link has ended. A handler gets the
+/// remaining events first. Without one they are dropped, and a page among them does not count as
+/// delivered: its link ends as lost, and this fails with NETIO_PEER_LOST.
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_subscriber_close(
     subscriber: Option<&netio_subscriber>,
     timeout_ns: u64,
 ) -> netio_status {
-    guard(|| close(&non_null!(subscriber).0, duration(timeout_ns)))
-}
-
-/// How long `close` gives the reactor to report the links that the timeout has ended.
-const REPORTING_TIME: Duration = Duration::from_secs(1);
-
-fn close(subscriber: &Subscriber, timeout: Duration) -> Result {
-    // Unlike `recv`, this takes no event when it checks whether this thread may wait.
-    if let Err(error) = subscriber.wait_confirmed(Duration::ZERO)
-        && error.kind() == ErrorKind::WouldDeadlock
-    {
-        return Err(error.into());
-    }
-    let started = Instant::now();
-    subscriber.start_close(timeout);
-    let refuse = |_: &Page| {
-        Err(Error::new(ErrorKind::PeerLost, "the subscriber closed with messages not taken"))
-    };
-    let mut first_error = None;
-    loop {
-        let left = (timeout + REPORTING_TIME).saturating_sub(started.elapsed());
-        match subscriber.recv_storing(left, refuse) {
-            Ok(SubscriberEvent::Left { error, .. }) => first_error = first_error.or(error),
-            Ok(_) => {}
-            Err(error) => match error.kind() {
-                ErrorKind::PeerLost => first_error = first_error.or(Some(error)),
-                ErrorKind::Closed => return first_error.map_or(Ok(()), |error| Err(error.into())),
-                _ => return Err(error.into()),
-            },
+    guard(|| {
+        let (own, timeout) = (non_null!(subscriber), duration(timeout_ns));
+        // Unlike `recv`, this takes no event when it checks whether this thread may wait.
+        if let Err(error) = own.subscriber.wait_confirmed(Duration::ZERO)
+            && error.kind() == ErrorKind::WouldDeadlock
+        {
+            return Err(error.into());
         }
-    }
+        match &own.callback {
+            Some(callback) => callback.take_over(|| own.close(timeout)),
+            None => own.close(timeout),
+        }
+    })
 }
 
 /// Frees a subscriber. Links with pages that were not taken end as lost.

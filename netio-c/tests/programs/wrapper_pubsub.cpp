@@ -1,3 +1,8 @@
+#include <poll.h>
+
+#include <set>
+#include <thread>
+
 #include "wrapper.hpp"
 
 static void each_subscriber_gets_its_tags(const std::string &url) {
@@ -111,7 +116,65 @@ static void closing_a_subscriber_confirms_only_the_pages_that_it_took(const std:
     THROWS(NETIO_WOULD_DEADLOCK, subscriber.close(patience));
 }
 
+static void a_callback_gets_every_event_on_the_reactors_thread(const std::string &url) {
+    for (const bool closes : {true, false}) {
+        uint64_t received = 0, ends = 0;
+        std::set<std::thread::id> threads;
+        const auto sending = start(), receiving = start();
+        netio::Publisher publisher(sending, url);
+        auto token = std::make_shared<int>();
+        const std::weak_ptr<int> unreleased = token;
+        auto on_event = [&, token = std::move(token)](const netio::Event &event) {
+            threads.insert(std::this_thread::get_id());
+            for (const auto &message : event) EXPECT(message.tag == received++);
+            ends += event->kind == NETIO_EVENT_CLOSED;
+        };
+        const netio::Subscriber subscriber(receiving, NETIO_LOSSLESS, std::move(on_event));
+        THROWS(NETIO_INVALID_INPUT, subscriber.try_recv());
+        THROWS(NETIO_INVALID_INPUT, subscriber.fd());
+        subscriber.subscribe(publisher.address(), "all");
+        subscriber.wait_confirmed(patience);
+        // This is many windows, so the callback must run meanwhile.
+        for (uint64_t tag = 0; tag < 60; tag++) publisher.publish(tag, std::string(8000, 'x'), patience);
+        if (closes) subscriber.close(patience);
+        if (closes) EXPECT(received == 60 && ends == 1);
+        receiving.shutdown(patience);
+        EXPECT(received == 60 && ends == 1 && unreleased.expired());
+        EXPECT(threads.size() == 1 && !threads.count(std::this_thread::get_id()));
+    }
+}
+
+static void a_descriptor_is_readable_while_events_wait(const std::string &url) {
+    const auto reactor = start();
+    netio::Publisher publisher(reactor, url);
+    const netio::Subscriber subscriber(reactor, NETIO_LOSSLESS);
+    subscriber.subscribe(publisher.address(), {1, 5, 9});
+    subscriber.wait_confirmed(patience);
+    // The confirmation is waiting before the descriptor exists.
+    pollfd watched = {subscriber.fd(), POLLIN, 0};
+    const auto takes = [&](netio_event_kind kind) {
+        for (bool found = false; !found;) {
+            EXPECT(poll(&watched, 1, 60'000) == 1 && watched.revents == POLLIN);
+            while (const auto event = subscriber.try_recv()) found |= (*event)->kind == kind;
+        }
+    };
+    takes(NETIO_EVENT_CONFIRMED);
+    for (int round = 0; round < 20; round++) {
+        publisher.publish(5, "fragment"sv, patience);
+        takes(NETIO_EVENT_PAGE);
+    }
+    // The wake-up for the last page may come after the page was taken.
+    for (int spurious = 0; poll(&watched, 1, 50) == 1; spurious++) {
+        EXPECT(spurious < 2 && !subscriber.try_recv());
+    }
+    EXPECT(subscriber.fd() == watched.fd);
+    reactor.shutdown(patience);
+    takes(NETIO_EVENT_CLOSED);
+}
+
 void test_pubsub(const std::string &url) {
+    a_callback_gets_every_event_on_the_reactors_thread(url);
+    a_descriptor_is_readable_while_events_wait(url);
     tags_come_from_a_number_a_list_or_text();
     closing_a_subscriber_confirms_only_the_pages_that_it_took(url);
     each_subscriber_gets_its_tags(url);
