@@ -27,7 +27,9 @@ FRESH = {
 VISITORS = {"netio_peer_fn": "visit_peer", "netio_event_fn": "on_event"}
 
 header = re.sub(r"//.*", "", Path(sys.argv[1]).read_text())
-for function, parameters in re.findall(r"^netio_status (netio_\w+)\((.*?)\);", header, re.MULTILINE | re.DOTALL):
+for function, parameters in re.findall(
+    r"^netio_status (netio_\w+)\((.*?)\);", header, re.MULTILINE | re.DOTALL
+):
     # Each is (is a pointer, name, a good value), and nulls.c has a variable for each good pointer.
     described = []
     for parameter in re.split(r",\s*(?![^(]*\))", parameters):
