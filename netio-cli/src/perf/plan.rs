@@ -15,6 +15,9 @@ use crate::session::Session;
 /// Every message starts with its sequence number.
 pub const SEQUENCE: usize = size_of::<u64>();
 
+/// The most memory that either side's slots for reads or writes may take.
+const MOST_BYTES: usize = 1 << 30;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Job {
@@ -126,7 +129,7 @@ impl Plan {
         within("--tags", self.tags, 1, if self.job == Job::Pubsub { MAX_RANGES } else { 1 })?;
         within("--depth", self.depth.unwrap_or(1), 1, 1 << 16)?;
         if matches!(self.job, Job::Read | Job::Write) {
-            super::remote::depth(self)?;
+            self.slots()?;
         }
         if self.duration.is_zero() || self.duration > Duration::from_secs(24 * 3600) {
             return Err(Failure::usage("--duration must be more than 0, and at most a day"));
@@ -140,6 +143,17 @@ impl Plan {
             .map_or(config.wait, |(_, wait)| *wait);
         config.validate()?;
         Ok(config)
+    }
+
+    /// How many reads or writes are in flight, or why there cannot be so many.
+    pub fn slots(&self) -> Result<usize> {
+        let most = (MOST_BYTES / self.size).clamp(1, 4096);
+        match self.depth.unwrap_or(((4 << 20) / self.size).clamp(4, 64).min(most)) {
+            depth if depth <= most => Ok(depth),
+            depth => Err(Failure::usage(format_args!(
+                "--depth is {depth}, but must be from 1 to {most} at this size"
+            ))),
+        }
     }
 
     pub fn describe_settings(&self) -> String {

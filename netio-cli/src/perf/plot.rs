@@ -4,8 +4,19 @@ use std::error::Error;
 
 use plotters::coord::Shift;
 use plotters::prelude::*;
+use serde::Serialize;
 
-use super::sweep::Row;
+/// The results of a sweep at one size.
+#[derive(Serialize)]
+pub struct Row {
+    pub provider: String,
+    pub size: usize,
+    pub zero_copy: bool,
+    pub messages_per_s: f64,
+    pub bytes_per_s: f64,
+    pub rtt_p50_us: f64,
+    pub rtt_p99_us: f64,
+}
 
 /// Okabe and Ito's colours, which stay distinct for colour-blind readers.
 const COLOURS: [RGBColor; 6] = [

@@ -11,23 +11,9 @@ use super::meter::{Meter, Outcome, check, stamp};
 use super::plan::{Plan, SEQUENCE};
 use crate::failure::{Failure, Result, TICK};
 
-/// The most memory that either side's slots may take.
-const MOST_BYTES: usize = 1 << 30;
-
-/// The operations in flight, or why there cannot be so many.
-pub fn depth(plan: &Plan) -> Result<usize> {
-    let most = (MOST_BYTES / plan.size).clamp(1, 4096);
-    match plan.depth.unwrap_or(((4 << 20) / plan.size).clamp(4, 64).min(most)) {
-        depth if depth <= most => Ok(depth),
-        depth => Err(Failure::usage(format_args!(
-            "--depth is {depth}, but must be from 1 to {most} at this size"
-        ))),
-    }
-}
-
 /// Each slot starts with its number.
 fn slots(plan: &Plan) -> Result<Region> {
-    let mut region = Region::new(depth(plan)? * plan.size)?;
+    let mut region = Region::new(plan.slots()? * plan.size)?;
     for (slot, number) in region.as_mut_slice()?.chunks_mut(plan.size).zip(0..) {
         slot.fill(1);
         stamp(slot, number);
@@ -37,7 +23,7 @@ fn slots(plan: &Plan) -> Result<Region> {
 
 fn buffers(plan: &Plan) -> Result<Vec<Region>> {
     let mut rest = slots(plan)?;
-    (0..depth(plan)?).map(|_| Ok(rest.split_off(rest.len() - plan.size)?)).collect()
+    (0..plan.slots()?).map(|_| Ok(rest.split_off(rest.len() - plan.size)?)).collect()
 }
 
 /// Sends the handle to whoever comes, and reports the end of its link.

@@ -9,11 +9,11 @@ use bytesize::ByteSize;
 use clap::Args;
 use netio::Address;
 use netio_cli::{parse_size, parse_time};
-use serde::Serialize;
 
 use super::local::{Place, Server};
+use super::measure;
 use super::plan::{Job, Load, Plan};
-use super::{measure, plot};
+use super::plot::{self, Row};
 use crate::console;
 use crate::failure::{Failure, Result};
 use crate::session::Session;
@@ -40,17 +40,6 @@ pub struct Sweep {
     /// Draw the table as SVG too
     #[arg(long, value_name = "FILE.svg")]
     plot: Option<PathBuf>,
-}
-
-#[derive(Serialize)]
-pub struct Row {
-    pub provider: String,
-    pub size: usize,
-    pub zero_copy: bool,
-    pub messages_per_s: f64,
-    pub bytes_per_s: f64,
-    pub rtt_p50_us: f64,
-    pub rtt_p99_us: f64,
 }
 
 impl Sweep {
