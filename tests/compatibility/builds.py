@@ -80,8 +80,8 @@ def against_today(*others: str) -> list[Word]:
 
 
 def doc_samples() -> list[str]:
-    """The Rust samples of the release's manual and API pages, as Markdown, each under a heading."""
-    samples = []
+    """The Rust samples of the release's docs, each on a module named after its file."""
+    samples: list[str] = []
     for pattern in ("README.md", "docs/*.md", "src/*.rs", "netio-core/src/**/*.rs"):
         for path in sorted(SOURCE.glob(pattern)):
             text, fence = path.read_text(), "```rust"
@@ -90,5 +90,6 @@ def doc_samples() -> list[str]:
             # The core's samples name it in hidden lines, where a user's program names `netio`.
             text = text.replace("# use netio_core as netio;\n", "").replace("netio_core", "netio")
             for sample in re.findall(rf"(?ms)^{fence}.*?^```$", text):
-                samples.append(f"# {path.relative_to(SOURCE)}\n\n{sample}\n\n")
+                name = re.sub(r"\W", "_", f"{path.relative_to(SOURCE)}_{len(samples)}").lower()
+                samples.append(f'#[doc = r###"{sample}"###]\nmod {name} {{}}\n')
     return samples

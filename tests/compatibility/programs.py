@@ -26,8 +26,7 @@ def examples(work: Path) -> str:
 
 def docs(work: Path) -> str:
     samples = doc_samples()
-    (work / "samples.md").write_text("".join(samples))
-    (work / "samples.rs").write_text('#![doc = include_str!("samples.md")]')
+    (work / "samples.rs").write_text("".join(samples))
     output = run("rustdoc", "--test", *against_today(), work / "samples.rs")
     passed = sum(map(int, re.findall(r"(\d+) passed", output)))
     if not samples or passed != len(samples):
