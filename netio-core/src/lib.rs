@@ -33,7 +33,7 @@ pub use config::{Config, Key, Wait};
 pub use endpoint::{Feed, Inbox, Listener, Receiver, Reservation, Sender, pattern};
 pub use error::{Error, ErrorKind, Result, SendError};
 pub use memory::{PoolCounters, Region, Ring, Span, Spans};
-pub use patterns::{group, pubsub, rpc};
+pub use patterns::{events, group, pubsub, rpc, work};
 pub use peer::counters::{Counters, PeerCounters, TagCounters, Totals};
 pub use peer::event::{Event, Handler};
 pub use peer::page::{Message, Messages, Page};

@@ -87,7 +87,9 @@ impl<T> ClosableQueue<T> {
     /// With the fence, either the closer sees a racing item, or its pusher sees the flag.
     fn drop_all_if_closed(&self) {
         std::sync::atomic::fence(Ordering::SeqCst);
-        while self.closed.load(Ordering::Relaxed) && self.items.pop().is_some() {}
+        if self.closed.load(Ordering::Relaxed) {
+            std::iter::from_fn(|| self.items.pop()).for_each(drop);
+        }
     }
 }
 

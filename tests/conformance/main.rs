@@ -12,13 +12,18 @@ mod harness;
 
 mod addresses;
 mod admission;
+mod by_address;
 mod callers;
 mod closing;
+mod crowds;
 mod data;
+mod events;
 mod flushing;
 mod group;
 mod misuse;
+mod names;
 mod overload;
+mod paths;
 mod pattern;
 mod process;
 mod providers;
@@ -28,6 +33,8 @@ mod recovery;
 mod remote;
 mod rpc;
 mod settings;
+mod waiting;
+mod work;
 mod zero_copy;
 
 fn main() -> std::process::ExitCode {

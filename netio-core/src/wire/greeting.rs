@@ -16,15 +16,23 @@ impl Service {
     pub const PUBSUB: Service = Service(1);
     pub const RPC: Service = Service(2);
     pub const GROUP: Service = Service(4);
+    pub const WORK: Service = Service(5);
+    pub const FRAGMENTS: Service = Service(6);
+    pub const COORDINATION: Service = Service(7);
 
-    pub fn name(self) -> &'static str {
-        match self {
+    pub fn name(self) -> String {
+        let name = match self {
             Service::MESSAGES => "plain messages",
             Service::PUBSUB => "publish/subscribe",
             Service::RPC => "RPC",
             Service::GROUP => "a peer group",
+            Service::WORK => "work items",
+            Service::FRAGMENTS => "event fragments",
+            Service::COORDINATION => "the coordination of event building",
+            Service(number @ 0xff00..) => return format!("user service {}", number & 0xff),
             _ => "an unknown service",
-        }
+        };
+        name.into()
     }
 }
 

@@ -25,6 +25,12 @@ impl Service {
     pub const RPC: Service = Service(greeting::Service::RPC.0);
     /// The protocol of [`group`](crate::group).
     pub const GROUP: Service = Service(greeting::Service::GROUP.0);
+    /// The protocol of [`work`](crate::work).
+    pub const WORK: Service = Service(greeting::Service::WORK.0);
+    /// The protocol between the sources and the builders of [`events`](crate::events).
+    pub const FRAGMENTS: Service = Service(greeting::Service::FRAGMENTS.0);
+    /// The protocol of the coordinator of [`events`](crate::events).
+    pub const COORDINATION: Service = Service(greeting::Service::COORDINATION.0);
 
     /// A service of your own. On the wire it is 65,280 + `number`, which netio never uses itself.
     pub const fn user(number: u8) -> Service {

@@ -1,0 +1,1 @@
+//! Opens the endpoints of work distribution and event building on a handle.

@@ -1,0 +1,1 @@
+//! Host names, and the addresses that they stand for.

@@ -1,0 +1,1 @@
+//! Slow, paused and faulty paths.
