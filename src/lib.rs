@@ -45,9 +45,9 @@ pub mod metrics;
 pub use netio_core::{
     Address, Config, Counters, Error, ErrorKind, Event, Feed, Handle, Handler, Inbox, Key, Label,
     Listener, Message, Messages, Page, Peer, PeerCounters, PeerId, PoolCounters, Reactor,
-    ReactorThread, Receiver, Region, Reservation, Result, Ring, SendError, Sender, Signal, Span,
-    Spans, TagCounters, ToAddress, Totals, Wait, Watch, backend, events, group, pattern, pubsub,
-    remote, rpc, work,
+    ReactorThread, Receiver, Region, Reservation, Result, Ring, SendError, Sender, Signal, Skipped,
+    Span, Spans, TagCounters, ToAddress, Totals, Wait, Watch, backend, events, group, pattern,
+    pubsub, remote, rpc, work,
 };
 
 /// Sizes and times as people write them, and as the settings file and the `netio` command read them.

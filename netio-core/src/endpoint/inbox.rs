@@ -1,22 +1,29 @@
 //! A queue from the reactor's thread to the application's.
 
 use std::collections::VecDeque;
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, mem};
 
+use super::backlog::{Backlog, MOST_LINK_EVENTS, MOST_NOTICES};
 use crate::error::{Error, ErrorKind, Result};
+use crate::notifier::Notifier;
 use crate::peer::event::{Event, Handler};
 use crate::peer::page::Page;
 use crate::peer::shared::Shared;
 use crate::reactor::{Handle, Signal};
-use crate::sync::{self, Condvar, Mutex, lock};
-use crate::time::deadline;
+use crate::sync::{Mutex, lock};
 
-/// Events that wait for a thread to take them.
+/// Events that wait to be taken. Block with [`recv`](Inbox::recv), try with
+/// [`try_recv`](Inbox::try_recv), await [`recv_async`](Inbox::recv_async), or watch the
+/// [`descriptor`](Inbox::descriptor) or a [signal](Inbox::set_signal).
 ///
 /// A page counts as delivered when it is taken from here. If the inbox is dropped first, the
 /// page's link ends, so that its sender learns which messages were not.
+///
+/// Credits bound the pages that wait. Beside them, an inbox of [`Event`]s holds 262,144 starts and
+/// ends of links, and 1,048,576 other events. It counts any more in [`Event::Skipped`].
 ///
 /// ```no_run
 /// # use std::time::Duration;
@@ -39,13 +46,13 @@ struct Queue<T> {
     /// The page that an item carries.
     page: fn(&T) -> Option<&Page>,
     state: Mutex<QueueContents<T>>,
-    filled: Condvar,
+    filled: Notifier,
 }
 
 struct QueueContents<T> {
     items: VecDeque<T>,
     feeds: usize,
-    waiters: usize,
+    backlog: Option<Backlog<T>>,
     /// The inbox has been dropped.
     abandoned: bool,
     signal: Option<Signal>,
@@ -55,17 +62,28 @@ impl Handle {
     /// A handler for [`listen`](Handle::listen) or [`connect`](Handle::connect), and the queue
     /// that it fills.
     pub fn inbox(&self) -> (Feed, Inbox) {
-        self.inbox_of(|event| if let Event::Page(page) = event { Some(page) } else { None })
+        self.new_inbox(
+            |event| if let Event::Page(page) = event { Some(page) } else { None },
+            Some(Backlog::new()),
+        )
     }
 
     /// An inbox for a [pattern](crate::pattern)'s own items. `page` finds the page that an item
     /// carries, which is marked as delivered when the item is taken. The handler that fills it
     /// should therefore [mark pages itself](Handler::marks_delivered).
     pub fn inbox_of<T>(&self, page: fn(&T) -> Option<&Page>) -> (Feed<T>, Inbox<T>) {
+        self.new_inbox(page, None)
+    }
+
+    pub(super) fn new_inbox<T>(
+        &self,
+        page: fn(&T) -> Option<&Page>,
+        backlog: Option<Backlog<T>>,
+    ) -> (Feed<T>, Inbox<T>) {
         let state = QueueContents {
             items: VecDeque::with_capacity(64),
             feeds: 0,
-            waiters: 0,
+            backlog,
             abandoned: false,
             signal: None,
         };
@@ -73,13 +91,59 @@ impl Handle {
             reactor: self.0.shared.clone(),
             page,
             state: Mutex::new(state),
-            filled: Condvar::new(),
+            filled: Notifier::default(),
         });
         (Feed::new(&queue), Inbox(queue))
     }
 }
 
+impl<T> QueueContents<T> {
+    fn pop(&mut self) -> Option<T> {
+        let Some(backlog) = &mut self.backlog else { return self.items.pop_front() };
+        backlog
+            .take_report()
+            .or_else(|| self.items.pop_front().inspect(|item| backlog.remove(item)))
+    }
+
+    /// Leaves in `batch` the items that do not fit. True if that starts a gap.
+    fn append(&mut self, batch: &mut Vec<T>) -> bool {
+        let Some(backlog) = &mut self.backlog else {
+            self.items.extend(batch.drain(..));
+            return false;
+        };
+        let (had_gap, mut queued) = (backlog.has_gap(), self.items.len());
+        self.items.extend(batch.extract_if(.., |item| {
+            let fits = backlog.admit(item, queued);
+            queued += usize::from(fits);
+            fits
+        }));
+        backlog.has_gap() && !had_gap
+    }
+}
+
+fn closed() -> Error {
+    Error::new(ErrorKind::Closed, "the endpoint has closed")
+}
+
 impl<T> Queue<T> {
+    /// The next item. The error says whether there can be no more.
+    fn pop(&self) -> Result<T, bool> {
+        let mut state = lock(&self.state);
+        let item = state.pop().ok_or(state.feeds == 0);
+        if let Err(false) = item {
+            self.filled.clear();
+        }
+        item
+    }
+
+    /// The result of a wait, unless it must go on.
+    fn attempt(&self) -> Option<Result<T>> {
+        match self.pop() {
+            Ok(item) => Some(Ok(item)),
+            Err(finished) => finished.then(|| Err(closed())),
+        }
+    }
+
     fn hand_over(&self, item: T) -> T {
         if let Some(page) = (self.page)(&item) {
             page.mark_delivered();
@@ -91,8 +155,28 @@ impl<T> Queue<T> {
 impl<T> Inbox<T> {
     /// The next event, if there is one now.
     pub fn try_recv(&self) -> Option<T> {
-        let item = lock(&self.0.state).items.pop_front();
-        item.map(|item| self.0.hand_over(item))
+        self.0.pop().ok().map(|item| self.0.hand_over(item))
+    }
+
+    /// As [`recv`](Inbox::recv), to `.await` on any executor, with no timeout. An event leaves the
+    /// queue only in the poll that returns it, so dropping the future loses nothing.
+    pub async fn recv_async(&self) -> Result<T> {
+        self.0.filled.until(|| self.0.attempt()).await.map(|item| self.0.hand_over(item))
+    }
+
+    /// A descriptor for epoll or another event loop, with either kind of triggering. When it is
+    /// readable, call [`try_recv`](Inbox::try_recv) until that gives `None`. Do not read it. It
+    /// stays readable once the inbox [is finished](Inbox::is_finished).
+    pub fn descriptor(&self) -> Result<BorrowedFd<'_>> {
+        self.0.filled.descriptor()
+    }
+
+    /// True if the inbox is empty, and there can be no more events.
+    pub fn is_finished(&self) -> bool {
+        let state = lock(&self.0.state);
+        state.feeds == 0
+            && state.items.is_empty()
+            && !state.backlog.as_ref().is_some_and(Backlog::has_gap)
     }
 
     /// Waits for the next event. Fails with [`ErrorKind::TimedOut`], or with
@@ -130,30 +214,9 @@ impl<T> Inbox<T> {
 
     fn take(&self, timeout: Duration) -> Result<T> {
         self.0.reactor.may_block()?;
-        let (mut state, mut limit) = (lock(&self.0.state), None);
-        loop {
-            if let Some(item) = state.items.pop_front() {
-                return Ok(item);
-            }
-            if state.feeds == 0 {
-                return Err(Error::new(ErrorKind::Closed, "the endpoint has closed"));
-            }
-            state.waiters += 1;
-            let woken = sync::wait_until(
-                &self.0.filled,
-                state,
-                *limit.get_or_insert_with(|| deadline(timeout)),
-            );
-            let expired = woken.is_err();
-            state = woken.unwrap_or_else(|state| state);
-            state.waiters -= 1;
-            if expired {
-                return Err(Error::new(
-                    ErrorKind::TimedOut,
-                    format_args!("nothing came within {timeout:?}"),
-                ));
-            }
-        }
+        self.0.filled.wait(timeout, || self.0.attempt()).unwrap_or_else(|| {
+            Err(Error::new(ErrorKind::TimedOut, format_args!("nothing came within {timeout:?}")))
+        })
     }
 }
 
@@ -173,8 +236,8 @@ impl<T> Feed<T> {
         Feed { queue: queue.clone(), batch: Vec::with_capacity(64) }
     }
 
-    /// Adds an item to the batch that the next [`commit`](Feed::commit) queues. Nothing bounds the
-    /// queue, so watch the [`backlog`](Feed::backlog) of items that carry no page.
+    /// Adds an item to the batch that the next [`commit`](Feed::commit) queues. Nothing bounds a
+    /// pattern's own items, so watch the [`backlog`](Feed::backlog) of those that carry no page.
     pub fn push(&mut self, item: T) {
         self.batch.push(item);
     }
@@ -195,12 +258,17 @@ impl<T> Feed<T> {
             drop(state);
             return self.batch.clear();
         }
-        state.items.extend(self.batch.drain(..));
+        let overflows = state.append(&mut self.batch);
         state.signal.iter().for_each(Signal::raise);
-        let wakes = state.waiters > 0;
         drop(state);
-        if wakes {
-            self.queue.filled.notify_all();
+        self.batch.clear();
+        self.queue.filled.notify();
+        if overflows {
+            log::warn!(
+                "an inbox is not being read: {MOST_NOTICES} returned keys and notices, or \
+                 {MOST_LINK_EVENTS} starts and ends of links, wait in it, so more are only counted \
+                 in a Skipped event; read it, or use a handler or an endpoint that has no events"
+            );
         }
     }
 }
@@ -234,7 +302,7 @@ impl<T> Drop for Feed<T> {
         let signal = if state.feeds == 0 { state.signal.take() } else { None };
         drop(state);
         signal.inspect(Signal::raise);
-        self.queue.filled.notify_all();
+        self.queue.filled.notify();
     }
 }
 

@@ -124,6 +124,16 @@ impl Receiver {
         &self.listener
     }
 
+    /// The queue, for its [descriptor](Inbox::descriptor) or a [signal](Inbox::set_signal).
+    pub fn inbox(&self) -> &Inbox {
+        &self.inbox
+    }
+
+    /// As [`Inbox::recv_async`].
+    pub async fn recv_async(&self) -> Result<Event> {
+        self.inbox.recv_async().await.map_err(|error| error.during("receive on", self.address()))
+    }
+
     /// As [`Inbox::try_recv`].
     pub fn try_recv(&self) -> Option<Event> {
         self.inbox.try_recv()

@@ -1,5 +1,6 @@
 //! What the application sends and receives with.
 
+mod backlog;
 mod expose;
 mod inbox;
 mod listener;

@@ -48,6 +48,22 @@ pub enum Event {
     Closed(Peer, Totals),
     /// The link ended in any other way, or never came up.
     Lost(Peer, Totals, Error),
+    /// An [`Inbox`](crate::Inbox) was left unread until it was full, and has counted some events
+    /// from here on in place of keeping them. No page is ever skipped.
+    Skipped(Skipped),
+}
+
+/// The events that did not fit in an [`Inbox`](crate::Inbox). The links were not affected:
+/// [`Region::is_lent`](crate::Region::is_lent) and each [`Peer`] still tell their state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Skipped {
+    /// How many there were in all.
+    pub events: u64,
+    /// How many of them were returned keys.
+    pub keys: u64,
+    /// How many of those keys were not delivered.
+    pub undelivered_keys: u64,
 }
 
 /// Takes an endpoint's events, on the reactor's thread. Any `FnMut(Event)` is a handler.

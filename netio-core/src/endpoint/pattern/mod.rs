@@ -15,6 +15,7 @@
 //! | Take a page apart | [`Page::pop_front`], [`Page::detach_large`] |
 //! | Queue items for the application's threads | [`Handle::inbox_of`], [`Feed::push`], [`Feed::commit`] |
 //! | Offer a blocking call | [`Handle::check_may_block`], [`retry_until`] |
+//! | Let tasks, threads or a descriptor wait for something other than a queue | [`Notifier`] |
 //! | Keep deadlines | [`Handle::now_nanos`], [`Handle::deadline_nanos`] |
 //! | Report | [`Peer::add_dropped`], [`printable`] |
 //!
@@ -47,5 +48,6 @@ pub use options::{LinkOptions, Service};
 
 pub use crate::endpoint::retry::retry_until;
 pub use crate::error::printable;
+pub use crate::notifier::Notifier;
 pub use crate::peer::page::DetachedMessage;
 pub use crate::wire::limits::{MAX_INTRODUCTION, MAX_NOTE};
