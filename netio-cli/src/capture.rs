@@ -3,12 +3,15 @@
 /// What every capture file starts with: the magic, the version and a zero.
 pub const FILE_HEADER: [u8; 16] = *b"NETIOCAP\x01\0\0\0\0\0\0\0";
 
+/// The part of that header which every version has.
+pub const MAGIC: &[u8] = FILE_HEADER.split_at(8).0;
+
 /// The bytes before each record's payload.
 pub const RECORD_HEADER: usize = 24;
 
 /// Checks the start of a file, which is all of it if it is shorter than the header.
 pub fn check_file_header(start: &[u8]) -> Result<(), String> {
-    if !start.starts_with(&FILE_HEADER[..8]) {
+    if !start.starts_with(MAGIC) {
         return Err("this is not a capture file, since it does not start with NETIOCAP".into());
     }
     let Some(header) = start.first_chunk::<16>() else {

@@ -1,8 +1,9 @@
-//! Everything that goes to stderr: lines for people, the library's log, and the progress line.
+//! Text for people: results, messages, the library's log, and the progress line.
 //!
 //! The reactor logs, and must not wait for a paused terminal or a full pipe. So log lines go to a
 //! bounded backlog, which a thread of its own prints.
 
+use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::sync::{Condvar, Mutex, MutexGuard, Once, PoisonError};
 use std::time::SystemTime;
@@ -10,6 +11,8 @@ use std::{fmt, mem, thread};
 
 use indicatif::ProgressBar;
 use log::{Level, LevelFilter};
+
+use crate::failure::{ALSO, Failure, Result};
 
 const LONGEST_BACKLOG: usize = 1024;
 
@@ -22,6 +25,8 @@ static BACKLOG: Mutex<Backlog> = Mutex::new(Backlog { lines: Vec::new(), dropped
 static LOGGED: Condvar = Condvar::new();
 /// Whoever writes to stderr holds this.
 static PROGRESS: Mutex<Option<ProgressBar>> = Mutex::new(None);
+/// The latest warnings, so that the error at the end need not repeat one.
+static WARNINGS: Mutex<VecDeque<String>> = Mutex::new(VecDeque::new());
 /// Until then log lines wait, so that `listening on` can be the first line.
 static RELEASED: Once = Once::new();
 
@@ -30,8 +35,14 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 fn print(progress: &Option<ProgressBar>, line: impl fmt::Display) {
+    let line = format!("{line}\n");
+    if line.contains("warn: ") {
+        let mut warnings = lock(&WARNINGS);
+        warnings.truncate(LONGEST_BACKLOG);
+        warnings.push_front(line.clone());
+    }
     // A closed stderr must not end a transfer.
-    let print = || drop(io::stderr().write_all(format!("{line}\n").as_bytes()));
+    let print = || drop(io::stderr().write_all(line.as_bytes()));
     match progress {
         Some(progress) => progress.suspend(print),
         None => print(),
@@ -54,6 +65,29 @@ pub fn say(line: impl fmt::Display) {
         print_backlog();
     }
     print(&lock(&PROGRESS), line);
+}
+
+/// Prints a command's result on stdout. A reader that has seen enough, like `head`, is no failure.
+pub fn print_result(text: &str) -> Result {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.map_err(Failure::during("write to", "stdout")),
+    }
+}
+
+/// As [`say`], for something that went wrong and does not stop the command.
+pub fn warn(text: impl fmt::Display) {
+    say(format_args!("warn: {text}"));
+}
+
+/// Prints why the command failed, less the reasons that a warning has given already.
+pub fn error(message: &str) {
+    let warnings = lock(&WARNINGS).clone();
+    let is_new = |reason: &&str| !warnings.iter().any(|warning| warning.contains(reason));
+    match Vec::from_iter(message.split(ALSO).filter(is_new)).join(ALSO) {
+        new if new.is_empty() => say("error: failed, for the reason in the warning above"),
+        new => say(format_args!("error: {new}")),
+    }
 }
 
 /// Prints the log lines that have waited, and lets later ones through.

@@ -10,6 +10,9 @@ pub type Result<T = (), E = Failure> = std::result::Result<T, E>;
 /// The longest that any wait may go without a look at signals and at the link.
 pub const TICK: Duration = Duration::from_millis(100);
 
+/// Stands between the reasons of a failure that has several.
+pub const ALSO: &str = "; also ";
+
 #[derive(Clone, Debug)]
 pub struct Failure {
     pub message: String,
@@ -29,9 +32,9 @@ impl Failure {
 
     /// Two things went wrong, unless they are one and the same.
     pub fn joined(first: Failure, second: Failure) -> Failure {
-        match first.message == second.message {
+        match first.message.contains(&second.message) {
             true => first,
-            false => Failure::new(format_args!("{}; also {}", first.message, second.message)),
+            false => Failure::new(format_args!("{}{ALSO}{}", first.message, second.message)),
         }
     }
 

@@ -4,10 +4,14 @@
 //! its result becomes the exit code.
 
 mod console;
+mod drain;
 mod failure;
+mod fair_queue;
 mod files;
 mod info;
 mod input;
+mod inspect;
+mod mesh;
 mod monitor;
 mod options;
 mod output;
@@ -63,21 +67,38 @@ enum Command {
     /// Subscribe to a publisher's tags, and write one run's messages to a file or stdout
     #[command(after_help = subscribe::EXAMPLES)]
     Sub(subscribe::Subscribe),
+    /// Count the messages in a capture file, by tag
+    Inspect(inspect::Inspect),
     /// Measure rates and round trips
     #[command(subcommand, after_help = perf::EXAMPLES)]
-    Perf(perf::Perf),
+    Perf(Measurement),
     /// Show the libfabric version, the usable URL schemes and the host's limits
     Info,
 }
 
+#[derive(Subcommand)]
+enum Measurement {
+    #[command(flatten)]
+    Pair(perf::Perf),
+    /// Check and measure all-to-all traffic between the processes that srun or mpirun starts
+    #[command(after_help = mesh::EXAMPLES)]
+    Mesh(mesh::Mesh),
+}
+
 impl Command {
     fn run(&self, session: &Session) -> Result {
+        // `info` shows the limits that any program starts with.
+        if !matches!(self, Command::Info) {
+            session::raise_descriptor_limit();
+        }
         match self {
             Command::Send(command) => command.run(session),
             Command::Recv(command) => command.run(session),
             Command::Pub(command) => command.run(session),
             Command::Sub(command) => command.run(session),
-            Command::Perf(command) => command.run(session),
+            Command::Inspect(command) => command.run(session),
+            Command::Perf(Measurement::Pair(command)) => command.run(session),
+            Command::Perf(Measurement::Mesh(command)) => command.run(session),
             Command::Info => info::run(session),
         }
     }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{ArgAction, Args, ValueEnum};
+use netio::pubsub::Tags;
 use netio::{Config, Key, Wait};
 use netio_cli::{parse_size, parse_time, settings};
 
@@ -27,7 +28,7 @@ pub struct Options {
     /// How long a peer may be silent before it is lost [default: 5s]
     #[arg(long, global = true, value_name = "TIME", value_parser = parse_time)]
     pub peer_timeout: Option<Duration>,
-    /// How long to drain at the end, or after a signal [default: 10s]
+    /// How long the drain at the end may go without progress, or take after a signal [default: 10s]
     #[arg(long, global = true, value_name = "TIME", value_parser = parse_time)]
     pub close_timeout: Option<Duration>,
     /// How long a message may wait for its page to fill [default: 1ms]
@@ -45,6 +46,9 @@ pub struct Options {
     /// The largest message; two ends agree on the smaller [default: 64MiB]
     #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size)]
     pub max_message: Option<usize>,
+    /// The most links at a time [default: 1024]
+    #[arg(long, global = true, value_name = "N")]
+    pub max_peers: Option<usize>,
     /// How the reactor waits for work [default: adaptive]
     #[arg(long, global = true, value_name = "MODE", ignore_case = true)]
     pub wait: Option<WaitMode>,
@@ -98,6 +102,11 @@ pub fn parse_count(text: &str) -> Result<u64, String> {
     text.trim().parse().ok().filter(|count| *count > 0).ok_or("expected 1 or more".into())
 }
 
+/// The tags of a flag that may be repeated.
+pub fn union<'a>(lists: impl IntoIterator<Item = &'a Tags>) -> Tags {
+    lists.into_iter().flat_map(Tags::ranges).collect()
+}
+
 impl Options {
     /// The defaults, then the file, then the flags.
     pub fn to_config(&self) -> Result<Config> {
@@ -122,6 +131,7 @@ impl Options {
         config.window = self.window.unwrap_or(config.window);
         config.pool_size = self.pool_size.unwrap_or(config.pool_size);
         config.max_message = self.max_message.unwrap_or(config.max_message);
+        config.max_peers = self.max_peers.unwrap_or(config.max_peers);
         config.count_tags |= self.reporting.count_tags;
         config.wait = match self.wait {
             Some(WaitMode::Spin) => Wait::Spin,

@@ -105,9 +105,7 @@ impl Run<'_> {
         // Whoever came and went before the run has missed nothing of it.
         self.first_loss = None;
         summary.start_clock();
-        let counted = summary.clone();
-        let published = move || (counted.count("messages"), counted.count("bytes"));
-        let _progress = Progress::start(input.total_bytes(), published);
+        let _progress = Progress::of_summary(input.total_bytes(), summary);
         input.pump(self, self.limit, signals)
     }
 
@@ -143,8 +141,7 @@ impl Run<'_> {
                     summary.add("delivered", totals.delivered);
                     summary.add(unconfirmed, totals.unconfirmed);
                     summary.add("dropped", counters.dropped);
-                    summary.add("resumes", counters.resumes);
-                    summary.add_tags(&subscriber);
+                    summary.add_link(&subscriber);
                     self.monitor.link_ended(&subscriber);
                     if let Some(error) = error {
                         console::say(format_args!("warn: {error}"));

@@ -1,13 +1,16 @@
 //! `netio recv`.
 
 use clap::Args;
-use netio::{Address, Error, ErrorKind, Event, Page, Receiver};
+use netio::{Address, Error, ErrorKind, Event, Listener};
 
 use crate::console;
+use crate::drain::Drain;
 use crate::failure::{Failure, Result, TICK};
-use crate::monitor::{Monitor, Progress};
+use crate::fair_queue::FairQueue;
+use crate::monitor::{Monitor, describe};
 use crate::options::parse_count;
-use crate::output::{Output, OutputOptions};
+use crate::output::file::OutputFile;
+use crate::output::{OutputOptions, show_progress};
 use crate::session::Session;
 
 pub const EXAMPLES: &str = "\
@@ -34,48 +37,52 @@ impl Recv {
         self.output.check(session)?;
         let address: Address = self.url.parse()?;
         let reactor = session.start_reactor()?;
-        // In this order, a busy port leaves an existing file as it was.
-        let receiver = reactor.receiver(&address)?;
+        let (feed, events) = FairQueue::new(&reactor);
+        let listener = reactor.listen(&address, feed)?;
         let output =
             (!self.output.opens_slowly()).then(|| self.output.open(summary)).transpose()?;
-        let monitor = session.announce(&reactor, Some(receiver.address()))?;
+        let monitor = session.announce(&reactor, Some(listener.address()))?;
         let mut output = output.map_or_else(|| self.output.open(summary), Ok)?;
 
-        let received = self.receive(&receiver, &mut output, &monitor, session);
-        if received.is_err() {
-            // The senders must learn at once that the rest goes nowhere.
-            receiver.listener().start_close(std::time::Duration::ZERO);
-        }
-        drop(receiver);
+        let received = self.receive(&listener, events, &mut output, &monitor, session);
+        // After a failure, the senders must learn at once that the rest goes nowhere.
+        listener.start_close(std::time::Duration::ZERO);
         summary.set("refused_frames", reactor.counters().refused_frames);
         received.and(monitor.finish())
     }
 
     fn receive(
         &self,
-        receiver: &Receiver,
-        output: &mut Output,
+        listener: &Listener,
+        mut events: FairQueue,
+        output: &mut OutputFile,
         monitor: &Monitor,
         session: &Session,
     ) -> Result {
         let (summary, signals) = (&session.summary, &session.signals);
-        let counted = summary.clone();
-        let written = move || (counted.count("messages"), counted.count("bytes"));
-        let _progress = (!output.is_terminal()).then(|| Progress::start(None, written));
-        let (mut ended, mut first_loss) = (0, None);
+        let (progress, mut drain) = (show_progress(Some(output), summary), Drain::new(session));
+        let (mut came, mut ended, mut first_loss) = (0, 0, None);
         loop {
-            // The earliest deadline holds, so saying it again only matters after a second signal.
+            // The earliest deadline holds, so saying it again can only bring it forward.
             if ended >= self.senders || signals.is_stopping() {
-                receiver.listener().start_close(signals.drain_time());
+                listener.start_close(drain.timeout(summary.count("messages")));
+            } else if came < self.senders {
+                progress.waiting_for(|| format!("senders ({came} of {} have come)", self.senders));
             }
-            // A sender's "delivered" then means "written", and it hears of a failed write.
-            let store = |page: &Page| {
-                output.write(page).map_err(|failure| Error::new(ErrorKind::Io, failure.message))
-            };
-            let peer = match receiver.recv_storing(TICK, store) {
+            let peer = match events.recv(TICK) {
+                Ok(Event::Page(page)) => {
+                    // A sender's "delivered" thus means "written", and it hears of a failed write.
+                    let tell =
+                        |why: &Failure| page.peer().abort(Error::new(ErrorKind::Io, &why.message));
+                    output.write_page(&page).inspect_err(tell)?;
+                    page.mark_delivered();
+                    continue;
+                }
                 Ok(Event::Connected(peer)) => {
-                    log::info!("{} connected", peer.address());
+                    log::info!("{} connected", describe(&peer));
                     summary.start_clock();
+                    output.start()?;
+                    came += 1;
                     continue;
                 }
                 Ok(Event::Closed(peer, _)) => {
@@ -85,7 +92,7 @@ impl Recv {
                 Ok(Event::Lost(peer, _, error)) => {
                     summary.add("peers_lost", 1);
                     if self.senders > 1 || first_loss.is_some() {
-                        console::say(format_args!("warn: {error}"));
+                        console::warn(&error);
                     }
                     first_loss.get_or_insert(error);
                     peer
@@ -95,8 +102,7 @@ impl Recv {
                 _ => continue,
             };
             ended += 1;
-            summary.add("resumes", peer.counters().resumes);
-            summary.add_tags(&peer);
+            summary.add_link(&peer);
             monitor.link_ended(&peer);
         }
         match first_loss {

@@ -5,11 +5,11 @@ use std::thread;
 use clap::Args;
 use netio::{Address, ErrorKind, Event, Handler, Label, Peer, SendError, Sender, Span};
 
+use crate::drain::Drain;
 use crate::failure::{Failure, Result, TICK};
 use crate::input::{Input, InputOptions, Sink};
-use crate::monitor::Progress;
+use crate::monitor::{Progress, describe};
 use crate::session::Session;
-use crate::signals::Signals;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -38,8 +38,11 @@ impl Send {
         let peer = sender.peer().clone();
         let monitor = session.announce(&reactor, None)?;
 
-        let mut link = Link { sender, zero_copy: self.input.zero_copy, signals };
-        let fed = link.feed(&mut input, session);
+        let counted = peer.clone();
+        let confirmed = move || (counted.counters().delivered, counted.counters().delivered_bytes);
+        let progress = Progress::start(input.total_bytes(), confirmed);
+        let mut link = Link { sender, zero_copy: self.input.zero_copy, session, progress };
+        let fed = link.feed(&mut input);
         link.drain();
 
         let (counters, totals) = (peer.counters(), peer.totals().unwrap_or_default());
@@ -48,8 +51,7 @@ impl Send {
         summary.set("delivered", totals.delivered);
         summary.set("delivered_bytes", counters.delivered_bytes);
         summary.set("unconfirmed", totals.unconfirmed);
-        summary.set("resumes", counters.resumes);
-        summary.add_tags(&peer);
+        summary.add_link(&peer);
         monitor.link_ended(&peer);
         let recorded = monitor.finish();
         let advise = |error: netio::Error| match error.kind() {
@@ -83,35 +85,36 @@ impl Handler for Waker {
 struct Link<'a> {
     sender: Sender,
     zero_copy: bool,
-    signals: &'a Signals,
+    session: &'a Session,
+    progress: Progress,
 }
 
 impl Link<'_> {
-    fn feed(&mut self, input: &mut Input, session: &Session) -> Result {
+    fn feed(&mut self, input: &mut Input) -> Result {
         let peer = self.sender.peer().clone();
         let limit = loop {
             match (peer.max_message(), peer.error()) {
                 (Some(limit), _) => break limit,
                 (_, Some(error)) => return Err(error.into()),
-                _ if self.signals.is_stopping() => {
+                _ if self.session.signals.is_stopping() => {
                     let address = peer.address();
                     peer.start_close(std::time::Duration::ZERO);
                     return Err(Failure::new(format_args!("stopped before {address} answered")));
                 }
-                _ => thread::park_timeout(TICK),
+                _ => self.progress.waiting_for(|| format!("{} to answer", peer.address())),
             }
+            thread::park_timeout(TICK);
         };
-        session.summary.start_clock();
-        let confirmed = move || (peer.counters().delivered, peer.counters().delivered_bytes);
-        let _progress = Progress::start(input.total_bytes(), confirmed);
-        input.pump(self, limit, self.signals)
+        self.session.summary.start_clock();
+        input.pump(self, limit, &self.session.signals)
     }
 
     /// Closes the link, and waits for its end. A signal may bring the deadline forward.
     fn drain(&self) {
-        let peer = self.sender.peer();
+        let (peer, mut drain) = (self.sender.peer(), Drain::new(self.session));
         while peer.totals().is_none() {
-            peer.start_close(self.signals.drain_time());
+            drain.close(peer);
+            self.progress.waiting_for(|| format!("{} to confirm the rest", describe(peer)));
             thread::park_timeout(TICK);
         }
     }
@@ -125,10 +128,11 @@ impl Link<'_> {
     }
 
     #[cold]
-    fn outlast(&mut self, refusal: SendError) -> Result {
+    fn wait_for_room(&mut self, refusal: SendError) -> Result {
+        self.progress.waiting_for(|| format!("room at {}", describe(self.sender.peer())));
         match refusal {
             SendError::Closed => Err(self.explain_end()),
-            SendError::Full if self.signals.is_overdue() => {
+            SendError::Full if self.session.signals.is_overdue() => {
                 Err(Failure::new("stopped by a signal, with input read but not sent"))
             }
             SendError::Full => match self.sender.wait_writable(TICK) {
@@ -150,13 +154,14 @@ impl Sink for Link<'_> {
             };
             match sent {
                 Ok(()) => return Ok(()),
-                Err(refusal) => self.outlast(refusal)?,
+                Err(refusal) => self.wait_for_room(refusal)?,
             }
         }
     }
 
     fn await_return(&mut self) -> Result {
         self.sender.flush();
+        self.progress.waiting_for(|| format!("room at {}", describe(self.sender.peer())));
         thread::park_timeout(TICK);
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! What every command starts from: its settings, its summary and its signals.
 
 use netio::{Address, Config, Handle, ReactorThread};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::console;
 use crate::failure::Result;
@@ -9,6 +10,14 @@ use crate::monitor::Monitor;
 use crate::options::Options;
 use crate::signals::Signals;
 use crate::summary::Summary;
+
+/// Raises the soft limit to the hard one. A link may take a descriptor, and the usual soft limit of
+/// 1,024 is below `max_peers`.
+pub fn raise_descriptor_limit() {
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    // If this fails, a listener that runs out says so.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+}
 
 pub struct Session {
     pub options: Options,

@@ -1,11 +1,11 @@
-//! SIGINT and SIGTERM. The first asks for a drain within the close timeout, and a second cuts it
-//! short. A command that is still stuck after that, as on a blocked output, is ended for it.
+//! SIGINT, SIGTERM and SIGHUP. The first asks for a drain within the close timeout, and a second
+//! cuts it short. A command that is still stuck after that, as on a blocked output, is ended for it.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
-use std::{process, thread};
+use std::{fs, process, thread};
 
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
 use crate::failure::{Failure, Result, TICK};
 use crate::summary::Summary;
@@ -16,6 +16,14 @@ const ECHO: Duration = Duration::from_millis(250);
 /// What a command gets, past its deadline, to report by itself.
 const GRACE: Duration = Duration::from_secs(2);
 
+/// True under `nohup`, whose user wants the command to outlive the terminal.
+fn ignores_hangup() -> bool {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let mask = mask.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok());
+    mask.is_none_or(|mask| mask >> (SIGHUP - 1) & 1 == 1)
+}
+
 #[derive(Clone)]
 pub struct Signals {
     deadline: Arc<Mutex<Option<Instant>>>,
@@ -25,8 +33,10 @@ pub struct Signals {
 impl Signals {
     pub fn install(close_timeout: Duration, summary: Summary) -> Result<Signals> {
         let failed = Failure::during("watch for", "signals");
-        let mut arrivals =
-            signal_hook::iterator::Signals::new([SIGINT, SIGTERM]).map_err(&failed)?;
+        // With a handler, a write past `ulimit -f` fails as on a full disk, and does not kill us.
+        signal_hook::flag::register(SIGXFSZ, Arc::default()).map_err(&failed)?;
+        let stops = [SIGINT, SIGTERM].into_iter().chain((!ignores_hangup()).then_some(SIGHUP));
+        let mut arrivals = signal_hook::iterator::Signals::new(stops).map_err(&failed)?;
         let signals = Signals { deadline: Arc::default(), close_timeout };
         let shared = signals.clone();
         let watch = move || {

@@ -15,12 +15,15 @@ pub fn parse_number(text: &str) -> Result<u64, String> {
     .map_err(|_| format!("{text:?} is not a number from 0 to 2^64 - 1"))
 }
 
-/// An unsigned integer inside a record, such as `u32be@4`.
+/// An unsigned integer inside a record, such as `u32be@4`, or some of its bits, as in `u32@8[23:0]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Field {
     offset: usize,
     width: usize,
     big_endian: bool,
+    lowest_bit: u32,
+    /// The bits that count, after the lowest has been shifted to bit 0.
+    mask: u64,
 }
 
 impl Field {
@@ -33,7 +36,19 @@ impl Field {
     fn read(self, record: &[u8]) -> Option<u64> {
         let bytes = record.get(self.offset..self.end())?.iter();
         let push = |value: u64, byte: &u8| value << 8 | u64::from(*byte);
-        Some(if self.big_endian { bytes.fold(0, push) } else { bytes.rfold(0, push) })
+        let value = if self.big_endian { bytes.fold(0, push) } else { bytes.rfold(0, push) };
+        Some(value >> self.lowest_bit & self.mask)
+    }
+}
+
+/// Reads the `23:0]` or `5]` after a bracket, as the highest and the lowest bit.
+fn parse_bits(text: &str, top: u32) -> Result<(u32, u32), String> {
+    let inside = text.trim_end().strip_suffix(']').ok_or("expected [HIGH:LOW], as in [23:0]")?;
+    let (high, low) = inside.split_once(':').unwrap_or((inside, inside));
+    match (parse_number(high)?, parse_number(low)?) {
+        (high, low) if high < low => Err(format!("the highest bit comes first: [{low}:{high}]")),
+        (high, _) if high > top.into() => Err(format!("the field's highest bit is {top}")),
+        (high, low) => Ok((high as u32, low as u32)),
     }
 }
 
@@ -50,8 +65,14 @@ impl FromStr for Field {
             "u64" => 8,
             _ => return Err(format!("{kind:?} is not u8, u16, u32 or u64, with be or le if any")),
         };
+        let top = 8 * width as u32 - 1;
+        let (offset, (high, lowest_bit)) = match offset.split_once('[') {
+            Some((offset, bits)) => (offset, parse_bits(bits, top)?),
+            None => (offset, (top, 0)),
+        };
         let offset = u32::try_from(parse_number(offset)?).map_err(|_| "the offset is too large")?;
-        Ok(Field { offset: offset as usize, width, big_endian: kind.ends_with("be") })
+        let (big_endian, mask) = (kind.ends_with("be"), u64::MAX >> (63 - (high - lowest_bit)));
+        Ok(Field { offset: offset as usize, width, big_endian, lowest_bit, mask })
     }
 }
 
@@ -60,21 +81,28 @@ impl FromStr for Field {
 pub struct Length {
     field: Field,
     factor: u64,
-    addend: u64,
+    addend: i128,
 }
 
 impl FromStr for Length {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Length, String> {
-        let (product, addend) = text.split_once('+').unwrap_or((text, "0"));
+        let (product, addend) = text.split_at(text.find(['+', '-']).unwrap_or(text.len()));
         if addend.contains('*') {
             return Err("the factor comes before the addend, as in u32@4*4+8".into());
         }
         let (field, factor) = product.split_once('*').unwrap_or((product, "1"));
-        match (field.parse()?, parse_number(factor)?, parse_number(addend)?) {
-            (_, 0, _) => Err("the factor must not be 0".into()),
-            (field, factor, addend) => Ok(Length { field, factor, addend }),
+        let field = field.parse()?;
+        let signed = addend.strip_prefix('+').unwrap_or(addend).trim_start();
+        let addend = match signed.strip_prefix('-') {
+            _ if addend.is_empty() => 0,
+            Some(magnitude) => -i128::from(parse_number(magnitude)?),
+            None => parse_number(signed)?.into(),
+        };
+        match parse_number(factor)? {
+            0 => Err("the factor must not be 0".into()),
+            factor => Ok(Length { field, factor, addend }),
         }
     }
 }
@@ -113,6 +141,8 @@ pub enum Split {
 pub struct Record {
     pub tag: u64,
     pub status: u8,
+    /// The time in a capture's record, and otherwise 0.
+    pub arrival: u64,
     pub payload: Range<usize>,
 }
 
@@ -133,6 +163,8 @@ pub enum Fault {
     TooShort { len: usize, field: &'static str },
     #[error("has a length of {len} bytes, over the message limit of {limit} bytes")]
     TooLong { len: u128, limit: usize },
+    #[error("has a negative length")]
+    Negative,
     #[error("is damaged: the three bytes after its status are not zero")]
     Damaged,
 }
@@ -150,6 +182,7 @@ impl Split {
             true => Ok(len as usize),
             false => Err(Fault::TooLong { len, limit }),
         };
+        let mut arrival = 0;
         let (payload, tag, status) = match *self {
             Split::Fixed(size, tag) if last => (0..allowed(size.min(bytes.len()) as u128)?, tag, 0),
             // A piece over the limit is no fault if the input ends soon enough.
@@ -161,7 +194,8 @@ impl Split {
                 let Some(value) = field.read(bytes) else {
                     return needs(allowed(field.end() as u128)?);
                 };
-                let len = allowed(u128::from(value) * u128::from(factor) + u128::from(addend))?;
+                let product = u128::from(value) * u128::from(factor);
+                let len = allowed(product.checked_add_signed(addend).ok_or(Fault::Negative)?)?;
                 if len < field.end() {
                     return Err(Fault::TooShort { len, field: "length" });
                 }
@@ -171,6 +205,7 @@ impl Split {
                 let Some(header) = bytes.first_chunk() else { return needs(RECORD_HEADER) };
                 let header = RecordHeader::parse(header).ok_or(Fault::Damaged)?;
                 let end = RECORD_HEADER + allowed(header.len.into())?;
+                arrival = header.arrival;
                 (RECORD_HEADER..end, Tag::Constant(header.tag), header.status)
             }
         };
@@ -181,7 +216,7 @@ impl Split {
                 field.read(record).ok_or(Fault::TooShort { len: record.len(), field: "tag" })?
             }
         };
-        Ok(Cut::Record(Record { tag, status, payload }))
+        Ok(Cut::Record(Record { tag, status, arrival, payload }))
     }
 }
 
@@ -194,7 +229,7 @@ mod tests {
     }
 
     fn record(tag: u64, payload: Range<usize>) -> Result<Cut, Fault> {
-        Ok(Cut::Record(Record { tag, status: 0, payload }))
+        Ok(Cut::Record(Record { tag, status: 0, arrival: 0, payload }))
     }
 
     #[test]
@@ -204,6 +239,19 @@ mod tests {
         assert_eq!(by_length("U16BE@1*4", "u16be@4").cut(&bytes, false, 99), record(0x701, 0..8));
         assert_eq!(by_length("u8@0x2 * 3 + 5", "0x1f").cut(&bytes, true, 99), record(31, 0..11));
         assert_eq!(by_length("u8@0+4", "0").cut(&bytes, false, 99), Ok(Cut::Needs(13)));
+    }
+
+    #[test]
+    fn bits_are_taken_after_the_byte_order_and_an_addend_may_be_negative() {
+        let bytes = [0xf3, 0x5a, 0, 0, 0, 0, 0, 0x80];
+        let cut = |length, tag| by_length(length, tag).cut(&bytes, true, 99);
+        assert_eq!(cut("u16@0[3:0]*2", "u16@0[11:4]"), record(0xaf, 0..6));
+        assert_eq!(cut("u16be@0[11:8] * 4 - 4", "u64@0[63]"), record(1, 0..8));
+        assert_eq!(cut("u8@1+-82", "u64@0[63:0]"), record(0x8000_0000_0000_5af3, 0..8));
+        assert_eq!(cut("u8@1-91", "0"), Err(Fault::Negative));
+        for text in ["u8@0[8:0]", "u8@0[0:7]", "u8@0[7:0", "u8@0[]", "u8@0[7:0]x", "u8@0--1"] {
+            assert!(text.parse::<Length>().is_err(), "{text}");
+        }
     }
 
     #[test]

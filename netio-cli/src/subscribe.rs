@@ -8,8 +8,10 @@ use netio::{Address, Error, ErrorKind, Page};
 
 use crate::console;
 use crate::failure::{Failure, Result, TICK};
-use crate::monitor::{Monitor, Progress};
-use crate::output::{Output, OutputOptions};
+use crate::monitor::Monitor;
+use crate::options::union;
+use crate::output::series::Rotation;
+use crate::output::{OutputOptions, Recording, show_progress};
 use crate::session::Session;
 
 pub const EXAMPLES: &str = "\
@@ -22,8 +24,11 @@ pub struct Subscribe {
     /// The publisher, as in tcp://HOST:PORT or ofi+tcp://HOST:PORT
     url: String,
     /// `all`, or tags and inclusive ranges such as 1,5-9,0x1f
-    #[arg(long)]
-    tags: Tags,
+    #[arg(long, required = true)]
+    tags: Vec<Tags>,
+    /// Start the next file at this size or after this time; --out needs {part}
+    #[arg(long, value_name = "SIZE|TIME")]
+    rotate: Option<Rotation>,
     /// Have messages dropped, and counted, rather than slow the publisher
     #[arg(long)]
     lossy: bool,
@@ -40,9 +45,9 @@ impl Subscribe {
         let reactor = session.start_reactor()?;
         let monitor = session.announce(&reactor, None)?;
         // A run must not start before there is somewhere to write it.
-        let mut output = self.output.open(summary)?;
+        let mut output = self.output.open_recording(self.rotate, summary)?;
         let subscriber = reactor.subscriber(if self.lossy { Mode::Lossy } else { Mode::Lossless });
-        subscriber.subscribe(&address, self.tags.clone())?;
+        subscriber.subscribe(&address, union(&self.tags))?;
 
         let received = self.receive(&subscriber, &mut output, &monitor, session);
         subscriber.start_close(Duration::ZERO);
@@ -52,14 +57,12 @@ impl Subscribe {
     fn receive(
         &self,
         subscriber: &Subscriber,
-        output: &mut Output,
+        output: &mut Recording,
         monitor: &Monitor,
         session: &Session,
     ) -> Result {
         let (summary, signals) = (&session.summary, &session.signals);
-        let counted = summary.clone();
-        let written = move || (counted.count("messages"), counted.count("bytes"));
-        let _progress = (!output.is_terminal()).then(|| Progress::start(None, written));
+        let _progress = show_progress(output.single_file().as_deref(), summary);
         let (mut link, mut run_ended) = (None::<netio::Peer>, false);
         // Why there is no link now, if that is a fault.
         let mut outage = Some(Failure::new(format_args!("stopped before {} answered", self.url)));
@@ -71,25 +74,30 @@ impl Subscribe {
             }
             let store = |page: &Page| match run_ended {
                 true => Err(Error::new(ErrorKind::Closed, "the subscriber takes only one run")),
-                false => output.write(page).map_err(|why| Error::new(ErrorKind::Io, why.message)),
+                false => {
+                    output.write(None, page).map_err(|why| Error::new(ErrorKind::Io, why.message))
+                }
             };
             match subscriber.recv_storing(TICK, store) {
                 Ok(SubscriberEvent::Confirmed { publisher, .. }) => {
                     log::info!("{} confirmed the subscription", publisher.address());
                     summary.start_clock();
+                    output.begin(None)?;
                     (link, outage) = (Some(publisher), None);
                 }
                 Ok(SubscriberEvent::Dropped { messages, .. }) if !run_ended => {
                     summary.add("dropped", messages);
                 }
-                Ok(SubscriberEvent::EndOfRun { .. }) => run_ended = true,
+                Ok(SubscriberEvent::EndOfRun { run, .. }) => {
+                    output.end(None, Some(run));
+                    run_ended = true;
+                }
                 Ok(SubscriberEvent::Gap { duration, .. }) => {
                     console::say(format_args!("warn: back after a gap of {duration:.1?}"));
                     summary.add("gaps", 1);
                 }
                 Ok(SubscriberEvent::Left { publisher, error, .. }) => {
-                    summary.add("resumes", publisher.counters().resumes);
-                    summary.add_tags(&publisher);
+                    summary.add_link(&publisher);
                     monitor.link_ended(&publisher);
                     let early = format!("{} closed the link in mid-run", publisher.address());
                     outage = match error {

@@ -44,6 +44,11 @@ impl Summary {
         ["messages", "bytes"].iter().chain(counts).for_each(|key| self.set(key, 0));
     }
 
+    /// Prints no JSON object, because another process reports for this one.
+    pub fn omit_json(&self) {
+        self.lock().json = false;
+    }
+
     /// Starts the clock behind the rate, unless it runs already.
     pub fn start_clock(&self) {
         self.lock().started.get_or_insert_with(Instant::now);
@@ -62,8 +67,9 @@ impl Summary {
         self.lock().count(key)
     }
 
-    /// Adds the tags of a link that has ended to `tags`, if they are being counted.
-    pub fn add_tags(&self, peer: &Peer) {
+    /// Adds the faults of a link that has ended, and its tags if they are being counted.
+    pub fn add_link(&self, peer: &Peer) {
+        self.add("resumes", peer.counters().resumes);
         let mut state = self.lock();
         for (tag, counts) in peer.tag_counters() {
             let entry = &mut state.keys.entry("tags").or_insert(json!({}))[tag.to_string()];
@@ -88,7 +94,7 @@ impl Summary {
         state.keys.insert("ok".into(), result.is_ok().into());
         let mut code = 0;
         if let Err(failure) = result {
-            console::say(format_args!("error: {}", failure.message));
+            console::error(&failure.message);
             state.keys.insert("error".into(), failure.message.into());
             code = failure.exit_code;
         }

@@ -32,7 +32,7 @@ impl Recorder {
         let (ended, queue) = mpsc::channel();
         let work = move || {
             record(BufWriter::new(file), interval, &handle, &queue).map_err(failed).inspect_err(
-                |failure| console::say(format_args!("warn: {}; carrying on", failure.message)),
+                |failure| console::warn(format_args!("{}; carrying on", failure.message)),
             )
         };
         let thread = thread::Builder::new().name("stats".into()).spawn(work);

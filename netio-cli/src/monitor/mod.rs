@@ -12,6 +12,21 @@ use crate::failure::Result;
 use crate::options::Reporting;
 pub use progress::Progress;
 
+/// A peer as people know it.
+pub fn describe(peer: &Peer) -> String {
+    peer.address().to_string()
+}
+
+/// The first few of `items`, and how many more there are.
+pub fn list_some(items: impl IntoIterator<Item = impl ToString>) -> String {
+    let mut items = items.into_iter();
+    let first = Vec::from_iter(items.by_ref().take(4).map(|item| item.to_string())).join(", ");
+    match items.count() {
+        0 => first,
+        more => format!("{first} and {more} more"),
+    }
+}
+
 pub struct Monitor {
     metrics: Option<SocketAddr>,
     stats: Option<csv::Recorder>,

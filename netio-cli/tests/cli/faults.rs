@@ -46,6 +46,7 @@ fn a_killed_sender_is_a_loss_and_a_finished_one_is_not(scheme: &str) {
     first.success();
     last.success();
     let received = receiver.exit(1);
+    assert_eq!(received.stderr.matches("silent").count(), 1, "an error is printed once");
     assert_eq!((received.count("peers_closed"), received.count("peers_lost")), (2, 1));
     assert_eq!(fs::read(&out).unwrap(), [1, 2, 3]);
 }

@@ -9,7 +9,7 @@ use crate::harness::{NETIO, Process, skip, tool};
 pub struct Namespace {
     /// Lives until its stdin closes, so it cannot outlast the test.
     holder: Process,
-    host: &'static str,
+    pub host: &'static str,
 }
 
 impl Namespace {
@@ -23,11 +23,28 @@ impl Namespace {
         let near = Namespace::hold(tool("unshare").args(["--map-root-user", "--net"]), "10.7.0.1");
         let far = Namespace::hold(near.enter("unshare").arg("--net"), "10.7.0.2");
         near.run("ip", &format!("link add name wire type veth peer name wire netns {}", far.id()));
-        for end in [&near, &far] {
-            end.run("ip", &format!("address add {}/24 dev wire", end.host));
-            end.run("ip", "link set wire up");
-        }
+        near.plug_in();
+        far.plug_in();
         [near, far]
+    }
+
+    /// Four, each joined to a bridge in a fifth.
+    pub fn switched() -> (Namespace, [Namespace; 4]) {
+        let switch = Namespace::new();
+        switch.run("ip", "link add name switch up type bridge");
+        let hosts = ["10.7.0.1", "10.7.0.2", "10.7.0.3", "10.7.0.4"].map(|address| {
+            let host = Namespace::hold(switch.enter("unshare").arg("--net"), address);
+            let (id, link) = (host.id(), "up master switch type veth peer name wire");
+            switch.run("ip", &format!("link add name to{id} {link} netns {id}"));
+            host.plug_in();
+            host
+        });
+        (switch, hosts)
+    }
+
+    fn plug_in(&self) {
+        self.run("ip", &format!("address add {}/24 dev wire", self.host));
+        self.run("ip", "link set wire up");
     }
 
     fn hold(unshare: &mut Command, host: &'static str) -> Namespace {
@@ -48,7 +65,7 @@ impl Namespace {
         self.holder.id.to_string()
     }
 
-    fn enter(&self, program: &str) -> Command {
+    pub fn enter(&self, program: &str) -> Command {
         let mut command = tool("nsenter");
         let target = self.id();
         command.args(["--target", &target, "--user", "--net", "--preserve-credentials", program]);

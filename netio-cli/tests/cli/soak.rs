@@ -67,3 +67,9 @@ fn both_commands_stay_under_128_mib_over_10_gib_and_with_the_output_blocked(sche
         assert!(peaks.iter().all(|peak| (1..128 * MIB).contains(peak)), "{scheme}: {peaks:?}");
     }
 }
+
+#[test]
+#[ignore = "run by scripts/soak"]
+fn fifty_senders_outlast_a_consumer_of_15_mb_a_second_on_default_settings() {
+    crate::stopping::crowd_a_slow_consumer(50, 8 << 20, 15e6, &[]);
+}

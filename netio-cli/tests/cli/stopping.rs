@@ -1,8 +1,8 @@
 //! Signals, and input and output that block or fail.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use rustix::process::Signal;
@@ -113,6 +113,50 @@ fn an_output_that_stays_blocked_leaves_its_messages_unconfirmed(scheme: &str) {
     let (_blocked, url) = recv(scheme, &["--window", "128"]);
     let sender = send(&url, &[&path, "--window", "128", "--close-timeout", "300ms"]);
     assert!(sender.exit(1).says(&["deadline", "--close-timeout"]).balance() > 0);
+}
+
+/// Senders whose input has ended, into a consumer that takes so many bytes a second.
+pub fn crowd_a_slow_consumer(senders: usize, each: usize, rate: f64, flags: &[&str]) {
+    let scratch = Scratch::new();
+    let input = scratch.file("input", noise(each));
+    let (mut receiver, url) = recv("tcp", &["--senders", &senders.to_string()]);
+    let crowd = Vec::from_iter((0..senders).map(|_| send(&url, &[&[&*input], flags].concat())));
+    let (mut output, mut buffer) = (receiver.stdout.take().unwrap(), vec![0; 64 << 10]);
+    let (start, mut taken) = (Instant::now(), 0);
+    while let count @ 1.. = output.read(&mut buffer).unwrap() {
+        taken += count;
+        thread::sleep(Duration::from_secs_f64(taken as f64 / rate).saturating_sub(start.elapsed()));
+    }
+    assert_eq!(taken, senders * each);
+    for process in crowd.into_iter().chain([receiver]) {
+        process.success();
+    }
+}
+
+#[test]
+fn a_slow_consumer_may_take_longer_than_the_close_timeout_over_many_senders() {
+    crowd_a_slow_consumer(6, 3 << 20, 4e6, &["--close-timeout", "2s"]);
+}
+
+#[test]
+fn a_hangup_drains_unless_it_was_ignored_at_the_start() {
+    for ignores in [false, true] {
+        let (mut receiver, url) = recv("tcp", &[]);
+        let mut command = Command::new("env");
+        command.arg(if ignores { "--ignore-signal=HUP" } else { "--default-signal=HUP" });
+        let mut sender = Process::start(command.args([NETIO, "send", &url, "--size", "2"]));
+        sender.feed(b"abc");
+        receiver.expect_output(b"ab");
+        sender.signal(Signal::HUP);
+        if ignores {
+            // The test is that nothing happens in this time.
+            thread::sleep(Duration::from_millis(500));
+            sender.feed(b"d");
+            sender.stdin = None;
+        }
+        sender.exit(0);
+        assert_eq!(receiver.success().stdout, if ignores { &b"cd"[..] } else { b"c" });
+    }
 }
 
 #[test]

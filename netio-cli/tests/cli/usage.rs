@@ -28,6 +28,20 @@ fn a_mistake_is_named_with_its_exit_code_and_in_json() {
         (&["send", &url, "--size", "4", "--tag", "u8@4"], 2, &["--tag"]),
         (&["send", &url, "--length", "u24@0"], 2, &["u24"]),
         (&["send", &url, "--format", "capture", "--tag", "1"], 2, &["--tag"]),
+        (&["send", &url, "--format", "capture", "--header", "1"], 2, &["--header"]),
+        (&["send", &url, "--tag", "u16@0[16:1]"], 2, &["highest bit is 15"]),
+        (&["send", &url, "--rate", "100"], 2, &["1000/s", "100MB/s"]),
+        (&["send", &url, "--rate", "recorded"], 2, &["--format capture"]),
+        (&["send", &url, "--only", "9-5"], 2, &["9-5"]),
+        (&["send", &url, "--max-peers", "0"], 2, &["max_peers"]),
+        (&["inspect", &missing], 1, &[&missing]),
+        (&["sub", &url, "--tags=1", "--out", &file, "--rotate=1s"], 2, &["{part}"]),
+        (&["sub", &url, "--tags=1", "--out", &format!("{nowhere}{{run}}")], 1, &[&nowhere]),
+        (
+            &["perf", "mesh", &url, "--directory", &directory, "--rank=2", "--ranks=2"],
+            2,
+            &["0 to 1"],
+        ),
         (&["send", &url, "--repeat", "2"], 2, &["--repeat", "stdin"]),
         (&["send", &url, "--peer-timeout", "5"], 2, &["unit"]),
         (&["send", &url, "--page-size", "1"], 2, &["page_size"]),
@@ -69,6 +83,36 @@ fn an_output_never_overwrites_a_file_that_the_command_needs() {
 }
 
 #[test]
+fn an_old_output_is_kept_until_a_link_is_up() {
+    let scratch = Scratch::new();
+    let old = scratch.file("old.cap", "a recording that is longer than a capture's header");
+    let (before, output) = (fs::read(&old).unwrap(), ["--out", &old, "--format", "capture"]);
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let nobody = silent.local_addr().unwrap().to_string();
+    netio(&[&["sub", &nobody, "--tags=all", "--connect-timeout=200ms"], &output[..]].concat())
+        .exit(1);
+    let (receiver, _) = recv("tcp", &output);
+    receiver.signal(rustix::process::Signal::TERM);
+    receiver.success();
+    assert_eq!(fs::read(&old).unwrap(), before);
+
+    let (receiver, url) = recv("tcp", &output);
+    send(&url, &[]).success();
+    receiver.success();
+    assert_eq!(fs::read(&old).unwrap(), netio_cli::capture::FILE_HEADER);
+}
+
+#[test]
+fn the_soft_limit_on_descriptors_is_raised() {
+    let mut limited = std::process::Command::new("sh");
+    let script = "ulimit -Sn 32 && ulimit -Hn 500 && exec \"$0\" recv 127.0.0.1:0";
+    let (receiver, _) = Process::start(limited.args(["-c", script, NETIO])).listening();
+    let limits = fs::read_to_string(format!("/proc/{}/limits", receiver.id)).unwrap();
+    let line = limits.lines().find_map(|line| line.strip_prefix("Max open files")).unwrap();
+    assert_eq!(line.split_whitespace().next(), Some("500"));
+}
+
+#[test]
 fn a_settings_file_takes_effect_and_a_flag_overrides_it() {
     let scratch = Scratch::new();
     let input = scratch.file("input", noise(2000));
@@ -97,6 +141,7 @@ fn the_defaults_in_the_help_are_the_librarys() {
     assert_eq!(parse_time(default("--flush-interval")), Ok(config.flush_interval));
     assert_eq!(parse_size(default("--page-size")), Ok(config.page_size));
     assert_eq!(parse_size(default("--window")), Ok(config.window));
+    assert_eq!(parse_size(default("--max-peers")), Ok(config.max_peers));
     assert_eq!(parse_size(default("--pool-size")), Ok(config.pool_size));
     assert_eq!(parse_size(default("--max-message")), Ok(config.max_message));
 }
