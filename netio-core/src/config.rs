@@ -6,12 +6,17 @@ mod deserialize;
 pub mod units;
 
 use std::fmt;
+use std::fs::File;
+use std::io::Read;
 use std::ops::RangeInclusive;
+use std::path::Path;
 use std::time::Duration;
 
 use crate::error::{Error, ErrorKind, Result};
 
 pub(crate) const PAGE_SIZES: RangeInclusive<usize> = 1 << 10..=16 << 20;
+/// The longest name of an endpoint, in bytes.
+pub(crate) const MAX_NAME: usize = 63;
 pub(crate) const MAX_WINDOW: usize = 4096;
 pub(crate) const MIN_PEER_TIMEOUT: Duration = Duration::from_millis(50);
 
@@ -33,13 +38,32 @@ pub enum Wait {
 /// ```no_run
 /// # use netio_core::{Config, Key};
 /// let mut config = Config::default();
-/// config.key = Some(Key::new(std::fs::read("netio.key")?)?);
+/// config.key = Some(Key::from_file("netio.key")?);
 /// # Ok::<(), netio_core::Error>(())
 /// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct Key(pub(crate) Vec<u8>);
 
 impl Key {
+    /// Reads a key file, as the `netio` command does. If it is UTF-8 text, its byte-order mark and
+    /// the blanks around it are ignored, so that an editor cannot change the key.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Key> {
+        const LONGEST: u64 = 1 << 20;
+        let (path, mut bytes) = (path.as_ref(), Vec::new());
+        let invalid = |cause: &dyn fmt::Display| Error::new(ErrorKind::InvalidConfig, cause);
+        let key = match File::open(path)
+            .and_then(|file| file.take(LONGEST + 1).read_to_end(&mut bytes))
+        {
+            Err(cause) => Err(invalid(&cause)),
+            Ok(len) if len as u64 > LONGEST => Err(invalid(&"it is over 1 MiB long")),
+            Ok(_) => match str::from_utf8(&bytes) {
+                Ok(text) => Key::new(text.trim_start_matches('\u{feff}').trim_ascii()),
+                Err(_) => Key::new(bytes),
+            },
+        };
+        key.map_err(|error| error.during("read the key file", format_args!("{path:?}")))
+    }
+
     /// Takes at least 16 bytes, which should be random.
     pub fn new(secret: impl Into<Vec<u8>>) -> Result<Key> {
         let secret = secret.into();
@@ -72,18 +96,21 @@ pub struct Config {
     /// The payload that one page holds, from 1 KiB to 16 MiB. Two ends agree on the smaller.
     /// Default 256 KiB.
     pub page_size: usize,
-    /// The most pages that one link may use in each direction, from 2 to 4096. Default 16.
+    /// The most that one link may have in flight in each direction, in whole pages, from 2 to 4096.
+    /// Smaller frames count as parts of a page. Default 16.
     pub window: usize,
     /// The most memory that all pages may take. It is mapped as it is needed. Default 1 GiB.
     pub pool_size: usize,
     /// The largest message, under 4 GiB. Two ends agree on the smaller. Default 64 MiB.
     pub max_message: usize,
-    /// The most memory that received messages larger than a page may take, over all peers. One
-    /// such message is always allowed. Default 256 MiB.
+    /// The memory for received messages larger than a page. No link waits while one such message
+    /// from each peer fits in this. Messages that are read ahead can take as much again. One
+    /// message is always allowed. Default 256 MiB.
     pub large_budget: usize,
-    /// The most links that listeners admit. Default 1024.
+    /// The most links that listeners admit. Default 4096.
     pub max_peers: usize,
-    /// The most unfinished handshakes. Past it, the oldest is dropped. Default 1024.
+    /// The most unfinished handshakes. Past it, newcomers wait for one to end or to grow stale.
+    /// Default 1024.
     pub max_handshakes: usize,
     /// How long a message may wait for its page to fill. Default 1 ms.
     pub flush_interval: Duration,
@@ -103,6 +130,10 @@ pub struct Config {
     pub cpu: Option<usize>,
     /// Counts messages and bytes for each tag too.
     pub count_tags: bool,
+    /// Frames carry a CRC-32C, if either end asks for it. A damaged frame is counted and sent again.
+    pub checksum: bool,
+    /// What peers call this end, up to 63 bytes. Default empty.
+    pub name: String,
     /// Admits and reaches only peers that hold this key. Data is neither encrypted nor signed.
     pub key: Option<Key>,
 }
@@ -115,7 +146,7 @@ impl Default for Config {
             pool_size: 1 << 30,
             max_message: 64 << 20,
             large_budget: 256 << 20,
-            max_peers: 1024,
+            max_peers: 4096,
             max_handshakes: 1024,
             flush_interval: Duration::from_millis(1),
             connect_timeout: Duration::from_secs(10),
@@ -126,6 +157,8 @@ impl Default for Config {
             lock_memory: false,
             cpu: None,
             count_tags: false,
+            checksum: false,
+            name: String::new(),
             key: None,
         }
     }
@@ -139,6 +172,7 @@ impl Config {
         within("max_message", self.max_message, 1..=u32::MAX as usize)?;
         within("max_peers", self.max_peers, 1..=1 << 20)?;
         within("max_handshakes", self.max_handshakes, 1..=1 << 20)?;
+        within("the length of name", self.name.len(), 0..=MAX_NAME)?;
         let day = Duration::from_secs(24 * 3600);
         within("peer_timeout", self.peer_timeout, MIN_PEER_TIMEOUT..=day)?;
         if self.pool_size / self.page_size < 16 {

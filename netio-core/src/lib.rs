@@ -12,6 +12,7 @@ mod config;
 mod deferred_drop;
 mod endpoint;
 mod error;
+mod fence;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzz;

@@ -2,14 +2,13 @@
 
 #[cfg(not(loom))]
 use std::sync as chosen;
-use std::sync::{OnceLock, PoisonError};
+use std::sync::PoisonError;
 
 pub(crate) use chosen::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize, Ordering};
 pub(crate) use chosen::{Condvar, Mutex, MutexGuard};
 use crossbeam_queue::SegQueue;
 #[cfg(loom)]
 use loom::sync as chosen;
-use rustix::thread::{MembarrierCommand, membarrier};
 
 /// No user code runs under our locks, so a poisoned one still holds sound state.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -27,33 +26,6 @@ pub(crate) fn wait_until<'a, T>(
             Ok(condition.wait_timeout(guard, left).unwrap_or_else(PoisonError::into_inner).0)
         }
         None => Err(guard),
-    }
-}
-
-/// The cheap half of a store-load fence. It holds only against [`heavy_fence`].
-#[inline(always)]
-pub(crate) fn light_fence() {
-    // Against each other, the two halves do what two full fences would.
-    #[cfg(loom)]
-    chosen::atomic::fence(Ordering::SeqCst);
-    std::sync::atomic::compiler_fence(Ordering::SeqCst);
-}
-
-/// Whether the kernel offers [`heavy_fence`].
-pub(crate) fn has_heavy_fence() -> bool {
-    static REGISTERED: OnceLock<bool> = OnceLock::new();
-    cfg!(loom)
-        || *REGISTERED
-            .get_or_init(|| membarrier(MembarrierCommand::RegisterPrivateExpedited).is_ok())
-}
-
-/// Makes every thread of the process pass a full fence, so that the per-message path needs none.
-pub(crate) fn heavy_fence() {
-    if cfg!(loom) {
-        light_fence();
-    } else if has_heavy_fence() && membarrier(MembarrierCommand::PrivateExpedited).is_err() {
-        // The expedited form can fail for lack of memory; this one only takes longer.
-        let _ = membarrier(MembarrierCommand::Global);
     }
 }
 

@@ -123,11 +123,20 @@ impl Connection {
             _ => {}
         }
         let origin = Origin::new(self.port, Some(channel));
-        let enough = self.reader.total + TURN_BYTES;
+        let (before, reported) = (self.reader.total, completions.len());
+        let enough = before + TURN_BYTES;
         for _ in 0..TURN_FRAMES {
             match self.reader.next(&self.stream, pool) {
                 Ok(frame) => completions.push(Completion::Received(origin, frame)),
-                Err(stop) => return self.stopped(stop, completions),
+                Err(stop) => {
+                    if self.reader.total > before && completions.len() == reported {
+                        completions.push(Completion::Progress(
+                            channel,
+                            (self.reader.total - before) as usize,
+                        ));
+                    }
+                    return self.stopped(stop, completions);
+                }
             }
             if self.reader.total >= enough {
                 break;

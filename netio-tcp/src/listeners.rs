@@ -18,6 +18,7 @@ pub const LISTENER_TOKEN: Token = Token(usize::MAX);
 /// The most connections that one listener accepts in one poll.
 const BATCH_ACCEPTS: usize = 16;
 /// How long to wait after a failed accept, as when the process has no descriptor left.
+const RETRY_FULL: Duration = Duration::from_millis(2);
 const RETRY_ACCEPT: Duration = Duration::from_millis(50);
 
 struct Listener {
@@ -61,17 +62,20 @@ impl Listeners {
         self.accept_at
     }
 
-    /// If accepting is due, hands a batch of each listener's new connections to `add`.
+    /// If accepting is due, hands a batch of each listener's new connections to `add`. Those
+    /// beyond `room` wait in the kernel's backlog.
     pub fn accept(
         &mut self,
         now: Instant,
+        room: usize,
         mut add: impl FnMut(Port, TcpStream, SocketAddr) -> io::Result<()>,
     ) {
         if self.accept_at.take_if(|due| *due <= now).is_none() {
             return;
         }
         for listener in &self.listeners {
-            let again = match listener.accept_batch(&mut add) {
+            let again = match listener.accept_batch(room.min(BATCH_ACCEPTS), &mut add) {
+                Ok(true) if room == 0 => now + RETRY_FULL,
                 Ok(false) => continue,
                 Ok(true) => now,
                 Err(error) => {
@@ -88,10 +92,11 @@ impl Listener {
     /// True if more connections may be waiting.
     fn accept_batch(
         &self,
+        most: usize,
         add: &mut impl FnMut(Port, TcpStream, SocketAddr) -> io::Result<()>,
     ) -> io::Result<bool> {
         use io::ErrorKind::{ConnectionAborted, Interrupted, WouldBlock};
-        for _ in 0..BATCH_ACCEPTS {
+        for _ in 0..most {
             match self.socket.accept() {
                 Ok((stream, peer)) => {
                     stream.set_nodelay(true)?;

@@ -83,7 +83,7 @@ impl Reader {
         if got < len && PREFIX + len <= STASH {
             return Ok(None);
         }
-        let mut frame = pool.take().ok_or(Stop::NoBuffer)?;
+        let mut frame = pool.take_for(len).ok_or(Stop::NoBuffer)?;
         frame.space()[..got].copy_from_slice(&rest[..got]);
         frame.set_len(len);
         self.start += PREFIX + got;

@@ -12,6 +12,8 @@ struct Fixture {
     pool: Pool,
     address: Address,
     seen: std::collections::VecDeque<Completion>,
+    /// The bytes of unfinished frames that have been reported.
+    progress: usize,
 }
 
 fn framed(frame: &[u8]) -> Vec<u8> {
@@ -26,7 +28,7 @@ impl Fixture {
         let pool = Pool::new(&config).unwrap();
         let mut tcp = Tcp::new(&config, &pool).unwrap();
         let (_, address) = tcp.listen(&"127.0.0.1:0".parse().unwrap()).unwrap();
-        Fixture { tcp, pool, address, seen: Default::default() }
+        Fixture { tcp, pool, address, seen: Default::default(), progress: 0 }
     }
 
     /// Sleeps as a reactor would, so a missed wake-up trips the watchdog.
@@ -41,7 +43,12 @@ impl Fixture {
             poll(&mut [watched], Some(&limit.try_into().unwrap())).unwrap();
             let mut batch = Vec::new();
             self.tcp.poll(&mut batch);
-            self.seen.extend(batch);
+            for completion in batch {
+                match completion {
+                    Completion::Progress(_, bytes) => self.progress += bytes,
+                    other => self.seen.push_back(other),
+                }
+            }
         }
         self.seen.pop_front().unwrap()
     }
@@ -154,6 +161,16 @@ fn unfinished_handshakes_are_bounded_in_number_and_in_time() {
 }
 
 #[test]
+fn every_byte_of_an_unfinished_frame_is_progress() {
+    let mut fixture = Fixture::new(|_| {});
+    let (mut client, channel) = fixture.client();
+    fixture.tcp.establish(channel);
+    client.write_all(&framed(&[7; 20_000])[..9000]).unwrap();
+    drop(client);
+    assert_eq!((fixture.broken().0, fixture.progress), (channel, 9000));
+}
+
+#[test]
 fn an_empty_pool_delays_a_frame_without_spinning() {
     let mut fixture = Fixture::new(|config| config.pool_size = 16 * config.page_size);
     let (mut client, _) = fixture.client();
@@ -162,7 +179,7 @@ fn an_empty_pool_delays_a_frame_without_spinning() {
     let mut batch = Vec::new();
     while fixture.tcp.sleep_limit().is_none_or(|limit| limit.is_zero() || limit.as_secs() > 0) {
         fixture.tcp.poll(&mut batch);
-        assert!(batch.is_empty());
+        assert!(batch.iter().all(|completion| matches!(completion, Completion::Progress(..))));
     }
     drop(held);
     assert_eq!(fixture.frame().1, b"patience");

@@ -104,7 +104,7 @@ impl Tcp {
         let now = Instant::now();
         self.polls_awake = self.polls_awake.min(SPINNING_AFTER);
         self.ask_epoll(now);
-        self.listeners.accept(now, |port, stream, peer| {
+        self.listeners.accept(now, self.handshakes.room(now), |port, stream, peer| {
             let connection = Connection::new(Some(port), stream, peer, MAX_HEAD);
             self.handshakes.begin(self.connections.add(self.poll.registry(), connection)?, now);
             Ok(())

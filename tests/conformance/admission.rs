@@ -26,16 +26,20 @@ fn past_max_peers_a_sender_is_refused_until_one_leaves(on: &Scheme) {
     let mut link = on.unlike_pair(config(), config_with(|config| config.max_peers = 2));
     let address = link.receiver.address();
     let (mut second, _events) = connect(&link.near, address);
-    let start = Instant::now();
-    check_error(&refusal(&link.near, address), ErrorKind::Refused, &["max_peers of 2"]);
+    let (start, mut third) = (Instant::now(), link.near.sender(address).unwrap());
+    eventually("it is told why", || {
+        third.peer().wait_connected(millis(10)).unwrap_err().to_string().contains("max_peers of 2")
+    });
     check_within(start, millis(0));
+    let hasty = on.start(config_with(|config| config.connect_timeout = millis(1000)));
+    check_error(&refusal(&hasty, address), ErrorKind::Refused, &["max_peers of 2"]);
     pass_one(&mut link.sender, &link.receiver, 0);
 
     second.close(patience()).unwrap();
     until_end(&link.receiver, drop);
-    assert_eq!(link.far.counters().peers, 1);
-    pass_one(&mut link.near.sender(address).unwrap(), &link.receiver, 0);
-    eventually("the refusal is counted", || link.far.counters().peers_refused == 1);
+    pass_one(&mut third, &link.receiver, 0);
+    assert_eq!(link.far.counters().peers, 2);
+    eventually("each refusal is counted once", || link.far.counters().peers_refused == 2);
 }
 
 #[test]
@@ -48,7 +52,7 @@ fn a_storm_of_refusals_is_counted_in_full_and_logged_once_a_second() {
         }
 
         fn log(&self, record: &log::Record<'_>) {
-            let counts = record.args().to_string().contains("max_peers");
+            let counts = record.args().to_string().contains("cannot admit");
             self.0.fetch_add(counts.into(), Ordering::Relaxed);
         }
 
@@ -59,9 +63,14 @@ fn a_storm_of_refusals_is_counted_in_full_and_logged_once_a_second() {
     Scheme::named("tcp").alone(|on, _| {
         log::set_logger(&WARNINGS).unwrap();
         log::set_max_level(log::LevelFilter::Warn);
-        let link = on.pair(config_with(|config| config.max_peers = 1));
+        let link = on.pair(config_with(|config| {
+            (config.max_peers, config.connect_timeout) = (1, millis(1000))
+        }));
         let start = Instant::now();
-        (0..50).for_each(|_| drop(refusal(&link.near, link.receiver.address())));
+        let refused = [(); 50].map(|()| link.near.sender(link.receiver.address()).unwrap());
+        refused
+            .iter()
+            .for_each(|sender| drop(sender.peer().wait_connected(patience()).unwrap_err()));
         eventually("all are counted", || link.far.counters().peers_refused == 50);
         let logged = WARNINGS.0.load(Ordering::Relaxed);
         assert!((1..=1 + start.elapsed().as_secs()).contains(&logged), "{logged} warnings");
@@ -71,8 +80,10 @@ fn a_storm_of_refusals_is_counted_in_full_and_logged_once_a_second() {
 #[test]
 fn a_peer_whose_window_cannot_be_guaranteed_is_refused(on: &Scheme) {
     let mut small = narrow();
-    small.pool_size = 64 * small.page_size;
-    let link = on.unlike_pair(narrow(), small);
+    small.pool_size = 32 * small.page_size;
+    let mut hasty = narrow();
+    hasty.connect_timeout = millis(1500);
+    let link = on.unlike_pair(hasty, small);
     let mut admitted = Vec::new();
     let error = loop {
         let sender = link.near.sender(link.receiver.address()).unwrap();
@@ -80,12 +91,15 @@ fn a_peer_whose_window_cannot_be_guaranteed_is_refused(on: &Scheme) {
             Ok(()) => admitted.push(sender),
             Err(error) => break error,
         }
-        assert!(admitted.len() < 32, "more were admitted than have two pages each");
+        assert!(admitted.len() < 128, "more were admitted than have a quarter page each");
     };
     check_error(&error, ErrorKind::Refused, &["pool_size"]);
     assert!(!admitted.is_empty());
     for sender in &mut admitted {
         (0..3).for_each(|number| pass_one(sender, &link.receiver, number));
+        // A whole page is more than its guarantee, and there is nothing to lend.
+        Way::Copied.send(sender, 3, 16 * KIB);
+        check_messages(&link.receiver, 3, 1, |_| 16 * KIB);
     }
 }
 

@@ -10,6 +10,12 @@ use netio::{ErrorKind, Event, Page, Receiver, SendError, Sender};
 
 use crate::harness::*;
 
+/// No page leaves before it is full, so a window is an exact number of frames.
+fn whole_pages(mut config: netio::Config) -> netio::Config {
+    config.flush_interval = patience();
+    config
+}
+
 /// Sends from number `next` on and keeps every page, until the link stays full. Also returns the
 /// number of the first message that was not accepted.
 fn saturate(
@@ -37,6 +43,9 @@ fn resident_memory_stays_bounded_while_the_receiver_keeps_every_page(on: &Scheme
     fn len(on: &Scheme) -> usize {
         on.page_size(&config()).min(64 * KIB)
     }
+    fn pages(on: &Scheme) -> usize {
+        config().window * config().page_size / on.page_size(&config())
+    }
     let mut receiving = on.spawn("", |on, _| {
         use_small_pages();
         let net = on.start(config());
@@ -44,7 +53,7 @@ fn resident_memory_stays_bounded_while_the_receiver_keeps_every_page(on: &Scheme
         say(receiver.address());
         next_connected(&receiver);
         hear();
-        let (kept, mut next) = ([(); 16].map(|()| next_page(&receiver)), 0);
+        let (kept, mut next) = (Vec::from_iter((0..pages(on)).map(|_| next_page(&receiver))), 0);
         say("holding");
         hear();
         check_quiet(&receiver);
@@ -54,14 +63,15 @@ fn resident_memory_stays_bounded_while_the_receiver_keeps_every_page(on: &Scheme
     });
     let mut sending = on.spawn(receiving.hear(), |on, address| {
         use_small_pages();
-        let net = on.start(config());
+        let net = on.start(whole_pages(config()));
         let (mut sender, _events) = connect(&net, &address.parse().unwrap());
         say("connected");
         hear();
         let mut next = 0;
         eventually("the receiver has a window of pages", || {
             next = Way::Copied.fill(&mut sender, next, len(on));
-            sender.peer().counters().frames_sent == 16 && sender.wait_writable(millis(50)).is_err()
+            sender.peer().counters().frames_sent == pages(on) as u64
+                && sender.wait_writable(millis(50)).is_err()
         });
         // Each of these ends in a refusal.
         (0..2048 * MIB / len(on)).for_each(|_| next = Way::Copied.fill(&mut sender, next, len(on)));
@@ -77,10 +87,10 @@ fn resident_memory_stays_bounded_while_the_receiver_keeps_every_page(on: &Scheme
     sending.tell("offer");
     let accepted: usize = sending.hear().parse().unwrap();
     receiving.hear();
-    let (window, page) = (config().window, on.page_size(&config()));
+    let (window, page) = (pages(on), on.page_size(&config()));
     assert!(accepted * len(on) <= (2 * window + 1) * page, "{accepted} were accepted");
     // A card pins a page whole, however little of it a link may use.
-    let window = window * config().page_size;
+    let window = config().window * config().page_size;
     for (child, before) in [&sending, &receiving].into_iter().zip(before) {
         let grown = child.resident().saturating_sub(before);
         assert!(grown < window + 12 * MIB, "grew by {grown} bytes");
@@ -112,7 +122,7 @@ fn one_writable_event_follows_any_number_of_refusals(on: &Scheme) {
 
 #[test]
 fn kept_pages_stall_only_their_own_peer(on: &Scheme) {
-    let mut link = on.pair(narrow());
+    let mut link = on.pair(whole_pages(narrow()));
     let (mut kept, count) = saturate(&mut link.sender, &link.receiver, 0, KIB);
     let (mut next, stalled) = (0, link.peer.id());
     let (mut other, _events) = connect(&link.near, link.receiver.address());
@@ -174,8 +184,9 @@ fn large_messages_wait_for_room_in_their_budget(on: &Scheme) {
 
 #[test]
 fn a_flood_of_large_messages_does_not_keep_the_budget_to_itself(on: &Scheme) {
-    // With room for one, the flooder holds nothing when it asks again. With three, it does.
-    for (room, len) in [(1, 100 * KIB), (3, 100 * KIB), (3, 300 * KIB)] {
+    // With room for one, the flooder holds nothing when it asks again. With three, it does. The
+    // other waits only if its message does not fit beside one of the flooder's.
+    for (room, len, waits) in [(1, 100 * KIB, true), (3, 100 * KIB, false), (3, 300 * KIB, true)] {
         let mut config = on.widen(config_with(|config| config.page_size = 64 * KIB));
         config.large_budget = room * 100 * KIB;
         let mut link = on.pair(config);
@@ -184,6 +195,10 @@ fn a_flood_of_large_messages_does_not_keep_the_budget_to_itself(on: &Scheme) {
         let mut kept: VecDeque<_> = (0..room).map(|_| next_page(&link.receiver)).collect();
         Way::Copied.send(&mut other, 0, len);
         eventually("both wait", || other.peer().counters().submitted == 1);
+        if !waits {
+            assert_ne!(*next_page(&link.receiver).peer(), link.peer);
+            continue;
+        }
         assert!(link.receiver.recv(millis(100)).is_err());
 
         let mut flooded = 0;

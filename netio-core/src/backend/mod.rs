@@ -61,6 +61,9 @@ pub enum Completion {
     Reconnected(Channel),
     /// Bytes that were not a frame were thrown away.
     Discarded,
+    /// So many more bytes of an unfinished frame have arrived on this connection, which shows that
+    /// its peer is alive. A backend that cannot tell should set [`Limits::slow_start`].
+    Progress(Channel, usize),
 }
 
 /// Why [`Backend::send`] did not take a frame.
@@ -86,11 +89,14 @@ pub struct Limits {
     pub pieces: usize,
     /// The longest [`Transfer`], in bytes. Longer reads and writes are cut to fit.
     pub transfer: usize,
+    /// The path may be slow, and the backend reports no [`Completion::Progress`]. The link then
+    /// starts with short frames, and sends only such as cross well within the peer timeout.
+    pub slow_start: bool,
 }
 
 impl Default for Limits {
     fn default() -> Limits {
-        Limits { frame: usize::MAX, pieces: 64, transfer: usize::MAX }
+        Limits { frame: usize::MAX, pieces: 64, transfer: usize::MAX, slow_start: false }
     }
 }
 
@@ -114,7 +120,8 @@ pub struct Context<'a> {
 /// and drops it only once the provider can no longer read them. Nothing is reused before then, so
 /// a backend written in safe code cannot complete a send early.
 ///
-/// Frames arrive in buffers from [`Pool::take`]. The links reserve the buffers that stand behind
+/// Frames arrive in buffers from [`Pool::take`] or [`Pool::take_for`]. The links reserve
+/// the buffers that stand behind
 /// their credits. The backend [reserves](Pool::reserve) those that it keeps posted, and at least
 /// one for control frames. When `take` fails, it tries again at a later poll.
 pub trait Backend {

@@ -36,6 +36,8 @@ struct Settings {
     lock_memory: bool,
     cpu: Option<usize>,
     count_tags: bool,
+    checksum: bool,
+    name: String,
     /// Settings get shared and logged, so the secret is never among them.
     #[serde(skip)]
     key: Option<Key>,

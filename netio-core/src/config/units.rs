@@ -1,4 +1,4 @@
-//! Sizes and times as people write them. Shared with the `netio` command; not a stable API.
+//! Sizes and times as people write them.
 
 use std::time::Duration;
 

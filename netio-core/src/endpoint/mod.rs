@@ -42,7 +42,7 @@ impl Handle {
 
     /// Starts a link that only sends, and has no events. The peer cannot send on it.
     pub fn sender(&self, address: impl ToAddress) -> Result<Sender> {
-        let options = Options { window: Some(0), ..Options::default() };
+        let options = Options { only_sends: true, ..Options::default() };
         self.open_link(address, options, Box::new(|_: Event| {}))
     }
 

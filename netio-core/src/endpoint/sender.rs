@@ -47,7 +47,7 @@ pub struct Sender {
 }
 
 impl Peer {
-    /// A new sender on this link. It sets one page of the pool aside, so keep it for reuse.
+    /// A new sender on this link. It sets a buffer of the pool aside, so keep it for reuse.
     /// Fails if the peer opened the link with [`Handle::sender`](crate::Handle::sender).
     pub fn sender(&self) -> Result<Sender> {
         let lane = self
@@ -155,7 +155,11 @@ impl Sender {
 
     #[cold]
     fn wait_for_room(&self, limit: Instant) -> bool {
-        self.peer.0.outbox.wait(limit, |state| state.is_worth_trying().then_some(())).is_some()
+        self.peer
+            .0
+            .outbox
+            .wait(limit, |state| state.is_worth_trying(self.lane).then_some(()))
+            .is_some()
     }
 
     /// After [`SendError::Full`] or [`SendError::NotConnected`], waits until another try is
@@ -198,7 +202,7 @@ impl Sender {
     #[cold]
     pub(super) fn attend(&mut self) -> Result<(), SendError> {
         let Some(writer) = &self.writer else { return Ok(()) };
-        match self.peer.0.outbox.published(self.lane, writer, &self.peer.0.reactor.clock) {
+        match self.peer.0.outbox.published(self.lane, writer) {
             Ok(true) => self.peer.wake(),
             Ok(false) => {}
             Err(refusal) => {
@@ -240,15 +244,21 @@ impl Sender {
     pub(super) fn make_room(&mut self, len: usize) -> Result<(), SendError> {
         match &self.writer {
             Some(writer) if len + MAX_ENTRY <= writer.room() => Ok(()),
-            _ => self.turn_page(),
+            _ => self.turn_page(len),
         }
     }
 
-    fn turn_page(&mut self) -> Result<(), SendError> {
+    fn turn_page(&mut self, len: usize) -> Result<(), SendError> {
         self.seal();
-        let reactor = &self.peer.0.reactor;
-        self.writer =
-            Some(self.peer.0.outbox.lock().open_page(self.lane, &reactor.pool, &reactor.clock)?);
+        let mut state = self.peer.0.outbox.lock();
+        let opened = state.open_page(self.lane, len);
+        let waits_for_pool = state.lacks_buffer();
+        drop(state);
+        // No acknowledgement will make the reactor look again.
+        if waits_for_pool {
+            self.peer.wake();
+        }
+        self.writer = Some(opened?);
         Ok(())
     }
 
@@ -276,7 +286,7 @@ impl Sender {
         if header > self.small {
             return Err(SendError::TooLarge { size: header, limit: self.small });
         }
-        self.peer.0.outbox.lock().admit_large()?;
+        self.peer.0.outbox.lock().admit_large(self.lane)?;
         if header > 0 { self.make_room(header) } else { Ok(()) }
     }
 }

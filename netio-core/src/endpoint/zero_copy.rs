@@ -57,11 +57,11 @@ impl Sender {
     ) -> Result<(), SendError> {
         let size = spans.iter().fold(header.len(), |size, span| size.saturating_add(span.len()));
         self.prepare(size, header.len())?;
-        let (outbox, clock) = (&self.peer.0.outbox, &self.peer.0.reactor.clock);
+        let outbox = &self.peer.0.outbox;
         match &mut self.writer {
             Some(writer) if size <= self.small => {
                 let index = |writer: &mut Writer| publish(writer, &mut self.label, label, size);
-                if outbox.push_spans(self.lane, writer, (header, spans, key), index, clock)? {
+                if outbox.push_spans(self.lane, writer, (header, spans, key), index)? {
                     self.peer.wake();
                 }
                 self.seal_if_full();

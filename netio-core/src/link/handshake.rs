@@ -3,8 +3,9 @@
 use hmac::{Hmac, Mac};
 use sha2::Sha256;
 
-use crate::config::{Config, Key, MIN_PEER_TIMEOUT, PAGE_SIZES};
+use crate::config::{Config, Key, MAX_WINDOW, MIN_PEER_TIMEOUT, PAGE_SIZES};
 use crate::error::{Error, ErrorKind};
+use crate::memory::{FRAME_OVERHEAD, SizeClasses};
 use crate::time::{MILLISECOND, Nanos, nanos};
 use crate::wire::greeting::{Greeting, Offer, Proof, Service, VERSION};
 use crate::wire::header::Kind;
@@ -17,9 +18,32 @@ pub(crate) struct Terms {
     /// The shorter peer timeout, which sets the pace of heartbeats.
     pub timeout: Nanos,
     pub peer_only_sends: bool,
+    /// Both greetings have an extension, so credit is in units of buffer rather than in frames.
+    pub sized_credit: bool,
+    /// What our frames cost at the peer, and what its frames cost here.
+    pub their_sizes: SizeClasses,
+    pub our_sizes: SizeClasses,
+    pub checksum: bool,
 }
 
 impl Terms {
+    pub fn heartbeat(&self) -> Nanos {
+        self.timeout / 10
+    }
+
+    /// How many frames of the agreed page size make a window. It keeps its bytes when the peer or
+    /// the backend makes pages smaller, unless the peer counts credit in frames.
+    pub fn frames_in_window(&self, config: &Config) -> usize {
+        match self.sized_credit {
+            true => (config.window * config.page_size / self.page_size).min(MAX_WINDOW),
+            false => config.window,
+        }
+    }
+
+    pub fn longest_frame(&self) -> usize {
+        self.page_size + FRAME_OVERHEAD
+    }
+
     /// A frame for a peer that gives no credit would keep both ends from ever closing.
     pub fn check_peer_receives(&self) -> Result<(), Error> {
         if !self.peer_only_sends {
@@ -46,6 +70,7 @@ impl Handshake {
         offer.max_message.set(config.max_message as u32);
         offer.timeout_ms.set(config.peer_timeout.as_millis() as u32);
         offer.flags |= if config.key.is_some() { Offer::KEYED } else { 0 };
+        offer.flags |= if config.checksum { Offer::CHECKSUM } else { 0 };
         Handshake { ours, theirs: Greeting::default(), dials, key: config.key.clone() }
     }
 
@@ -73,8 +98,27 @@ impl Handshake {
             }
             _ => {}
         }
+        let checksum = dialer.has(Offer::CHECKSUM) || listener.has(Offer::CHECKSUM);
+        let page_size = dialer.page_size.min(listener.page_size).get() as usize;
+        let buffers = self.ours.extended().zip(self.theirs.extended());
+        let [our_sizes, their_sizes] = match buffers {
+            Some((_, (theirs, _))) if theirs < page_size + FRAME_OVERHEAD => {
+                return Err("the peer's buffers are smaller than its pages".into());
+            }
+            Some(((ours, _), (theirs, _))) => [ours, theirs].map(SizeClasses::dividing),
+            None if self.ours.offer.has(Offer::CHECKSUM) => {
+                let cause =
+                    "one end asks for checksums, and the other is an older netio without them";
+                return Err(format!("{cause}; upgrade it, or turn checksum off"));
+            }
+            None => [SizeClasses::undivided(page_size + FRAME_OVERHEAD); 2],
+        };
         let terms = Terms {
-            page_size: dialer.page_size.min(listener.page_size).get() as usize,
+            page_size,
+            sized_credit: buffers.is_some(),
+            their_sizes,
+            our_sizes,
+            checksum: checksum && buffers.is_some(),
             max_message: dialer.max_message.min(listener.max_message).get() as usize,
             timeout: Nanos::from(dialer.timeout_ms.min(listener.timeout_ms).get()) * MILLISECOND,
             peer_only_sends: self.theirs.offer.has(Offer::ONLY_SENDS),
@@ -94,8 +138,10 @@ impl Handshake {
         let (dialer, listener) = self.by_role();
         let mut transcript = vec![kind as u8];
         transcript.extend(attempt.to_le_bytes());
-        dialer.write(reply, &mut transcript);
-        listener.write(&[], &mut transcript);
+        let extended = dialer.offer.has(Offer::EXTENDED) && listener.offer.has(Offer::EXTENDED);
+        let write = if extended { Greeting::write } else { Greeting::write_unextended };
+        write(dialer, reply, &mut transcript);
+        write(listener, &[], &mut transcript);
         let key = self.key.as_ref().map_or(&[][..], |key| &key.0);
         Hmac::new_from_slice(key).expect("HMAC takes any key").chain_update(transcript)
     }

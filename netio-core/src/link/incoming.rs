@@ -16,7 +16,10 @@ pub(crate) struct Counts {
     /// Frames that arrived with no gap before them.
     pub received: u64,
     pub delivered: u64,
+    /// The units of buffer that the peer has been granted.
     pub credit: u64,
+    /// The order of the longest frame that it should send.
+    pub advice: u8,
 }
 
 pub(crate) struct Incoming<F> {
@@ -25,6 +28,9 @@ pub(crate) struct Incoming<F> {
     /// Frames from `taken` on, with holes for those that are missing.
     frames: VecDeque<Option<F>>,
     pub taken: u64,
+    /// The frames that have arrived, in any order, and the credit that they took.
+    arrived: u64,
+    pub spent: u64,
     /// How many frames the peer is known to have sent.
     known: u64,
     finished: bool,
@@ -46,6 +52,8 @@ impl<F> Incoming<F> {
             told: Counts::default(),
             frames: VecDeque::new(),
             taken: 0,
+            arrived: 0,
+            spent: 0,
             known: 0,
             finished: false,
             window: 0,
@@ -58,10 +66,15 @@ impl<F> Incoming<F> {
         }
     }
 
-    /// Keeps a numbered frame. False if it is a duplicate.
-    pub(super) fn insert(&mut self, header: &Header, frame: F) -> Result<bool, &'static str> {
+    /// Keeps a numbered frame that takes `cost` units of credit. False if it is a duplicate.
+    pub(super) fn insert(
+        &mut self,
+        header: &Header,
+        cost: u64,
+        frame: F,
+    ) -> Result<bool, &'static str> {
         let number = header.sequence.get();
-        if number >= self.counts.credit || (self.finished && number >= self.known) {
+        if number >= self.most_frames() || (self.finished && number >= self.known) {
             return Err("it sent a frame without credit");
         }
         let Some(place) = number.checked_sub(self.taken).map(|place| place as usize) else {
@@ -73,6 +86,10 @@ impl<F> Incoming<F> {
         if self.frames[place].is_some() {
             return Ok(false);
         }
+        if cost > self.unspent() {
+            return Err("it sent a frame without credit");
+        }
+        (self.arrived, self.spent) = (self.arrived + 1, self.spent + cost);
         self.frames[place] = Some(frame);
         self.known = self.known.max(number + 1);
         if header.has(flag::PROMPT) {
@@ -88,7 +105,7 @@ impl<F> Incoming<F> {
 
     pub(super) fn handle_status(&mut self, header: &Header) -> Result<(), &'static str> {
         let (sent, last) = (header.sequence.get(), header.has(flag::FINAL));
-        if sent > self.counts.credit
+        if sent > self.most_frames()
             || (last && sent < self.known)
             || (self.finished && sent > self.known)
         {
@@ -114,16 +131,22 @@ impl<F> Incoming<F> {
         self.frames.clear();
     }
 
-    /// Lets the peer run `window` frames ahead of the `freed` ones.
-    pub fn grant(&mut self, freed: u64, window: usize) {
+    /// Lets the peer run `window` units ahead of the `freed` ones, in frames of order `advice`.
+    pub fn grant(&mut self, freed: u64, window: usize, advice: u8) {
         self.window = window as u64;
-        self.frames.reserve(window.saturating_sub(self.frames.len()));
+        self.frames.reserve(window.min(32).saturating_sub(self.frames.len()));
         self.counts.credit = self.counts.credit.max(freed + self.window);
-        self.recalling &= self.unspent() > self.window;
+        self.counts.advice = advice;
+        self.recalling &= self.unspent() > self.window.max(2 << advice);
     }
 
-    fn unspent(&self) -> u64 {
-        self.counts.credit - self.counts.received
+    pub fn unspent(&self) -> u64 {
+        self.counts.credit - self.spent
+    }
+
+    /// The most frames that the peer can have sent, since each takes a unit or more.
+    fn most_frames(&self) -> u64 {
+        self.arrived + self.unspent()
     }
 
     /// True once the peer has said that it is finished, and the application has all that it sent.
@@ -143,9 +166,10 @@ impl<F> Incoming<F> {
         }
         let due = now >= self.ack_due;
         let step = (self.window / 4).max(1);
+        let may_be_blocked = told.credit < self.spent + (1 << told.advice);
         due || self.ask_resend
             || counts.credit >= told.credit + step
-            || (counts.credit > told.credit && counts.received == told.credit)
+            || ((counts.credit > told.credit || counts.advice < told.advice) && may_be_blocked)
             || (counts.delivered > told.delivered && self.prompt > told.delivered)
     }
 
@@ -157,6 +181,7 @@ impl<F> Incoming<F> {
         header.received.set(self.counts.received);
         header.delivered.set(self.counts.delivered);
         header.credit.set(self.counts.credit);
+        header.advice = self.counts.advice;
         header.flags |= if self.ask_resend { flag::RESEND } else { 0 };
         header.flags |= if self.recalling { flag::RECALL } else { 0 };
     }

@@ -27,27 +27,29 @@
 //! ```
 
 mod backoff;
+mod frame_pacer;
 mod handshake;
 mod incoming;
 mod outgoing;
 mod receive;
+mod redial;
 mod timers;
 mod transmit;
 
 use backoff::Backoff;
+pub(crate) use frame_pacer::FramePacer;
 pub(crate) use handshake::{Handshake, Terms};
 use incoming::Incoming;
+pub(crate) use outgoing::Allowance;
 use outgoing::Outgoing;
 pub(crate) use receive::{Attach, Verdict};
+use redial::Redial;
 
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::time::{MILLISECOND, NEVER, Nanos, nanos};
-use crate::wire::greeting::Greeting;
+use crate::wire::greeting::{Greeting, Offer};
 use crate::wire::header::{flag, reason};
-
-/// The pages that every link is guaranteed to receive into.
-pub(crate) const MIN_WINDOW: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Phase {
@@ -79,6 +81,10 @@ pub(crate) struct Link<F> {
     reconnections: u64,
     /// The next resend is put down to the last reconnection, which has been counted.
     loss_counted: bool,
+    /// `resumes` when the peer last received a frame, or when none was on its way.
+    resumes_at_progress: u64,
+    /// Spaces out the resends that the peer asks for.
+    resend_pause: Backoff,
     /// How it ended, until the owner takes that.
     outcome: Option<Result<()>>,
     refuse_reason: Option<RefuseReason>,
@@ -102,8 +108,9 @@ pub(crate) struct Link<F> {
     probing: bool,
 
     has_channel: bool,
-    dialed: Nanos,
-    redial: Backoff,
+    redial: Redial,
+    /// Why the listener last had no room for us.
+    no_room: Option<Error>,
     last_break: Option<Error>,
     /// Counts the dialer's channels. It sends no data until the listener has answered on a new one.
     attempt: u64,
@@ -117,7 +124,7 @@ pub(crate) struct Link<F> {
 }
 
 impl<F> Link<F> {
-    fn new(now: Nanos, phase: Phase, handshake: Handshake, config: &Config) -> Link<F> {
+    fn new(now: Nanos, phase: Phase, handshake: Handshake, config: &Config, seed: u64) -> Link<F> {
         let peer_timeout = nanos(config.peer_timeout);
         let patience = if handshake.dials { nanos(config.connect_timeout) } else { peer_timeout };
         Link {
@@ -129,6 +136,8 @@ impl<F> Link<F> {
             resumes: 0,
             reconnections: 0,
             loss_counted: false,
+            resumes_at_progress: 0,
+            resend_pause: Backoff::new(5 * MILLISECOND),
             outcome: None,
             refuse_reason: None,
             timed_out: false,
@@ -143,8 +152,8 @@ impl<F> Link<F> {
             probe: Backoff::new(20 * MILLISECOND),
             probing: false,
             has_channel: true,
-            dialed: now,
-            redial: Backoff::new(MILLISECOND),
+            redial: Redial::new(now, seed),
+            no_room: None,
             last_break: None,
             attempt: u64::from(phase == Phase::Dialing),
             attached: 0,
@@ -154,15 +163,19 @@ impl<F> Link<F> {
         }
     }
 
-    /// A link that reaches out, on a channel that is being opened.
-    pub fn dial(now: Nanos, ours: Greeting, config: &Config) -> Link<F> {
-        Link::new(now, Phase::Dialing, Handshake::new(ours, true, config), config)
+    /// A link that reaches out, on a channel that is being opened. `seed` draws its waits.
+    pub fn dial(now: Nanos, ours: Greeting, config: &Config, seed: u64) -> Link<F> {
+        Link::new(now, Phase::Dialing, Handshake::new(ours, true, config), config, seed)
     }
 
     /// A link that answers a hello, with a welcome or a refusal.
-    pub fn answer(now: Nanos, ours: Greeting, theirs: Greeting, config: &Config) -> Link<F> {
+    pub fn answer(now: Nanos, mut ours: Greeting, theirs: Greeting, config: &Config) -> Link<F> {
+        if theirs.extended().is_none() {
+            ours.offer.flags &= !Offer::EXTENDED;
+            ours.extension.clear();
+        }
         let mut link =
-            Link::new(now, Phase::Welcoming, Handshake::new(ours, false, config), config);
+            Link::new(now, Phase::Welcoming, Handshake::new(ours, false, config), config, 0);
         link.handshake.theirs = theirs;
         match link.handshake.agree() {
             Ok(terms) => link.terms = terms,
@@ -184,6 +197,7 @@ impl<F> Link<F> {
             Phase::Welcoming,
             Handshake::new(Greeting::default(), false, config),
             config,
+            0,
         );
         link.handshake.ours.offer.id.set(local);
         link.handshake.theirs.offer.id.set(remote);
@@ -204,7 +218,7 @@ impl<F> Link<F> {
     }
 
     pub fn heartbeat(&self) -> Nanos {
-        self.terms.timeout / 10
+        self.terms.heartbeat()
     }
 
     /// Everything in both directions has been delivered, so nothing can spoil the outcome.
@@ -235,6 +249,23 @@ impl<F> Link<F> {
             self.refuse_reason = Some((reason, error.cause().into()));
         }
         self.end(now, Err(error));
+    }
+
+    /// Refuses a dialer that may try again later.
+    pub fn refuse_for_now(&mut self, now: Nanos, error: &Error) {
+        if self.phase == Phase::Welcoming {
+            self.abort(now, Error::new(ErrorKind::Refused, error));
+            // A dialer with no extension knows only the final refusal.
+            if let Some((why, _)) = self.refuse_reason.as_mut().filter(|_| self.terms.sized_credit)
+            {
+                *why = reason::NO_ROOM;
+            }
+        }
+    }
+
+    /// Why the listener has refused us, while we go on trying.
+    pub fn lack_of_room(&self) -> Option<&Error> {
+        self.no_room.as_ref()
     }
 
     fn end(&mut self, now: Nanos, outcome: Result<()>) {
@@ -278,12 +309,13 @@ impl<F> Link<F> {
         self.refuse_reason.is_some() && self.owes_answer
     }
 
-    /// Asks the peer to spend the credit that it holds beyond the guaranteed window.
+    /// Asks the peer to spend the credit that it holds beyond two frames of the advised size.
     pub fn recall(&mut self) {
         self.incoming.recalling = true;
     }
 
     fn opened(&mut self) {
         (self.phase, self.limit) = (Phase::Open, NEVER);
+        self.no_room = None;
     }
 }

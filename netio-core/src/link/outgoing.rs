@@ -1,19 +1,45 @@
 //! The sending half of a link: which frames may go, and which the peer has confirmed.
 
-use super::MIN_WINDOW;
+use super::frame_pacer::FramePacer;
+use super::handshake::Terms;
 use crate::config::MAX_WINDOW;
 use crate::time::{NEVER, Nanos};
 use crate::wire::header::{Header, flag};
 
-/// Running counts of frames: `delivered <= received <= next <= sent`.
+/// What the peer and the path allow a new frame to be.
+#[derive(Clone, Copy)]
+pub(crate) struct Allowance {
+    /// A longer frame must be split.
+    pub longest: usize,
+    /// A longer frame must wait for more credit.
+    pub affordable: usize,
+    /// The frames before it that the peer has not handed to its application.
+    pub undelivered: usize,
+}
+
+impl Allowance {
+    /// For a link that has ended, whose frames are only counted.
+    pub const UNLIMITED: Allowance =
+        Allowance { longest: usize::MAX, affordable: usize::MAX, undelivered: 0 };
+}
+
+/// Running counts of frames: `delivered <= received <= next <= sent <= numbered`.
 pub(crate) struct Outgoing {
     /// The frame to post next. It steps back to resend.
     pub next: u64,
     pub sent: u64,
     pub received: u64,
     pub delivered: u64,
+    numbered: u64,
+    /// Running counts of the peer's buffer units: those it has granted, and those that frames took.
     credit: u64,
-    /// Frames below this should be spent, even on nothing.
+    spent: u64,
+    /// The order of the longest frame that the peer can take, once it has said.
+    advice: Option<u8>,
+    pub pacer: FramePacer,
+    /// Since when frames have been on their way without the peer receiving any.
+    pub waiting_since: Nanos,
+    /// Credit below this should be spent, even on nothing.
     recalled: u64,
     /// No frame will follow those sent.
     pub finished: bool,
@@ -33,7 +59,12 @@ impl Outgoing {
             sent: 0,
             received: 0,
             delivered: 0,
+            numbered: 0,
             credit: 0,
+            spent: 0,
+            advice: None,
+            pacer: FramePacer::off(),
+            waiting_since: NEVER,
             recalled: 0,
             finished: false,
             resend_asked: false,
@@ -44,7 +75,12 @@ impl Outgoing {
     }
 
     /// Takes in the counts of any frame from the peer. True if one has advanced.
-    pub(super) fn handle(&mut self, header: &Header) -> Result<bool, &'static str> {
+    pub(super) fn handle(
+        &mut self,
+        now: Nanos,
+        header: &Header,
+        terms: &Terms,
+    ) -> Result<bool, &'static str> {
         let (received, delivered, credit) =
             (header.received.get(), header.delivered.get(), header.credit.get());
         if received > self.sent || delivered > received {
@@ -54,6 +90,12 @@ impl Outgoing {
             received > self.received || delivered > self.delivered || credit > self.credit;
         if received > self.received {
             (self.resend_asked, self.stuck_since) = (false, NEVER);
+            let took = now.saturating_sub(self.waiting_since);
+            self.pacer.handle_received(received, took, terms.heartbeat());
+            self.waiting_since = if received < self.sent { now } else { NEVER };
+        }
+        if credit >= self.credit.max(1) {
+            self.advice = Some(header.advice.min(terms.their_sizes.top()));
         }
         self.received = self.received.max(received);
         self.delivered = self.delivered.max(delivered);
@@ -62,18 +104,52 @@ impl Outgoing {
         self.resend_asked |=
             header.has(flag::RESEND) && received == self.received && received < self.next;
         if header.has(flag::RECALL) {
-            self.recalled = credit.saturating_sub(MIN_WINDOW as u64);
+            self.recalled = credit.saturating_sub(2 << self.advice.unwrap_or(0));
         }
         Ok(advanced)
     }
 
-    /// The second bound keeps our memory in check whatever credit a peer claims to give.
-    pub fn has_credit(&self) -> bool {
-        self.next < self.credit.min(self.delivered + MAX_WINDOW as u64)
+    /// True if a frame may go again, or a new one of some size may follow.
+    pub(super) fn may_send(&self) -> bool {
+        // This keeps our memory in check, whatever credit a peer claims to give.
+        let few = self.numbered < self.delivered + MAX_WINDOW as u64;
+        self.next < self.numbered || (few && self.spent < self.credit && !self.is_paced())
     }
 
-    pub fn is_recalled(&self) -> bool {
-        self.next < self.recalled && !self.finished
+    /// True if a new frame must wait for the path, rather than for credit.
+    pub fn is_paced(&self) -> bool {
+        !self.pacer.allows(self.numbered - self.received)
+    }
+
+    /// The longest frame that the peer can take, if need be after a wait for credit.
+    pub fn advised_frame(&self, terms: &Terms) -> usize {
+        let advised = self.advice.map_or(usize::MAX, |order| terms.their_sizes.size(order));
+        advised.min(terms.longest_frame())
+    }
+
+    /// What a new frame may be, while `may_send`.
+    pub fn allowance(&self, terms: &Terms) -> Allowance {
+        let (sizes, unspent) = (terms.their_sizes, (self.credit - self.spent) as usize);
+        let longest = self.advised_frame(terms).min(self.pacer.limit());
+        let affordable = sizes.size(sizes.order_within(unspent)).min(longest);
+        Allowance { longest, affordable, undelivered: (self.numbered - self.delivered) as usize }
+    }
+
+    /// Gives the next number to a frame of `len` bytes, which is affordable.
+    pub fn number_frame(&mut self, len: usize, terms: &Terms) {
+        self.pacer.handle_numbered(self.numbered, len);
+        self.numbered += 1;
+        self.spent += terms.their_sizes.cost(len) as u64;
+    }
+
+    /// If the peer has recalled credit, numbers a `Skip` and returns the `count` for it.
+    pub fn number_skip(&mut self, terms: &Terms) -> Option<u32> {
+        let recalled =
+            self.recalled.checked_sub(self.spent).filter(|left| *left > 0 && !self.finished)?;
+        let count = if terms.sized_credit { recalled.min(u32::MAX.into()) } else { 0 };
+        self.numbered += 1;
+        self.spent += count.max(1);
+        Some(count as u32)
     }
 
     pub(super) fn rewind(&mut self) {

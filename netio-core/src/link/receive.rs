@@ -39,9 +39,20 @@ impl<F> Link<F> {
         Verdict::Bad
     }
 
+    pub fn has_been_violated(&self) -> bool {
+        matches!(&self.outcome, Some(Err(error)) if error.kind() == ErrorKind::Protocol)
+    }
+
     /// The dialer has repeated its hello.
-    pub fn handle_hello(&mut self) {
-        self.owes_answer |= self.phase != Phase::Open;
+    pub fn handle_hello(&mut self, now: Nanos) {
+        // Without connections the answer goes to an address that the hello chose, so a flood of
+        // hellos must not become a flood of answers.
+        self.owes_answer |= self.phase != Phase::Open && now >= self.spoke + CROSSING / 2;
+    }
+
+    /// Part of a frame has arrived.
+    pub fn handle_progress(&mut self, now: Nanos) {
+        self.heard = now;
     }
 
     pub fn handle_attach<'a>(
@@ -93,7 +104,7 @@ impl<F> Link<F> {
             self.owes_attached = true;
         }
         (self.has_channel, self.last_break, self.owes_answer) = (true, None, true);
-        self.redial.reset();
+        self.redial.handle_attached();
         self.probe.reset();
         if self.handle_counts(now, header) == Verdict::Bad {
             return Verdict::Bad;
@@ -106,7 +117,10 @@ impl<F> Link<F> {
         self.heard = now;
         self.unheard_since =
             if header.has(flag::UNHEARD) { self.unheard_since.min(now) } else { NEVER };
-        match self.outgoing.handle(header) {
+        if header.received.get() > self.outgoing.received {
+            self.resumes_at_progress = self.resumes;
+        }
+        match self.outgoing.handle(now, header, &self.terms) {
             Ok(true) => self.probe.reset(),
             Ok(false) => {}
             Err(what) => return self.violated(now, what),
@@ -114,12 +128,12 @@ impl<F> Link<F> {
         Verdict::Accepted
     }
 
-    /// Takes a numbered frame whose contents the owner has checked.
-    pub fn handle_numbered(&mut self, now: Nanos, header: &Header, frame: F) -> Verdict {
+    /// Takes a numbered frame whose contents the owner has checked, and that takes `cost` units.
+    pub fn handle_numbered(&mut self, now: Nanos, header: &Header, cost: u64, frame: F) -> Verdict {
         if self.phase != Phase::Open {
             return Verdict::Ignored;
         }
-        match self.incoming.insert(header, frame) {
+        match self.incoming.insert(header, cost, frame) {
             Ok(true) => {
                 if header.has(flag::REPEAT) {
                     self.incoming.repairs = self.incoming.repairs.saturating_add(1);
@@ -237,6 +251,13 @@ impl<F> Link<F> {
                     now,
                     Error::new(ErrorKind::Refused, "the listener forgot the handshake"),
                 );
+            }
+            (reason::NO_ROOM, Phase::Dialing | Phase::Confirming) => {
+                (self.phase, self.handshake.theirs) = (Phase::Dialing, Greeting::default());
+                let error = Error::new(ErrorKind::Refused, format_args!("refused: {text}"));
+                self.redial.handle_break(now, 100 * MILLISECOND, 1000 * MILLISECOND);
+                self.no_room = Some(error.clone());
+                return self.handle_break(now, error);
             }
             (reason::UNKNOWN_LINK, _) => {
                 Error::new(ErrorKind::PeerLost, "the peer has restarted, or has given up the link")

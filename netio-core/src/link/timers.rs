@@ -15,7 +15,7 @@ impl<F> Link<F> {
             self.end(now, Err(error));
         } else {
             self.last_break = Some(error);
-            self.redial.start(now, self.heartbeat().min(200 * MILLISECOND));
+            self.redial.handle_break(now, MILLISECOND, self.heartbeat().min(200 * MILLISECOND));
         }
     }
 
@@ -29,14 +29,26 @@ impl<F> Link<F> {
             (_, true, false) => self.redial.due,
             // The kernel's own retries back off too far to beat the peer timeout.
             (Phase::Confirming | Phase::Open, true, true) => {
-                let patience = self.heartbeat().max(200 * MILLISECOND);
                 // A channel can also fail in our direction alone, which only the peer can tell.
                 let unheard = self.unheard_since.saturating_add(2 * self.heartbeat());
-                let suspect = unheard.min(self.heard + 3 * self.heartbeat());
-                stuck.min(suspect.max(self.dialed + patience))
+                let silent =
+                    self.heard + self.heartbeat() + self.redial.jittered(2 * self.heartbeat());
+                let urgent = match self.phase {
+                    Phase::Open => self.heard + self.terms.timeout / 10 * 8,
+                    _ => NEVER,
+                };
+                // Once the shorter timeout has passed, the peer has gone or is waiting for nothing.
+                let urgent = if self.redial.dialed < urgent.saturating_add(2 * self.heartbeat()) {
+                    urgent
+                } else {
+                    NEVER
+                };
+                stuck.min(self.redial.give_up_at(unheard.min(silent), urgent, self.heartbeat()))
             }
             // By now the listener has given up any handshake that it saw on this channel.
-            (Phase::Dialing, true, true) => self.dialed + self.peer_timeout.max(1000 * MILLISECOND),
+            (Phase::Dialing, true, true) => {
+                self.redial.dialed + self.peer_timeout.max(1000 * MILLISECOND)
+            }
             _ => stuck,
         }
     }
@@ -46,15 +58,50 @@ impl<F> Link<F> {
         if now < self.redial_due() {
             return false;
         }
-        self.redial.expire(now);
+        self.redial.handle_dial(now, self.has_channel);
         self.probe.reset();
         self.outgoing.rewind();
         self.loss_counted = false;
         self.unheard_since = NEVER;
-        (self.has_channel, self.dialed, self.owes_answer) = (true, now, true);
+        (self.has_channel, self.owes_answer) = (true, true);
         self.attempt += u64::from(self.handshake.dials);
         self.resumes += u64::from(!self.handshake.dials);
         true
+    }
+
+    /// Our own thread has not run for `pause`. That time is not the peer's silence.
+    pub fn handle_pause(&mut self, now: Nanos, pause: Nanos) {
+        let moments = [
+            &mut self.heard,
+            &mut self.unheard_since,
+            &mut self.redial.dialed,
+            &mut self.outgoing.stuck_since,
+            &mut self.outgoing.waiting_since,
+        ];
+        for moment in moments.into_iter().filter(|moment| **moment != NEVER) {
+            *moment = (*moment + pause).min(now);
+        }
+        if self.phase == Phase::Welcoming {
+            self.limit += pause;
+        }
+    }
+
+    /// When the peer was last heard from.
+    pub fn last_heard(&self) -> Nanos {
+        self.heard
+    }
+
+    /// True if the link keeps resuming, so short frames cross, but its data never does.
+    pub fn resumes_in_vain(&self, now: Nanos) -> bool {
+        self.resumes >= self.resumes_at_progress + 3
+            && now >= self.outgoing.waiting_since.saturating_add(2 * self.peer_timeout)
+    }
+
+    /// When to speak if there is nothing to say. Links round this down to common moments, so that
+    /// one wake-up of the reactor serves many of them.
+    pub(super) fn heartbeat_due(&self) -> Nanos {
+        let due = self.spoke + self.heartbeat();
+        due - due % (self.heartbeat() / 8)
     }
 
     pub fn handle_timeout(&mut self, now: Nanos) {
@@ -78,6 +125,7 @@ impl<F> Link<F> {
             Phase::Welcoming => {
                 Error::new(ErrorKind::TimedOut, "the peer did not finish its handshake")
             }
+            _ if self.no_room.is_some() => self.no_room.take().expect("it was just seen"),
             _ => Error::new(ErrorKind::TimedOut, format_args!("no answer in time{lastly}"))
                 .with_remedy(
                     "check that a listener runs there, and that both ends use the same scheme",
@@ -94,15 +142,19 @@ impl<F> Link<F> {
     }
 
     /// When the link next needs attention. `can_speak` is false while the backend takes nothing.
-    pub fn deadline(&self, can_speak: bool) -> Nanos {
+    pub fn deadline(&self, now: Nanos, can_speak: bool) -> Nanos {
         let mut due = self.limit.min(self.redial_due());
         if self.phase == Phase::Open {
-            due = due.min(self.heard + self.peer_timeout);
+            // The reactor finds its own pauses by how late it is, so it must always have a timer.
+            due = due.min(self.heard + self.peer_timeout).min(now + self.heartbeat());
+            if self.outgoing.resend_asked {
+                due = due.min(self.resend_pause.due);
+            }
         }
         if can_speak && self.has_channel && self.phase != Phase::Ended {
             due = due.min(self.probe.due);
             if self.phase == Phase::Open && self.attached == self.attempt {
-                due = due.min(self.incoming.deadline()).min(self.spoke + self.heartbeat());
+                due = due.min(self.incoming.deadline()).min(self.heartbeat_due());
             }
         }
         due

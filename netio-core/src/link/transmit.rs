@@ -3,18 +3,18 @@
 use zerocopy::IntoBytes;
 
 use super::{Link, Phase};
-use crate::time::Nanos;
+use crate::time::{NEVER, Nanos};
 use crate::wire::header::{Header, Kind, flag};
 use crate::wire::limits::MAX_NOTE;
 
 impl<F> Link<F> {
-    fn is_attached(&self) -> bool {
+    pub fn is_attached(&self) -> bool {
         self.phase == Phase::Open && self.has_channel && self.attached == self.attempt
     }
 
-    /// The number of the frame that may be sent now.
+    /// The number of the frame that may be sent now. A new one must also fit the allowance.
     pub fn poll_numbered(&self) -> Option<u64> {
-        (self.is_attached() && self.outgoing.has_credit()).then_some(self.outgoing.next)
+        (self.is_attached() && self.outgoing.may_send()).then_some(self.outgoing.next)
     }
 
     /// The dialer sends nothing until it has our `Attached`, which must not queue behind data.
@@ -46,6 +46,9 @@ impl<F> Link<F> {
     }
 
     pub fn numbered_sent(&mut self, now: Nanos) {
+        if self.outgoing.waiting_since == NEVER {
+            (self.outgoing.waiting_since, self.resumes_at_progress) = (now, self.resumes);
+        }
         self.outgoing.next += 1;
         self.outgoing.sent = self.outgoing.sent.max(self.outgoing.next);
         self.incoming.told();
@@ -53,9 +56,15 @@ impl<F> Link<F> {
         self.spoke = now;
     }
 
-    /// The frame that the peer misses, if it has asked for it.
-    pub fn poll_missing(&self) -> Option<u64> {
-        (self.phase == Phase::Open && self.outgoing.resend_asked).then_some(self.outgoing.received)
+    /// The frame that the peer misses, if it has asked for it. One request makes us send a whole
+    /// window again, so the pause between two of them doubles until the peer has all our frames.
+    pub fn poll_missing(&mut self, now: Nanos) -> Option<u64> {
+        if self.outgoing.received == self.outgoing.sent {
+            self.resend_pause.reset();
+        }
+        self.resend_pause.expire(now);
+        let asked = self.phase == Phase::Open && self.outgoing.resend_asked;
+        (asked && self.resend_pause.due == NEVER).then_some(self.outgoing.received)
     }
 
     /// A frame that is `pending` in the backend is slow rather than lost, and is not sent twice.
@@ -65,6 +74,7 @@ impl<F> Link<F> {
             self.outgoing.stuck_since = self.outgoing.stuck_since.min(now);
         } else {
             self.outgoing.rewind();
+            self.resend_pause.start(now, self.heartbeat() / 4);
             // Only the peer can tell a lost frame from a late one, so its answer does the counting.
             let counted = std::mem::take(&mut self.loss_counted);
             self.outgoing.repeat = (!counted).then_some(self.outgoing.next);
@@ -110,7 +120,7 @@ impl<F> Link<F> {
             _ => {
                 let news = self.incoming.wants_status(now, self.heartbeat())
                     || self.closing_flags() != self.flags_told;
-                (Kind::Status, asked || news || now >= self.spoke + self.heartbeat())
+                (Kind::Status, asked || news || now >= self.heartbeat_due())
             }
         };
         (due && self.has_channel).then_some(kind)
@@ -129,6 +139,7 @@ impl<F> Link<F> {
                 let prompt = self.probing && self.phase == Phase::Open;
                 header.flags |= self.closing_flags() | if prompt { flag::PROMPT } else { 0 };
             }
+            (Kind::Hello, _) if self.no_room.is_some() => header.flags |= flag::REPEAT,
             (Kind::Attach | Kind::Attached, _) => header.tag.set(self.attempt),
             (Kind::Refuse, Some((reason, _))) => header.status = *reason,
             _ => {}
@@ -152,7 +163,7 @@ impl<F> Link<F> {
         self.spoke = now;
         if kind == Kind::Attach && self.owes_attach() {
             // The wait for an answer starts here, however long the channel took to open.
-            (self.tried, self.dialed) = (self.attempt, now);
+            (self.tried, self.redial.dialed) = (self.attempt, now);
         }
         if kind == Kind::Attached {
             self.owes_attached = false;

@@ -145,6 +145,27 @@ impl Contents {
         }
     }
 
+    /// Moves the first `len` bytes to `front`, which is empty. This body keeps all its memory lent.
+    pub fn split_front(&mut self, len: usize, front: &mut Contents) {
+        assert!(len <= self.len && front.runs.is_empty());
+        front.page.clone_from(&self.page);
+        let mut used_up = 0;
+        while front.len < len {
+            let run = &mut self.runs[used_up];
+            let taken = run.len.min(len - front.len);
+            let lease = run.lease.map(|index| {
+                front.leases.push(self.leases[index].clone());
+                front.leases.len() - 1
+            });
+            front.runs.push(Run { lease, offset: run.offset, len: taken });
+            (run.offset, run.len) = (run.offset + taken, run.len - taken);
+            front.len += taken;
+            used_up += usize::from(run.len == 0);
+        }
+        self.runs.drain(..used_up);
+        self.len -= len;
+    }
+
     pub fn clear(&mut self) {
         self.runs.clear();
         self.len = 0;

@@ -1,4 +1,10 @@
-//! Room for received messages that are larger than a page.
+//! Room for received messages that are put together from several frames.
+//!
+//! A message for a link that holds no other is a *first*. Firsts count only against each other, so
+//! an application that keeps one message from each peer never stalls while those fit the limit,
+//! whatever else has been read ahead. A first within an equal share of the limit is let in even
+//! when larger ones fill it. Further messages must fit the limit together with all that is held.
+//! So twice the limit is the most that is ever used.
 //!
 //! The link whose message was just dropped is always the first to ask again, so without a queue it
 //! would keep the room for good. Links that hold no message therefore wait in line, and while any
@@ -22,6 +28,8 @@ pub(crate) struct Budget {
 #[derive(Default)]
 struct Usage {
     used: usize,
+    firsts: usize,
+    used_by_firsts: usize,
     kept: Vec<Vec<u8>>,
     /// The sizes that are waited for, by ticket.
     line: BTreeMap<u64, usize>,
@@ -44,7 +52,16 @@ impl Drop for Ticket {
 pub(crate) struct Large {
     pub bytes: Vec<u8>,
     pub size: usize,
+    first: bool,
     budget: Arc<Budget>,
+}
+
+/// Why a message has no room.
+pub(crate) enum Shortage {
+    /// Other messages must be dropped first.
+    Budget,
+    /// The allocation failed.
+    Host,
 }
 
 impl Budget {
@@ -52,34 +69,50 @@ impl Budget {
         Arc::new(Budget { limit, state: Mutex::default() })
     }
 
-    /// Room for `size` bytes, unless the budget or the host has none now. A link that is refused
-    /// and `holds_none` gets a ticket, to show when it asks again.
+    fn fits_first(&self, usage: &Usage, size: usize) -> bool {
+        let within_share = size <= self.limit / (usage.firsts + 1);
+        usage.firsts == 0
+            || ((usage.used_by_firsts + size <= self.limit || within_share)
+                && usage.used + size <= self.limit.saturating_mul(2))
+    }
+
+    /// Room for `size` bytes. A link that is refused its `first` message gets a ticket, to show when
+    /// it asks again.
     pub fn take(
         self: &Arc<Budget>,
         size: usize,
-        holds_none: bool,
+        first: bool,
         ticket: &mut Option<Ticket>,
-    ) -> Option<Large> {
+    ) -> Result<Large, Shortage> {
         let mut state = lock(&self.state);
-        let fits = |size: usize| state.used == 0 || state.used + size <= self.limit;
         let mut ahead = state.line.range(..ticket.as_ref().map_or(u64::MAX, |held| held.number));
-        if !fits(size) || ahead.any(|(_, waited)| !holds_none || fits(*waited)) {
-            if holds_none && ticket.is_none() {
+        let admitted = match first {
+            true => {
+                self.fits_first(&state, size)
+                    && !ahead.any(|(_, waited)| self.fits_first(&state, *waited))
+            }
+            false => state.used + size <= self.limit && state.line.is_empty(),
+        };
+        if !admitted {
+            if first && ticket.is_none() {
                 state.tickets += 1;
                 let number = state.tickets;
                 state.line.insert(number, size);
                 *ticket = Some(Ticket { number, budget: self.clone() });
             }
-            return None;
+            return Err(Shortage::Budget);
         }
         let fitting =
             state.kept.iter().rposition(|kept| (size..=size + size / 4).contains(&kept.capacity()));
         let mut bytes = fitting.map(|index| state.kept.remove(index)).unwrap_or_default();
-        bytes.try_reserve_exact(size).ok()?;
+        bytes.try_reserve_exact(size).map_err(|_| Shortage::Host)?;
         state.used += size;
+        if first {
+            (state.firsts, state.used_by_firsts) = (state.firsts + 1, state.used_by_firsts + size);
+        }
         drop(state);
         *ticket = None;
-        Some(Large { bytes, size, budget: self.clone() })
+        Ok(Large { bytes, size, first, budget: self.clone() })
     }
 }
 
@@ -91,7 +124,12 @@ impl Large {
 
     /// Moves the bytes to an owner that does not count against the budget.
     pub fn detach(&mut self) -> Large {
-        Large { bytes: mem::take(&mut self.bytes), size: 0, budget: self.budget.clone() }
+        Large {
+            bytes: mem::take(&mut self.bytes),
+            size: 0,
+            first: false,
+            budget: self.budget.clone(),
+        }
     }
 }
 
@@ -99,6 +137,10 @@ impl Drop for Large {
     fn drop(&mut self) {
         let mut state = lock(&self.budget.state);
         state.used -= self.size;
+        if self.first {
+            state.firsts -= 1;
+            state.used_by_firsts -= self.size;
+        }
         if (1..=MOST_KEPT).contains(&self.bytes.capacity()) {
             self.bytes.clear();
             state.kept.push(mem::take(&mut self.bytes));

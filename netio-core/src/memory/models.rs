@@ -67,12 +67,12 @@ fn racing_quotas_never_promise_more_than_the_pool() {
             thread::spawn(move || {
                 let mut quota = pool.reserve(guaranteed).ok()?;
                 let aim = quota.adjust(16, 0);
-                assert!((guaranteed..=quota.pages()).contains(&aim));
+                assert!((guaranteed..=quota.units()).contains(&aim));
                 Some(quota)
             })
         });
         let quotas = racers.map(|racer| racer.join().unwrap());
-        let promised = 5 + quotas.iter().flatten().map(|quota| quota.pages()).sum::<usize>();
+        let promised = 5 + quotas.iter().flatten().map(|quota| quota.units()).sum::<usize>();
         assert!(promised <= 16 && promised == pool.counters().reserved);
         drop(quotas);
         assert_eq!(pool.counters().reserved, 5);

@@ -63,6 +63,11 @@ pub struct PeerCounters {
     pub blocked_on_credit: Duration,
     /// Time for which data waited because the transport took nothing.
     pub blocked_on_transport: Duration,
+    /// Frames that failed their [checksum](crate::Config::checksum), and so were sent again.
+    pub corrupt_frames: u64,
+    /// How often something other than the application held the link up for seconds. The log has
+    /// the cause.
+    pub stalls: u64,
 }
 
 impl PeerCounters {
@@ -90,6 +95,8 @@ pub struct TagCounters {
     pub received: u64,
     /// Their bytes.
     pub received_bytes: u64,
+    /// The time since a message with this tag was last sent or received.
+    pub idle: Duration,
 }
 
 /// A reactor's running counts.
@@ -108,4 +115,8 @@ pub struct Counters {
     pub peers_refused: u64,
     /// Frames that were malformed, impossible, or for no known link.
     pub refused_frames: u64,
+    /// Frames that failed their checksum, on all links, ended ones too.
+    pub corrupt_frames: u64,
+    /// The [stalls](PeerCounters::stalls) of all links, ended ones too.
+    pub stalls: u64,
 }

@@ -104,21 +104,7 @@ pub trait Handler: Send + 'static {
     fn marks_delivered(&self) -> bool {
         false
     }
-
-    #[doc(hidden)]
-    fn defers_delivery(&self, _: Internal) -> bool {
-        self.marks_delivered()
-    }
-
-    #[doc(hidden)]
-    fn note(&mut self, _: Internal, peer: &Peer, label: Label, payload: &[u8]) {
-        self.handle_note(peer, label, payload);
-    }
 }
-
-/// Cannot be named outside this crate, which keeps the methods that take it ours.
-#[derive(Clone, Copy, Debug)]
-pub struct Internal;
 
 impl<F: FnMut(Event) + Send + 'static> Handler for F {
     fn handle(&mut self, event: Event) {

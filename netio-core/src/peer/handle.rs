@@ -10,10 +10,11 @@ use std::time::Duration;
 use super::outbox::Outbox;
 use super::shared::Shared;
 use crate::address::Address;
+use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result, SendError};
 use crate::peer::counters::{PeerCounters, TagCounters, Totals};
 use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering, lock};
-use crate::time::{deadline, nanos};
+use crate::time::{Nanos, deadline, nanos};
 
 /// The most tags that one link counts, since the peer chooses them.
 const MOST_TAGS: usize = 1 << 17;
@@ -56,6 +57,11 @@ pub(crate) struct PeerState {
     address: Address,
     pub dialed: bool,
     pub reactor: Arc<Shared>,
+    /// The settings of its endpoint.
+    pub config: Arc<Config>,
+    pub name: OnceLock<String>,
+    /// Why the listener first had no room for this link.
+    pub lack_of_room: OnceLock<Error>,
     /// Its place in the reactor's table, which a later link may reuse.
     pub slot: usize,
     /// The reactor will service the link, so there is no need to wake it again.
@@ -67,7 +73,8 @@ pub(crate) struct PeerState {
     pub counters: Mutex<PeerCounters>,
     /// Messages that a publisher dropped rather than sent here.
     pub dropped: AtomicU64,
-    tags: Mutex<HashMap<u64, TagCounters>>,
+    /// With when each tag was last seen.
+    tags: Mutex<HashMap<u64, (TagCounters, Nanos)>>,
 }
 
 impl Peer {
@@ -76,23 +83,26 @@ impl Peer {
         slot: usize,
         address: Address,
         dialed: bool,
-        outbox: Outbox,
-    ) -> Peer {
+        config: Arc<Config>,
+    ) -> Result<Peer> {
         static NEXT_ID: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(1);
-        Peer(Arc::new(PeerState {
+        Ok(Peer(Arc::new(PeerState {
             id: PeerId(NEXT_ID.fetch_add(1, Ordering::Relaxed)),
             address,
             dialed,
             reactor: reactor.clone(),
             slot,
             listed: AtomicBool::new(false),
-            outbox,
+            outbox: Outbox::new(reactor, &config)?,
+            config,
+            name: OnceLock::new(),
+            lack_of_room: OnceLock::new(),
             extension: OnceLock::new(),
             introduction: OnceLock::new(),
             counters: Mutex::default(),
             dropped: AtomicU64::new(0),
             tags: Mutex::default(),
-        }))
+        })))
     }
 
     /// Names the link.
@@ -103,6 +113,12 @@ impl Peer {
     /// The address that we reached out to, or that the peer first reached us from.
     pub fn address(&self) -> &Address {
         &self.0.address
+    }
+
+    /// The [name](crate::Config::name) that the other end gave itself, with odd characters escaped.
+    /// It is empty if it has none, and until the link is up.
+    pub fn name(&self) -> &str {
+        self.0.name.get().map_or("", String::as_str)
     }
 
     /// True from the end of the handshake until the link starts to close.
@@ -127,21 +143,27 @@ impl Peer {
     /// The counts of the link's first 131,072 tags, in order. Empty without
     /// [`count_tags`](crate::Config::count_tags).
     pub fn tag_counters(&self) -> Vec<(u64, TagCounters)> {
-        let mut tags: Vec<_> =
-            lock(&self.0.tags).iter().map(|(tag, counts)| (*tag, *counts)).collect();
+        let now = self.0.reactor.clock.now();
+        let read = |(tag, (counts, seen)): (&u64, &(TagCounters, Nanos))| {
+            (*tag, TagCounters { idle: Duration::from_nanos(now.saturating_sub(*seen)), ..*counts })
+        };
+        let mut tags: Vec<_> = lock(&self.0.tags).iter().map(read).collect();
         tags.sort_unstable_by_key(|(tag, _)| *tag);
         tags
     }
 
     pub(crate) fn count_tags(
         &self,
+        now: Nanos,
         messages: impl Iterator<Item = (u64, usize)>,
         add: impl Fn(&mut TagCounters, u64),
     ) {
         let mut tags = lock(&self.0.tags);
         for (tag, len) in messages {
             if tags.len() < MOST_TAGS || tags.contains_key(&tag) {
-                add(tags.entry(tag).or_default(), len as u64);
+                let (counts, seen) = tags.entry(tag).or_default();
+                add(counts, len as u64);
+                *seen = now;
             }
         }
     }
@@ -198,6 +220,10 @@ impl Peer {
         let error = match refusal {
             SendError::Full => Error::new(ErrorKind::TimedOut, "the link stayed full"),
             SendError::Closed => self.error().unwrap_or_else(|| refusal.into()),
+            SendError::NotConnected => match self.0.lack_of_room.get() {
+                Some(why) => Error::new(ErrorKind::TimedOut, format_args!("no room yet ({why})")),
+                None => refusal.into(),
+            },
             _ => refusal.into(),
         };
         error.during("send to", self.address())

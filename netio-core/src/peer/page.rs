@@ -22,7 +22,10 @@ pub(crate) struct Receipts {
     /// Runs of frames, as start and end, that were handed over ahead of an earlier page.
     early: Mutex<BTreeMap<u64, u64>>,
     has_early: AtomicBool,
+    /// The credit that the dropped pages had taken.
     pub dropped: AtomicU64,
+    /// The units of the pages that were put together from segments, and are still held.
+    pub assembled: AtomicUsize,
     /// The bytes of large messages that are being assembled or are still held.
     pub large: AtomicUsize,
     /// Lives here so that pages kept after the link's end still count against the pool.
@@ -31,7 +34,7 @@ pub(crate) struct Receipts {
 
 impl Receipts {
     pub fn new(peer: Peer, quota: Quota) -> Arc<Receipts> {
-        let (handed, paged, early, has_early, dropped, large) = Default::default();
+        let (handed, paged, early, has_early, dropped, assembled, large) = Default::default();
         Arc::new(Receipts {
             peer,
             handed,
@@ -39,6 +42,7 @@ impl Receipts {
             early,
             has_early,
             dropped,
+            assembled,
             large,
             quota: Mutex::new(quota),
         })
@@ -80,8 +84,9 @@ impl Receipts {
 }
 
 pub(crate) enum Storage {
-    /// A whole frame, and the length of its payload.
-    Frame(Buffer, usize),
+    /// A whole frame, the length of its payload, and the credit that it took. One that was put
+    /// together from segments took none itself.
+    Frame(Buffer, usize, u64),
     Large(Large),
     Gone,
 }
@@ -90,7 +95,7 @@ impl Storage {
     #[inline]
     fn payload_and_index(&self) -> (&[u8], &[u8]) {
         match self {
-            Storage::Frame(buffer, payload) => buffer[HEADER..].split_at(*payload),
+            Storage::Frame(buffer, payload, _) => buffer[HEADER..].split_at(*payload),
             Storage::Large(large) => (&large.bytes[..], &[][..]),
             Storage::Gone => Default::default(),
         }
@@ -251,10 +256,16 @@ impl Drop for Page {
                 drop(large);
                 self.receipts.large.fetch_sub(size, Ordering::Release);
             }
-            frame => {
-                drop(frame);
-                self.receipts.dropped.fetch_add(1, Ordering::Release);
+            Storage::Frame(buffer, _, 0) => {
+                let units = buffer.units();
+                drop(buffer);
+                self.receipts.assembled.fetch_sub(units, Ordering::Release);
             }
+            Storage::Frame(buffer, _, credit) => {
+                drop(buffer);
+                self.receipts.dropped.fetch_add(credit, Ordering::Release);
+            }
+            Storage::Gone => {}
         }
         self.peer().wake();
     }

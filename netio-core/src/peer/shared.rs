@@ -2,23 +2,33 @@
 
 use std::ptr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use crossbeam_queue::{ArrayQueue, SegQueue};
 
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
+use crate::fence::Fences;
 use crate::memory::{Budget, Pool};
 use crate::sync::{ClosableQueue, Doorbell, Ordering};
 use crate::time::Clock;
+
+/// Up to so many links or senders get whole pages and windows at once, which is fastest. More would
+/// waste the pool and the cache, so each of them gets what its traffic needs.
+pub(crate) const FEW: usize = 16;
 
 /// So many links can be woken between two turns without an allocation.
 const WAKE_LIST: usize = 4096;
 
 pub(crate) struct Shared {
-    pub config: Config,
+    pub config: Arc<Config>,
     pub pool: Pool,
     pub budget: Arc<Budget>,
     pub clock: Clock,
+    pub fences: Fences,
+    /// How many links are open, and how many senders exist.
+    pub links: AtomicUsize,
+    pub senders: AtomicUsize,
     pub doorbell: Doorbell,
     pub waker: mio::Waker,
     /// User code for the reactor's thread to run.
@@ -27,7 +37,7 @@ pub(crate) struct Shared {
     woken: ArrayQueue<usize>,
     woken_overflow: SegQueue<usize>,
     /// The token of the reactor's thread.
-    owner: std::sync::atomic::AtomicUsize,
+    owner: AtomicUsize,
 }
 
 /// User code, to be run outside the core. It runs when this is dropped, so a reactor that has
@@ -53,7 +63,10 @@ impl Shared {
         Ok(Arc::new(Shared {
             pool: Pool::new(&config)?,
             budget: Budget::new(config.large_budget),
-            config,
+            config: Arc::new(config),
+            fences: Fences::default(),
+            links: 0.into(),
+            senders: 0.into(),
             clock,
             doorbell: Doorbell::default(),
             waker,

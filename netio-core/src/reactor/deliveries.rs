@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use crate::peer::Peer;
-use crate::peer::event::{Event, Handler, Internal};
+use crate::peer::event::{Event, Handler};
 use crate::peer::shared::DeferredCall;
 use crate::remote::{Exposure, Notice};
 use crate::wire::index::Label;
@@ -67,14 +67,14 @@ impl Delivery {
             Delivery::Event(handler, event) => {
                 let mut handler = handler.join(batch);
                 if let Event::Page(page) = &event
-                    && !handler.defers_delivery(Internal)
+                    && !handler.marks_delivered()
                 {
                     page.hand_over();
                 }
                 handler.handle(event);
             }
             Delivery::Note(handler, peer, label, payload) => {
-                handler.join(batch).note(Internal, &peer, label, &payload)
+                handler.join(batch).handle_note(&peer, label, &payload)
             }
             Delivery::Callback(callback) => callback(),
             Delivery::Notice(region, notice) => region.give_notice(notice),

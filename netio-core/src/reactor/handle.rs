@@ -54,6 +54,8 @@ impl Handle {
             peers_closed: registry.peers_closed.load(Ordering::Relaxed),
             peers_lost: registry.peers_lost.load(Ordering::Relaxed),
             peers_refused: registry.peers_refused.load(Ordering::Relaxed),
+            corrupt_frames: registry.corrupt_frames.load(Ordering::Relaxed),
+            stalls: registry.stalls.load(Ordering::Relaxed),
             refused_frames: registry.refused_frames.load(Ordering::Relaxed),
         }
     }

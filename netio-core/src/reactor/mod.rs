@@ -34,12 +34,15 @@ use watches::Watches;
 use crate::backend::Opener;
 use crate::config::{Config, Wait};
 use crate::error::{Error, ErrorKind, Result};
+use crate::fence::has_heavy_fence;
 use crate::peer::shared::Shared;
-use crate::sync::{self, Ordering};
+use crate::sync::Ordering;
 use crate::time::{Clock, MILLISECOND, NEVER, Nanos, nanos};
 
 /// How long [`Wait::Adaptive`] spins after work: a few round trips on a fast network.
 const SPIN: Nanos = 50_000;
+/// After this long with nothing but heartbeats, [`Wait::Adaptive`] does not spin after those.
+const IDLE: Nanos = 5 * MILLISECOND;
 /// How often a reactor that does not sleep looks at the user's descriptors.
 const DESCRIPTOR_INTERVAL: Nanos = 20_000;
 /// How long a shutdown waits, past its deadline, for providers to give memory back.
@@ -95,7 +98,7 @@ impl Reactor {
         config.validate()?;
         config.cpu.map_or(Ok(()), pin)?;
         // Registering is slow once there are many threads, so it should not wait for a first send.
-        sync::has_heavy_fence();
+        has_heavy_fence();
         let sleeper = Sleeper::new()?;
         let shared = Shared::new(config, clock, mio::Waker::new(sleeper.registry(), INTERNAL)?)?;
         let control = Control::new(shared.clone());
@@ -138,7 +141,9 @@ impl Reactor {
             let spins = match shared.config.wait {
                 Wait::Spin => true,
                 Wait::Sleep => false,
-                Wait::Adaptive => now < self.last_work + SPIN,
+                Wait::Adaptive => {
+                    now < self.last_work + SPIN && now < self.core.borrow().last_traffic + IDLE
+                }
             };
             if spins {
                 if self.inside(Core::spin) {

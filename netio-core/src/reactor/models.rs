@@ -233,7 +233,7 @@ fn a_sender_that_waits_for_room_is_woken() {
         assert_eq!(refusal, Some(SendError::Full));
         let thread = spawn(move || {
             let (outbox, limit) = (&sender.peer().0.outbox, deadline(Duration::MAX));
-            outbox.wait(limit, |state| state.is_worth_trying().then_some(()));
+            outbox.wait(limit, |state| state.is_worth_trying(0).then_some(()));
             sender
         });
         scene.settle();

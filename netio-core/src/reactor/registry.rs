@@ -16,4 +16,6 @@ pub(crate) struct Registry {
     pub peers_lost: AtomicU64,
     pub peers_refused: AtomicU64,
     pub refused_frames: AtomicU64,
+    pub corrupt_frames: AtomicU64,
+    pub stalls: AtomicU64,
 }

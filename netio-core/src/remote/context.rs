@@ -26,6 +26,8 @@ pub(crate) struct LinkContext<'a> {
     pub give_notice: &'a mut dyn FnMut(Arc<Exposure>, Notice),
     /// The most data in one frame.
     pub page_size: usize,
+    /// The provider may read and write by itself.
+    pub direct: bool,
     /// The link is closing.
     pub closing: bool,
     /// We may send no more frames.

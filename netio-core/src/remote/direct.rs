@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use super::context::{LinkContext, Violation};
 use super::handle::RegionHandle;
-use super::holder::Request;
 use super::operation::Operation;
+use super::request::Request;
 use super::wire::{Code, Record, Secret, flag};
 use crate::backend::direct::{Access, Grant};
 use crate::backend::{Channel, Refusal};
@@ -164,7 +164,7 @@ impl Direct {
             return Ok(NEVER);
         }
         // After a reset, a provider may neither finish a transfer nor fail it.
-        if link.now >= self.moved + nanos(link.peer.0.reactor.config.peer_timeout) {
+        if link.now >= self.moved + nanos(link.peer.0.config.peer_timeout) {
             self.moved = link.now;
             return Err(Error::new(
                 ErrorKind::TimedOut,
@@ -215,7 +215,7 @@ impl Direct {
         if self.flights.is_empty() && self.waiting.is_empty() {
             return false;
         }
-        let room = link.peer.0.reactor.config.window * link.page_size;
+        let room = link.peer.0.config.window * link.peer.0.config.page_size;
         let longest = LONGEST_TRANSFER.min(room / 2).min(link.backend.limits(channel).transfer);
         while self.outstanding < room {
             let Some(flight) = self

@@ -4,12 +4,12 @@ use super::context::{LinkContext, Violation};
 use super::holder::Holder;
 use super::owner::Owner;
 use super::queue::{PendingWork, RemoteQueue};
-use super::wire::{Record, Verb};
+use super::wire::{RECORD, Record, Verb};
 use crate::backend::Backend;
 use crate::error::Error;
 use crate::peer::outbox::{Frame, OutboxState};
 use crate::time::Nanos;
-use crate::wire::header::Kind;
+use crate::wire::header::{HEADER, Kind};
 use crate::wire::index::Label;
 
 #[derive(Default)]
@@ -60,13 +60,19 @@ impl Exchange {
         self.owner.has_frame() || self.holder.has_frame()
     }
 
-    /// The next frame to send. Call only after `has_frame`, with a credit in hand.
-    pub fn next_frame(&mut self, link: &mut LinkContext<'_>, outbox: &mut OutboxState) -> Frame {
+    /// The next frame to send. Call only after `has_frame`, when `len` bytes are affordable.
+    pub fn next_frame(
+        &mut self,
+        link: &mut LinkContext<'_>,
+        outbox: &mut OutboxState,
+        len: usize,
+    ) -> Frame {
+        let room = link.page_size.min(len - HEADER - RECORD);
         let mut frame = outbox.skip();
         if self.holder.has_frame() && (self.turns & 2 == 0 || !self.owner.has_frame()) {
-            self.holder.fill(link, &mut frame);
+            self.holder.fill(&mut frame, room);
         } else {
-            self.owner.fill(link, &mut frame, outbox);
+            self.owner.fill(link, &mut frame, outbox, room);
         }
         frame.describe(Kind::Remote, Label::default(), 0, frame.note.len() + frame.body.len());
         frame

@@ -65,7 +65,7 @@ impl Exposed {
     /// Copies `from` into the region, at `offset`. A peer that is reading those bytes meanwhile may
     /// get a mix of old and new.
     ///
-    /// Until the first call, frames are sent straight from an [`Access::Read`] region. While such
+    /// Until the first call, frames are sent straight from an [`Access::Read`](super::Access::Read) region. While such
     /// frames are out, this fails with [`InUse`](crate::ErrorKind::InUse), and changes nothing.
     pub fn write(&self, offset: usize, from: &[u8]) -> Result<()> {
         self.0.stop_lending();

@@ -20,7 +20,6 @@ const PAGE: usize = 1024;
 /// Sends nothing, and keeps what it is given.
 #[derive(Default)]
 struct Mute {
-    direct: bool,
     granted: Vec<DirectAccess>,
     transfers: Vec<Transfer>,
 }
@@ -39,9 +38,6 @@ impl Backend for Mute {
     fn disconnect(&mut self, _: Channel) {}
     fn send(&mut self, _: Channel, _: &[u8], _: Option<&Body>) -> Result<(), Refusal> {
         Ok(())
-    }
-    fn is_direct(&self) -> bool {
-        self.direct
     }
     fn grant(&mut self, _: Channel, access: DirectAccess) -> Result<Grant> {
         self.granted.push(access);
@@ -93,7 +89,7 @@ fn play(bytes: &[u8]) -> usize {
     let span = source.span(..).unwrap();
     let writes = [peer.write(&handles[1], 0, span), peer.write_and_notify(&handles[1], 0, span, 1)];
 
-    let mut backend = Mute { direct: bytes.len() % 2 == 1, ..Mute::default() };
+    let mut backend = Mute::default();
     let (mut exchange, mut notices) = (Exchange::default(), Vec::new());
     let (mut channel, mut closing, mut unanswerable, mut revocation) = (0, false, None, None);
     for (step, now) in bytes.chunks_exact(2 + RECORD).zip((0..).step_by(200_000_000)) {
@@ -115,6 +111,7 @@ fn play(bytes: &[u8]) -> usize {
             exposures: &reactor.0.registry.exposures,
             give_notice: &mut |region, notice| notices.push((region, notice)),
             page_size: PAGE,
+            direct: bytes.len() % 2 == 1,
             closing,
             finished: false,
             unanswerable: unanswerable.clone(),
@@ -122,7 +119,7 @@ fn play(bytes: &[u8]) -> usize {
         channel += u64::from(exchange.advance(&mut link).is_err());
         for _ in 0..step[0] >> 5 {
             if exchange.has_frame() {
-                let frame = exchange.next_frame(&mut link, &mut peer.0.outbox.lock());
+                let frame = exchange.next_frame(&mut link, &mut peer.0.outbox.lock(), usize::MAX);
                 assert!(frame.note.len() + frame.body.len() <= RECORD + PAGE);
             }
         }

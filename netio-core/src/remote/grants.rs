@@ -114,7 +114,7 @@ impl Grants {
         };
         let Some(given) = self.given.get_mut(&key).filter(is_due) else { return false };
         given.recalled = true;
-        let limit = link.now + nanos(link.peer.0.reactor.config.peer_timeout);
+        let limit = link.now + nanos(link.peer.0.config.peer_timeout);
         self.recalled.push_back((limit, key, id));
         true
     }

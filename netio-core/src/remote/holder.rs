@@ -6,31 +6,11 @@ use std::sync::Arc;
 use super::context::{LinkContext, Violation, put};
 use super::direct::Direct;
 use super::operation::Operation;
+use super::request::Request;
 use super::wire::{Code, MOST_ASKED, Record, Secret, Verb, flag};
 use crate::error::{Error, SendError};
 use crate::peer::outbox::Frame;
 use crate::time::Nanos;
-
-pub(super) enum Request {
-    /// A read or a write whose data travels in frames.
-    Framed(Arc<Operation>),
-    /// The notice of a direct write.
-    Notify(Arc<Operation>),
-    Open(Secret),
-    /// The only one that has no answer.
-    Release {
-        key: Secret,
-        quiet: bool,
-    },
-}
-
-impl Request {
-    fn fail(&self, why: &Error) {
-        if let Request::Framed(operation) | Request::Notify(operation) = self {
-            operation.fail(why.clone());
-        }
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Holder {
@@ -60,7 +40,7 @@ impl Holder {
         {
             return operation.fail(error);
         }
-        match operation.len > 0 && link.backend.is_direct() {
+        match operation.len > 0 && link.direct {
             true => self.direct.start(operation, &mut self.unsent),
             false => self.unsent.push_back(Request::Framed(operation)),
         }
@@ -97,18 +77,19 @@ impl Holder {
         self.writing.is_some() || (!self.unsent.is_empty() && self.asked.len() < MOST_ASKED)
     }
 
-    pub fn fill(&mut self, link: &LinkContext<'_>, frame: &mut Frame) {
+    /// Puts the next request in `frame`, with up to `room` bytes of data.
+    pub fn fill(&mut self, frame: &mut Frame, room: usize) {
         let id = self.answered.wrapping_add(self.asked.len() as u32);
         if let Some((operation, sent)) = self.writing.take() {
             put(frame, &Record::new(Verb::More, id.wrapping_sub(1), Secret::default()));
-            return self.attach(link, frame, operation, sent);
+            return self.attach(room, frame, operation, sent);
         }
         let Some(request) = self.unsent.pop_front() else { return };
         match &request {
             Request::Framed(operation) if operation.writes => {
                 put(frame, &describe(Verb::Write, id, operation));
                 operation.set_begun(true);
-                self.attach(link, frame, operation.clone(), 0);
+                self.attach(room, frame, operation.clone(), 0);
             }
             Request::Framed(operation) => put(frame, &describe(Verb::Read, id, operation)),
             Request::Notify(operation) => put(frame, &describe(Verb::Notify, id, operation)),
@@ -122,14 +103,8 @@ impl Holder {
     }
 
     /// Adds the bytes of a write that follow the first `sent`.
-    fn attach(
-        &mut self,
-        link: &LinkContext<'_>,
-        frame: &mut Frame,
-        operation: Arc<Operation>,
-        sent: usize,
-    ) {
-        let end = operation.len.min(sent + link.page_size);
+    fn attach(&mut self, room: usize, frame: &mut Frame, operation: Arc<Operation>, sent: usize) {
+        let end = operation.len.min(sent + room);
         operation.with_region(|region| {
             let span = region.span(operation.start + sent..operation.start + end);
             frame.body.edit().push_span(span.expect("a operation lies within its region"));

@@ -33,6 +33,7 @@ mod operation;
 mod owner;
 mod pending;
 mod queue;
+mod request;
 mod wire;
 
 use std::ops::RangeBounds;

@@ -155,14 +155,21 @@ impl Owner {
         !self.replies.is_empty()
     }
 
-    pub fn fill(&mut self, link: &LinkContext<'_>, frame: &mut Frame, outbox: &mut OutboxState) {
+    /// Puts the next answer in `frame`, with up to `room` bytes of data.
+    pub fn fill(
+        &mut self,
+        link: &LinkContext<'_>,
+        frame: &mut Frame,
+        outbox: &mut OutboxState,
+        room: usize,
+    ) {
         match self.replies.pop_front() {
             Some(Reply::Record(record)) => {
                 put(frame, &record);
                 self.owed -= usize::from(record.verb() != Some(Verb::Recall));
             }
             Some(Reply::Data { id, region, rest }) => {
-                let end = rest.end.min(rest.start + link.page_size);
+                let end = rest.end.min(rest.start + room);
                 put(frame, &Record::new(Verb::Data, id, Secret::default()));
                 let added = still_open(&region)
                     .and_then(|region| add_data(link, frame, outbox, region, rest.start..end));

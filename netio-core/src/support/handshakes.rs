@@ -8,6 +8,11 @@ use foldhash::HashMap;
 
 use crate::error::{Error, ErrorKind};
 
+/// From this age on, an unfinished handshake gives way to a newcomer.
+pub(crate) fn stale_after(timeout: Duration) -> Duration {
+    (timeout / 5).min(Duration::from_secs(1))
+}
+
 /// The channels whose handshake is unfinished, oldest first. No call visits them all.
 ///
 /// `C` names a channel.
@@ -52,6 +57,14 @@ impl<C: Copy + Eq + Hash> Handshakes<C> {
     /// When the oldest handshake times out.
     pub fn next_deadline(&self) -> Option<Instant> {
         self.by_age.first_key_value().map(|(_, (_, deadline))| *deadline)
+    }
+
+    /// How many more may begin without pushing out one that could still finish. In a storm of
+    /// connections, the newest would otherwise keep pushing out all the others.
+    pub fn room(&self, now: Instant) -> usize {
+        let stale = |deadline| now + self.timeout >= deadline + stale_after(self.timeout);
+        let free = self.limit.saturating_sub(self.by_age.len());
+        free.max(self.next_deadline().is_some_and(stale).into())
     }
 
     /// Takes the oldest channel if there are too many. The backend breaks it with the error.

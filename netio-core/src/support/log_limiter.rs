@@ -3,16 +3,27 @@
 use std::time::{Duration, Instant};
 use std::{fmt, mem};
 
-const INTERVAL: Duration = Duration::from_secs(1);
-
-/// Logs at most one warning a second, and says how many it has left out.
-#[derive(Debug, Default)]
+/// Logs at most one warning in an interval, and says how many it has left out.
+#[derive(Debug)]
 pub struct LogLimiter {
+    interval: Duration,
     last: Option<Instant>,
     left_out: u64,
 }
 
+/// One warning in ten seconds, which suits a condition that lasts.
+impl Default for LogLimiter {
+    fn default() -> LogLimiter {
+        LogLimiter::new(Duration::from_secs(10))
+    }
+}
+
 impl LogLimiter {
+    /// A limiter that has logged nothing yet.
+    pub fn new(interval: Duration) -> LogLimiter {
+        LogLimiter { interval, last: None, left_out: 0 }
+    }
+
     /// Logs `text`, or counts it if another warning has just been logged.
     #[cold]
     pub fn warn(&mut self, text: impl fmt::Display) {
@@ -25,7 +36,7 @@ impl LogLimiter {
 
     /// If a warning may be logged now, how many were left out before it.
     fn admit(&mut self, now: Instant) -> Option<u64> {
-        if self.last.is_some_and(|last| now < last + INTERVAL) {
+        if self.last.is_some_and(|last| now < last + self.interval) {
             self.left_out += 1;
             return None;
         }
@@ -40,7 +51,7 @@ mod tests {
 
     #[test]
     fn warnings_within_a_second_are_counted_in_the_next() {
-        let (mut limiter, start) = (LogLimiter::default(), Instant::now());
+        let (mut limiter, start) = (LogLimiter::new(Duration::from_secs(1)), Instant::now());
         let admitted = [0, 1, 999, 1000, 1500, 9000]
             .map(|millis| limiter.admit(start + Duration::from_millis(millis)));
         assert_eq!(admitted, [Some(0), None, None, Some(2), None, Some(1)]);

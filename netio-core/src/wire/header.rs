@@ -25,6 +25,8 @@ pub(crate) enum Kind {
     Skip = 19,
     /// A request or an answer of remote memory.
     Remote = 20,
+    /// Part of a `Messages` frame that is too long for the credit or for the path.
+    Segment = 21,
 }
 
 impl Kind {
@@ -42,7 +44,8 @@ pub(crate) mod flag {
     pub const RECALL: u8 = 4;
     /// In a status: `sequence` is the number of frames that there will ever be.
     pub const FINAL: u8 = 8;
-    /// In a numbered frame: this copy answers a `RESEND`.
+    /// In a numbered frame: this copy answers a `RESEND`. In a hello: we were refused for lack of
+    /// room, and are trying again.
     pub const REPEAT: u8 = 8;
     /// Both directions are finished and delivered.
     pub const DONE: u8 = 16;
@@ -50,6 +53,8 @@ pub(crate) mod flag {
     pub const SEEN: u8 = 32;
     /// Nothing has come from you for two heartbeats.
     pub const UNHEARD: u8 = 64;
+    /// The frame carries a checksum.
+    pub const CHECKED: u8 = 128;
 }
 
 /// Why a link is refused or given up, in the `status` of a `Refuse` frame.
@@ -57,6 +62,8 @@ pub(crate) mod reason {
     pub const REFUSED: u8 = 1;
     pub const UNKNOWN_LINK: u8 = 2;
     pub const ABANDONED: u8 = 3;
+    /// The listener is full now, so the dialer may try again.
+    pub const NO_ROOM: u8 = 4;
 }
 
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
@@ -66,7 +73,8 @@ pub(crate) struct Header {
     pub kind: u8,
     pub flags: u8,
     pub status: u8,
-    pub reserved: u8,
+    /// On a link with sized credit: the order of the longest frame that the peer should send.
+    pub advice: u8,
     /// The id that the frame's receiver chose. Zero in a hello.
     pub link: U64,
     /// A numbered frame's number. In a status, how many have been sent. In the handshake and in a
@@ -78,7 +86,8 @@ pub(crate) struct Header {
     /// The tag in force when the frame starts. In `Attach` and `Attached`, the attempt.
     /// In `Status`, how often the transport has reconnected by itself.
     pub tag: U64,
-    /// The number of messages, or the size of the whole message that a piece belongs to.
+    /// The number of messages, or the size of the whole that a piece or a segment belongs to.
+    /// In `Skip`, the credit that it spends.
     /// In `Status`, how many `REPEAT` frames were not duplicates.
     pub count: U32,
     /// The payload's length. What follows it in a `Messages` frame is the index.
@@ -96,8 +105,10 @@ impl Header {
 
     pub fn kind(&self) -> Option<Kind> {
         use Kind::*;
-        let all =
-            [Messages, Status, Piece, Note, Skip, Remote, Hello, Welcome, Attach, Attached, Refuse];
+        let all = [
+            Messages, Status, Piece, Note, Skip, Remote, Segment, Hello, Welcome, Attach, Attached,
+            Refuse,
+        ];
         all.into_iter().find(|kind| *kind as u8 == self.kind)
     }
 
@@ -105,3 +116,13 @@ impl Header {
         self.flags & flag != 0
     }
 }
+
+/// Starts the payload of each `Segment`: the fields of the whole frame that its header has no room for.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+pub(crate) struct SegmentPrefix {
+    pub count: U32,
+    pub payload: U32,
+}
+
+pub(crate) const SEGMENT_PREFIX: usize = size_of::<SegmentPrefix>();

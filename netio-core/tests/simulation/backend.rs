@@ -143,7 +143,8 @@ impl Backend for Simulated {
 
     fn limits(&self, _: Channel) -> Limits {
         let mut limits = Limits::default();
-        limits.pieces = self.net.lock().weather.pieces;
+        let weather = &self.net.lock().weather;
+        (limits.pieces, limits.slow_start) = (weather.pieces, weather.slow_start);
         limits
     }
 

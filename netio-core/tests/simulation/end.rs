@@ -105,8 +105,12 @@ impl End {
         if stage.now < self.keep_until {
             let copy = page.payload().to_vec();
             self.kept.push((page, copy));
+            // However short, a frame takes a buffer of 1 KiB, and at most twice what it needs.
             let pages = self.kept.iter().filter(|(_, copy)| copy.len() <= 900).count();
-            assert!(pages <= self.config.window, "more pages than the window");
+            let window = self.config.window * (self.config.page_size + 256);
+            let most =
+                if self.config.page_size < 2048 { self.config.window } else { 2 * window / 1024 };
+            assert!(pages <= most, "more pages than the window");
         }
     }
 
@@ -242,8 +246,10 @@ impl End {
                 stage.count(self.host, "large");
             }
             self.to_send -= 1;
-            // Pages, and as much again in large messages, one of which may pass the mark.
-            let most = (2 * self.config.window + 2) * (page + 256) + limit;
+            // Pages, and as much again in large messages. One for each sender may pass the mark.
+            let pages = 2 * self.config.window + 2;
+            let most =
+                pages * (self.config.page_size * (page + 256) / page) + self.lanes.len() * limit;
             assert!(ledger.0[stream].backlog <= most, "the sender holds too much");
         }
     }

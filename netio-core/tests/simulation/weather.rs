@@ -32,6 +32,7 @@ pub struct Weather {
     /// How many sends a channel takes at once, and how many pieces each may have.
     pub depth: usize,
     pub pieces: usize,
+    pub slow_start: bool,
     /// The shortest peer timeout of any host.
     pub timeout: Nanos,
     pub calm_from: Nanos,
@@ -55,6 +56,7 @@ impl Weather {
             ordered: true,
             latency: 100 * MICROSECOND,
             depth: pick(rng, &[1, 4, 1000, 1000]),
+            slow_start: rng.bool(),
             pieces: pick(rng, &[3, 4, 64]),
             timeout: 60 * SECOND,
             ..Weather::default()
@@ -85,7 +87,7 @@ impl Weather {
     /// Settings for a host that must be able to guarantee `guaranteed` pages.
     pub fn config(&self, rng: &mut Rng, guaranteed: usize, keyed: bool) -> Config {
         let mut config = Config::default();
-        config.page_size = pick(rng, &[1024, 1024, 3000, 16 << 10]);
+        config.page_size = pick(rng, &[1024, 1024, 3000, 16 << 10, 32 << 10]);
         config.window = pick(rng, &[2, 3, 4, 16]);
         config.pool_size = config.page_size * (guaranteed * pick(rng, &[3, 3, 20])).max(16);
         config.max_message = pick(rng, &[900, 20_000, 40_000, 40_000]);
@@ -96,6 +98,7 @@ impl Weather {
         config.close_timeout = Duration::from_nanos(1000 * self.timeout);
         config.max_handshakes = if self.fair { 8 } else { pick(rng, &[2, 8]) };
         config.count_tags = one_in(rng, 4);
+        config.checksum = one_in(rng, 6);
         config.key = keyed.then(|| Key::new([7; 16]).unwrap());
         config
     }

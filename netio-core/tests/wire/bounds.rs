@@ -27,7 +27,8 @@ fn nothing_is_accepted_for_a_peer_that_only_sends() {
     let _sender = dialer.reactor.sender(URL).unwrap();
     let hello = dialer.take(HELLO).unwrap();
     let mut greeting = greeting(0, b"");
-    greeting[6] = hello[64 + 6];
+    // Without the flag of the extension, which our greeting does not have.
+    greeting[6] = hello[64 + 6] & !8;
     assert_eq!(greeting[6], 1 | 4);
 
     let (mut rig, _port) = listening();

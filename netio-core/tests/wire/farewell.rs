@@ -88,7 +88,7 @@ fn a_refusal_does_not_hold_a_channel_past_a_close_deadline() {
 #[test]
 fn a_link_that_timed_out_is_just_unknown_so_that_a_handshake_can_start_again() {
     let (mut rig, _port) = accepted();
-    rig.run(5 * SECOND);
+    rig.wait(5 * SECOND);
     assert_eq!(rig.take(REFUSE).unwrap()[6], 3);
     rig.connection = 1;
     rig.put(Head { sequence: OUR_ID, tag: 2, ..rig.head(ATTACH) }.with(&[0; 33]));

@@ -1,24 +1,36 @@
 //! Version 1, byte for byte. A change that needs an edit here breaks the programs in the field.
 //!
 //! Each frame is written once, and one reactor must send it and another understand it. In a header
-//! the groups are: magic; kind, flags, status and a zero; link; sequence; received; delivered;
+//! the groups are: magic; kind, flags, status and advice; link; sequence; received; delivered;
 //! credit; tag; count; payload. Names in braces stand for what is random.
 
 use std::time::Duration;
 
 use netio_core::{ErrorKind, Event};
 
-use crate::rig::{self, DIALED, OUR_ID, Rig, URL, proof, word};
+use crate::rig::{self, DIALED, Head, OUR_ID, Rig, URL, proof, word};
 use crate::{NOW, accepted, dialed, listening, outcome};
 
 const HELLO: &str = "
     4e54494f 01000000 0000000000000000 {dialer} 0000000000000000 0000000000000000
     0000000000000000 0000000000000000 00000000 00000000
-    0100 0100 0000 0100 {dialer} 00080000 00000100 88130000 0000 0000 {nonce}";
+    0100 0100 0000 0900 {dialer} 00080000 00000100 88130000 0000 0000 {nonce}
+    05 00090000 00";
 const WELCOME: &str = "
     4e54494f 02000000 {dialer} {listener} 0000000000000000 0000000000000000
     0000000000000000 0000000000000000 00000000 00000000
     0100 0100 0000 0100 {listener} 00080000 00000100 88130000 0000 0000 {nonce}";
+/// What a dialer with an extension gets instead.
+const EXTENDED_WELCOME: &str = "
+    4e54494f 02000000 {dialer} {listener} 0000000000000000 0000000000000000
+    0000000000000000 0000000000000000 00000000 00000000
+    0100 0100 0000 0900 {listener} 00080000 00000100 88130000 0000 0000 {nonce}
+    05 00090000 00";
+/// Eight units of credit, for frames of up to two.
+const SIZED_ATTACHED: &str = "
+    4e54494f 04000001 {dialer} {listener} 0000000000000000 0000000000000000
+    0800000000000000 0100000000000000 00000000 00000000
+    {proof}";
 const ATTACH: &str = "
     4e54494f 03000000 {listener} {dialer} 0000000000000000 0000000000000000
     0000000000000000 0100000000000000 00000000 00000000
@@ -98,14 +110,27 @@ fn a_handshake_has_these_bytes() {
     let with = |text, name, value: &[u8]| bytes(text, &[ids[0], ids[1], (name, value)]);
     let proof = |kind| proof(kind, 1, &hello[64..], &welcome[64..]);
     assert_eq!(hello, with(HELLO, "nonce", &hello[96..112]));
-    assert_eq!(welcome, with(WELCOME, "nonce", &welcome[96..112]));
+    assert_eq!(welcome, with(EXTENDED_WELCOME, "nonce", &welcome[96..112]));
     assert_eq!(attach, with(ATTACH, "proof", &proof(rig::ATTACH)));
-    assert_eq!(attached, with(ATTACHED, "proof", &proof(rig::ATTACHED)));
+    assert_eq!(attached, with(SIZED_ATTACHED, "proof", &proof(rig::ATTACHED)));
     assert_ne!(hello[96..112], welcome[96..112]);
     for mut end in [dialer, listener] {
         end.run(NOW);
         assert!(matches!(end.events.try_recv(), Ok(Event::Connected(_))));
     }
+}
+
+#[test]
+fn the_answers_to_a_dialer_with_no_extension_have_these_bytes() {
+    let ((mut rig, _port), ours) = (listening(), rig::greeting(0, b""));
+    rig.put(Head { sequence: OUR_ID, ..rig.head(rig::HELLO) }.with(&ours));
+    let welcome = sent(&mut rig, rig::WELCOME);
+    let proof = |kind| proof(kind, 1, &ours, &welcome[64..]);
+    let ids = [("dialer", &OUR_ID.to_le_bytes()[..]), ("listener", &welcome[16..24])];
+    let with = |text, name, value: &[u8]| bytes(text, &[ids[0], ids[1], (name, value)]);
+    assert_eq!(welcome, with(WELCOME, "nonce", &welcome[96..112]));
+    rig.put(with(ATTACH, "proof", &proof(rig::ATTACH)));
+    assert_eq!(sent(&mut rig, rig::ATTACHED), with(ATTACHED, "proof", &proof(rig::ATTACHED)));
 }
 
 #[test]

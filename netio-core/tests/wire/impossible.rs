@@ -121,12 +121,13 @@ fn a_dialer_that_is_not_heard_tries_another_connection() {
 fn a_dialer_whose_turns_are_far_apart_tries_a_new_connection_before_it_gives_it_up() {
     let (mut rig, _sender) = dialed();
     rig.line().busy = true;
-    rig.run(Duration::from_millis(1500));
+    rig.wait(Duration::from_millis(2000));
     assert_eq!(rig.line().dials, 2);
+    rig.wait(Duration::from_millis(900));
     rig.line().busy = false;
     rig.line().outgoing.clear();
-    rig.run(Duration::from_millis(600));
+    rig.run(Duration::from_millis(3000));
     assert_eq!((word(&rig.take(ATTACH).unwrap(), 48), rig.line().dials), (2, 2));
-    rig.run(Duration::from_millis(600));
+    rig.wait(Duration::from_millis(600));
     assert_eq!(rig.line().dials, 3);
 }

@@ -65,6 +65,12 @@ pub fn proof(kind: u8, attempt: u64, dialer: &[u8], listener: &[u8]) -> Vec<u8> 
     mac.chain_update(transcript).finalize().into_bytes().to_vec()
 }
 
+/// The greeting in a hello or a welcome, as far as the first release reads it.
+pub fn unextended(frame: &[u8]) -> &[u8] {
+    let len = |at: usize| usize::from(u16::from_le_bytes([frame[at], frame[at + 1]]));
+    &frame[64..64 + 48 + len(64 + 28) + len(64 + 30)]
+}
+
 pub fn word(frame: &[u8], at: usize) -> u64 {
     u64::from_le_bytes(frame[at..at + 8].try_into().unwrap())
 }
@@ -211,6 +217,12 @@ impl Rig {
         assert!((0..100).any(|_| rests()), "the reactor spins");
     }
 
+    /// As `run`, but with turns all along, so that the reactor does not take the time for a pause
+    /// of its own.
+    pub fn wait(&mut self, time: Duration) {
+        (0..time.as_millis() / 10).for_each(|_| self.run(Duration::from_millis(10)));
+    }
+
     /// The next frame of `kind` that the reactor sends. Those before it are passed over.
     pub fn take(&mut self, kind: u8) -> Option<Vec<u8>> {
         self.run(Duration::ZERO);
@@ -242,7 +254,9 @@ impl Rig {
         let (welcome, attached) = (head(WELCOME), Head { tag: 1, ..head(ATTACHED) });
         self.put(welcome.with(&[greeting, extra].concat()));
         self.take(ATTACH).expect("an attach");
-        self.put(attached.with(&[&proof(ATTACHED, 1, &hello[64..], greeting), extra].concat()));
+        self.put(
+            attached.with(&[&proof(ATTACHED, 1, unextended(&hello), greeting), extra].concat()),
+        );
         self.run(Duration::ZERO);
     }
 }

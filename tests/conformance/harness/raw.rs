@@ -86,10 +86,30 @@ impl Raw {
     #[track_caller]
     pub fn greet(&mut self, channel: Channel, hello: &[u8]) -> Vec<u8> {
         let reply = self.backend.reply_address(channel);
-        let mut hello = [&hello[..OFFER_END], &reply].concat();
+        let extension = &hello[OFFER_END + Raw::reply_in(hello).len()..];
+        let mut hello = [&hello[..OFFER_END], &reply, extension].concat();
         hello[REPLY_LEN..][..2].copy_from_slice(&(reply.len() as u16).to_le_bytes());
-        self.send(channel, &hello);
+        // A listener that has too many handshakes answers only a later repeat.
+        eventually("the hello is answered", || {
+            self.send(channel, &hello);
+            let asked = std::time::Instant::now();
+            let is_answered = |raw: &Raw| {
+                raw.arrived.iter().any(|(_, frame)| {
+                    frame[KIND] == Raw::WELCOME && frame[LINK..][..8] == hello[OFFER_ID..][..8]
+                })
+            };
+            while !is_answered(self) && asked.elapsed() < super::millis(50) {
+                std::thread::sleep(std::time::Duration::from_millis(1));
+                self.poll();
+            }
+            is_answered(self)
+        });
+        self.arrived.retain(|(_, frame)| frame[LINK..][..8] == hello[OFFER_ID..][..8]);
         self.receive(Raw::WELCOME).1
+    }
+
+    fn reply_in(hello: &[u8]) -> &[u8] {
+        &hello[OFFER_END..][..usize::from(hello[REPLY_LEN])]
     }
 
     /// Relays a real dialer's handshake on `channel`, so that the listener there admits a link.
@@ -100,7 +120,7 @@ impl Raw {
         let net = on.start(dialer);
         let _sender = net.sender(address).unwrap();
         let (origin, hello) = front.receive(Raw::HELLO);
-        let (back, _) = front.backend.accept(origin, &hello[OFFER_END..], false).unwrap();
+        let (back, _) = front.backend.accept(origin, Raw::reply_in(&hello), false).unwrap();
         front.send(back, &self.greet(channel, &hello));
         let (_, attach) = front.receive(Raw::ATTACH);
         let _ = net.shutdown(std::time::Duration::ZERO);

@@ -62,10 +62,10 @@ fn apply(pool: &Pool, it: &mut Holder, step: Step, serial: &mut u64) {
         Step::Want(wanted) => {
             let aim = it.quota.adjust(wanted, it.pages.len());
             assert!((it.guaranteed..=wanted.max(it.guaranteed)).contains(&aim));
-            assert!((aim..=aim.max(it.pages.len())).contains(&it.quota.pages()));
+            assert!((aim..=aim.max(it.pages.len())).contains(&it.quota.units()));
         }
         Step::Take(count) => {
-            for _ in 0..count.min(it.quota.pages() - it.pages.len()) {
+            for _ in 0..count.min(it.quota.units() - it.pages.len()) {
                 let mut buffer = pool.take().expect("a page stands behind every quota");
                 *serial += 1;
                 buffer.space().copy_from_slice(&stamp(pool, *serial));
@@ -99,11 +99,11 @@ proptest! {
         for (index, step) in steps {
             apply(&pool, &mut holders[index], step, &mut serial);
             let free = PAGES - holders.iter().map(|it| it.pages.len()).sum::<usize>();
-            let reserved = holders.iter().map(|it| it.quota.pages()).sum();
+            let reserved = holders.iter().map(|it| it.quota.units()).sum();
             low_water = low_water.min(free);
             assert_eq!(pool.counters(), PoolCounters { pages: PAGES, free, low_water, reserved });
             assert!(reserved <= PAGES);
-            assert!(holders.iter().all(|it| it.quota.pages() >= it.guaranteed.max(it.pages.len())));
+            assert!(holders.iter().all(|it| it.quota.units() >= it.guaranteed.max(it.pages.len())));
         }
         drop(holders);
         assert_eq!((pool.counters().free, pool.counters().reserved), (PAGES, 0));

@@ -3,60 +3,35 @@
 use std::sync::Arc;
 
 use super::{Frame, FrameQueue, Outbox, OutboxState, Stage};
+use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::link::Terms;
+use crate::link::{Allowance, Terms};
 use crate::memory::{Lease, Region};
 use crate::peer::counters::Totals;
 use crate::time::{NEVER, Nanos};
 use crate::wire::header::Kind;
 
 impl Outbox {
-    /// Reserves the page that can be in flight while each lane fills another.
+    /// Reserves the buffer that can be in flight while each sender fills another.
     pub fn reserve(&self) -> Result<()> {
         self.lock().quota.guarantee(1)
     }
 
-    pub fn open(&self, terms: Terms, most_pieces: usize) {
+    /// `stocked` makes frames ahead of need, so that traffic allocates nothing from its start.
+    pub fn open(&self, terms: Terms, config: &Config, most_pieces: usize, stocked: bool) {
         let mut state = self.lock();
         (state.terms, state.most_pieces) = (terms, most_pieces.max(3));
         if state.stage == Stage::Connecting {
-            state.stage = Stage::Open;
-            state.queue = FrameQueue::new(state.window);
-            state.sealed = Vec::with_capacity(state.window + 1);
+            (state.stage, state.window) = (Stage::Open, terms.frames_in_window(config));
+            state.queue = FrameQueue::new(state.window, stocked);
         }
         self.notify(&state);
     }
 
-    /// Runs the flush timer. It stops once it finds nothing, so an idle link costs nothing.
-    pub fn tick(&self, state: &mut OutboxState, now: Nanos) {
-        if now < state.flush_due {
-            return;
-        }
-        state.flush_due = NEVER;
-        if !state.has_unframed() && !state.flushing {
-            self.call_attention(state);
-        }
-        state.flushing |= state.has_unframed();
-    }
-
-    /// The next frame to send. Call only with a credit in hand.
-    pub fn next_frame(&self, state: &mut OutboxState, now: Nanos) -> Option<Frame> {
-        if state.flushing && state.queue.ready.is_empty() {
-            state.cut_all();
-            (state.flushing, state.flush_due) = (false, NEVER);
-            self.watch(state, || now);
-        }
-        state.queue.ready.pop_front()
-    }
-
-    /// True if "full" is over, and its event is due.
+    /// True if "full" is over for some sender, and its event is due.
     pub fn poll_writable(&self, state: &mut OutboxState) -> bool {
-        let writable = state.refused
-            && state.has_room_for_large()
-            && state.has_room_for_note()
-            && state.has_room_for_page();
+        let writable = state.clear_refusals();
         if writable {
-            state.refused = false;
             self.notify(state);
         }
         writable
@@ -70,17 +45,32 @@ impl Outbox {
 }
 
 impl OutboxState {
-    fn has_unframed(&self) -> bool {
-        self.lanes.iter().any(|(_, lane)| lane.has_unframed())
+    /// The next frame, or the first part of it, if the allowance is enough. `inspect` sees each
+    /// frame once, before it is split.
+    pub fn next_frame(
+        &mut self,
+        now: Nanos,
+        allowance: Allowance,
+        inspect: impl FnOnce(&Frame),
+    ) -> Option<Frame> {
+        // While the peer is a window of frames behind, short frames would only make it slower.
+        if self.flushing && allowance.undelivered < self.window {
+            self.cut_flushed(now);
+        }
+        let frame = self.queue.pop(allowance, inspect)?;
+        frame.lane.into_iter().for_each(|lane| self.lanes[lane].queued -= 1);
+        Some(frame)
     }
 
     pub fn flush_due(&self) -> Nanos {
         self.flush_due
     }
 
-    /// True if something is waiting only for credit.
+    /// True if something is waiting only for the peer.
     pub fn has_backlog(&self) -> bool {
-        !self.queue.ready.is_empty() || (self.flushing && self.has_unframed())
+        let is_waiting = |lane: &super::SenderLane| lane.flushing && lane.has_unframed();
+        !self.queue.ready.is_empty()
+            || (self.flushing && self.lanes.iter().any(|(_, lane)| is_waiting(lane)))
     }
 
     /// True if every frame that there will ever be has been taken.
@@ -90,7 +80,7 @@ impl OutboxState {
 
     /// How many pages may be unconfirmed before the senders are full.
     pub fn depth(&self) -> usize {
-        self.most_sealed
+        self.depth
     }
 
     pub fn close_deadline(&self) -> Option<Nanos> {
@@ -107,8 +97,8 @@ impl OutboxState {
 
     /// Takes back a frame that the link and the backend have both finished with.
     pub fn recycle(&mut self, frame: Frame) {
-        if frame.is(Kind::Piece) && frame.messages > 0 {
-            self.large -= (frame.bytes as usize).max(self.terms.page_size);
+        if let Some(lane) = frame.lane.filter(|_| frame.is(Kind::Piece) && frame.messages > 0) {
+            self.lanes[lane].large -= (frame.bytes as usize).max(self.terms.page_size);
         }
         self.notes -= usize::from(frame.is(Kind::Note));
         self.queue.recycle(frame);
@@ -116,16 +106,14 @@ impl OutboxState {
 
     /// Gives back what a quiet link does not need.
     pub fn trim(&mut self) {
-        self.sealed.retain(|page| !page.is_sole());
         self.copies.retain(Region::is_lent);
-        self.quota.adjust(0, self.lanes.len() + self.sealed.len());
+        self.repay_if_drained();
     }
 
     /// Gives back all but the pages that senders may still hold.
     pub fn retire(&mut self) {
-        self.queue = FrameQueue::empty();
-        self.sealed.clear();
-        self.quota.waive(1);
+        self.queue = FrameQueue::default();
+        self.quota.waive(self.quota.guaranteed() - self.senders);
         self.trim();
     }
 

@@ -1,10 +1,14 @@
 //! An outgoing frame, kept until the peer has confirmed it.
 
 use std::any::Any;
+use std::collections::VecDeque;
 use std::sync::Arc;
 
+use zerocopy::IntoBytes;
+
+use crate::link::Allowance;
 use crate::memory::Body;
-use crate::wire::header::{Header, Kind};
+use crate::wire::header::{HEADER, Header, Kind, SegmentPrefix};
 use crate::wire::index::Label;
 
 pub(crate) struct Frame {
@@ -20,6 +24,10 @@ pub(crate) struct Frame {
     /// The messages that end here, and all their bytes.
     pub messages: u64,
     pub bytes: u64,
+    /// The lane that it came from. Of a frame that is split, only the last part has it.
+    pub(super) lane: Option<usize>,
+    /// Its first part has left.
+    is_split: bool,
 }
 
 impl Frame {
@@ -33,6 +41,8 @@ impl Frame {
             keys: Vec::new(),
             messages: 0,
             bytes: 0,
+            lane: None,
+            is_split: false,
         }
     }
 
@@ -55,31 +65,64 @@ impl Frame {
         self.keeps = None;
         self.note.clear();
         self.keys.clear();
-        (self.messages, self.bytes) = (0, 0);
+        (self.messages, self.bytes, self.lane, self.is_split) = (0, 0, None, false);
+    }
+
+    /// The length on the wire.
+    pub fn len(&self) -> usize {
+        HEADER + self.note.len() + self.body.len()
+    }
+
+    /// Moves the start of the frame to `front`, which becomes `len` bytes long. The messages and
+    /// their keys stay with the rest, so they are confirmed only with it.
+    fn split_front(&mut self, len: usize, front: &mut Frame) {
+        if self.is(Kind::Messages) {
+            let prefix = SegmentPrefix { count: self.header.count, payload: self.header.payload };
+            self.note.extend_from_slice(prefix.as_bytes());
+            (self.header.kind, self.header.count) =
+                (Kind::Segment as u8, (self.body.len() as u32).into());
+        }
+        self.is_split = true;
+        front.header = self.header;
+        front.note.extend_from_slice(&self.note);
+        self.body.edit().split_front(len - HEADER - self.note.len(), front.body.edit());
+        for part in [self, front] {
+            part.header.payload.set((part.len() - HEADER) as u32);
+        }
     }
 }
 
 /// Frames that wait for the reactor, and cleared ones to make more from.
+#[derive(Default)]
 pub(super) struct FrameQueue {
-    pub ready: std::collections::VecDeque<Frame>,
+    pub ready: VecDeque<Frame>,
     spare: Vec<Frame>,
     most_spare: usize,
 }
 
 impl FrameQueue {
-    /// Has enough frames in stock for steady traffic over `window` pages.
-    pub fn new(window: usize) -> FrameQueue {
-        let stock = 2 * window.min(64) + 2;
+    /// If `stocked`, it has enough frames for steady traffic over `window` pages.
+    pub fn new(window: usize, stocked: bool) -> FrameQueue {
+        let stock = if stocked { 2 * window.min(64) + 2 } else { 0 };
         let spare = std::iter::repeat_with(Frame::new).take(stock).collect();
-        FrameQueue {
-            ready: std::collections::VecDeque::with_capacity(stock),
-            spare,
-            most_spare: 16 * window + 1024,
-        }
+        FrameQueue { ready: VecDeque::with_capacity(stock), spare, most_spare: 16 * window + 1024 }
     }
 
-    pub fn empty() -> FrameQueue {
-        FrameQueue { ready: Default::default(), spare: Vec::new(), most_spare: 0 }
+    /// As `OutboxState::next_frame`. No note is ever long enough to be split.
+    pub fn pop(&mut self, allowance: Allowance, inspect: impl FnOnce(&Frame)) -> Option<Frame> {
+        let next = self
+            .ready
+            .front_mut()
+            .filter(|next| next.len().min(allowance.longest) <= allowance.affordable)?;
+        if !next.is_split {
+            inspect(next);
+        }
+        if next.len() <= allowance.longest {
+            return self.ready.pop_front();
+        }
+        let mut front = self.spare.pop().unwrap_or_else(Frame::new);
+        next.split_front(allowance.longest, &mut front);
+        Some(front)
     }
 
     pub fn blank(&mut self) -> Frame {

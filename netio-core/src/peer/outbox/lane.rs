@@ -1,5 +1,6 @@
 //! One sender's open page, and how it is cut into frames.
 
+use std::collections::VecDeque;
 use std::mem;
 
 use super::frame::{Frame, FrameQueue};
@@ -24,10 +25,37 @@ pub(crate) struct SenderLane {
     framed: usize,
     label: Label,
     most_pieces: usize,
+
+    /// Its place among the outbox's lanes.
+    number: usize,
+    pub(super) has_sender: bool,
+    /// How many of its frames wait in the queue.
+    pub(super) queued: usize,
+    /// Its page is to leave as soon as it may. Until then, the page keeps filling.
+    pub(super) flushing: bool,
+    /// It has been told "full", and is owed an event.
+    pub(super) refused: Option<Need>,
+    /// Pages that are finished, but whose frames are not all confirmed, and their units.
+    sealed: VecDeque<BufferRef>,
+    pub(super) sealed_units: usize,
+    /// The bytes of its unconfirmed messages that are sent in pieces.
+    pub(super) large: usize,
+    /// How many frames the open page has made, and the size that suits the next page.
+    frames_cut: usize,
+    pub(super) next_page: usize,
+}
+
+/// What a sender was refused.
+#[derive(Clone, Copy)]
+pub(super) enum Need {
+    /// A page for a message of this length.
+    Page(usize),
+    /// Room for a message that goes in pieces.
+    Large,
 }
 
 impl SenderLane {
-    pub(super) fn new(most_pieces: usize) -> SenderLane {
+    pub(super) fn new(number: usize, most_pieces: usize) -> SenderLane {
         SenderLane {
             page: None,
             draft: Frame::new(),
@@ -36,6 +64,16 @@ impl SenderLane {
             framed: 0,
             label: Label::default(),
             most_pieces,
+            number,
+            has_sender: true,
+            queued: 0,
+            flushing: false,
+            refused: None,
+            sealed: VecDeque::with_capacity(16),
+            sealed_units: 0,
+            large: 0,
+            frames_cut: 0,
+            next_page: 0,
         }
     }
 
@@ -43,6 +81,47 @@ impl SenderLane {
         let gap = page.unpublished();
         (self.front, self.back, self.framed) = (gap.start, gap.end, gap.end);
         (self.page, self.most_pieces) = (Some(page.clone()), most_pieces);
+    }
+
+    /// Queues the rest of the open page, and sizes the next by how this one was used. A page should
+    /// last a few flushes: a smaller one makes short frames, and a larger one wastes the cache.
+    pub(super) fn seal(&mut self, queue: &mut FrameQueue) {
+        self.cut(queue);
+        let Some(page) = self.page.take() else { return };
+        self.next_page = match mem::take(&mut self.frames_cut) {
+            ..=1 => 4 * page.size(),
+            2 => 2 * page.size(),
+            3..=8 => page.size(),
+            _ => page.size() / 2,
+        };
+        self.sealed_units += page.units();
+        self.sealed.push_back(page);
+    }
+
+    /// Drops the sealed pages that no frame or sender holds. Returns the units that it still has.
+    pub(super) fn free_confirmed_pages(&mut self) -> usize {
+        while let Some(page) = self.sealed.front().filter(|page| page.is_sole()) {
+            self.sealed_units -= page.units();
+            self.sealed.pop_front();
+        }
+        self.sealed_units + self.page.as_ref().map_or(0, BufferRef::units)
+    }
+
+    pub(super) fn is_drained(&self) -> bool {
+        self.queued == 0 && self.sealed.is_empty() && self.large == 0
+    }
+
+    fn enqueue(&mut self, queue: &mut FrameQueue, mut frame: Frame) {
+        frame.lane = Some(self.number);
+        self.queued += 1;
+        queue.ready.push_back(frame);
+    }
+
+    /// Queues the draft as the next piece of `message`.
+    fn emit_piece(&mut self, queue: &mut FrameQueue, message: &LargeMessage<'_>) {
+        let mut frame = mem::replace(&mut self.draft, queue.blank());
+        frame.describe(Kind::Piece, message.label, message.size, frame.body.len());
+        self.enqueue(queue, frame);
     }
 
     /// True if a published message is in no frame yet.
@@ -93,7 +172,8 @@ impl SenderLane {
         frame.body.edit().push_page(page, index);
         (frame.messages, frame.bytes, self.label) =
             (summary.messages.into(), summary.bytes, summary.label);
-        queue.ready.push_back(frame);
+        self.frames_cut += 1;
+        self.enqueue(queue, frame);
     }
 
     /// Queues all that has been published.
@@ -164,11 +244,6 @@ impl SenderLane {
         if let Some(writer) = writer {
             self.copy(writer, message.header);
         }
-        let mut finish = |draft: &mut Frame| {
-            let mut frame = mem::replace(draft, queue.blank());
-            frame.describe(Kind::Piece, message.label, message.size, frame.body.len());
-            queue.ready.push_back(frame);
-        };
         for &span in message.spans {
             let mut rest = span;
             self.draft.body.edit().hold(span);
@@ -177,7 +252,7 @@ impl SenderLane {
                 if (body.piece_count() == most_pieces && !body.adjoins(rest))
                     || self.draft.body.len() == page_size
                 {
-                    finish(&mut self.draft);
+                    self.emit_piece(queue, message);
                 }
                 let piece;
                 (piece, rest) = rest.split_at(rest.len().min(page_size - self.draft.body.len()));
@@ -186,7 +261,7 @@ impl SenderLane {
         }
         self.draft.keys.extend(message.key);
         (self.draft.messages, self.draft.bytes) = (1, message.size as u64);
-        finish(&mut self.draft);
+        self.emit_piece(queue, message);
     }
 }
 

@@ -1,32 +1,36 @@
 //! Where a link's senders, on any thread, leave frames for the reactor.
 //!
-//! The lock is taken once a page, and once a zero-copy message. A buffered message takes none: its
-//! sender publishes it, and then reads `attention`. Whoever needs to see every published message
-//! sets `attention`, passes the heavy fence, and then reads the pages. So either that reader sees
-//! the message, or its sender sees the flag and comes for the lock.
+//! Each sender has a *lane*: its open page, and what it has sent that is not confirmed yet. The lock
+//! is taken once a page, and once a zero-copy message. `flush.rs` says how a copied message goes
+//! without it.
 
 mod drain;
 mod fill;
+mod flush;
 mod frame;
 mod lane;
+mod room;
 
-use slab::Slab;
+use std::sync::Arc;
 
+use flush::LockFreeSends;
 pub(crate) use frame::Frame;
 use frame::FrameQueue;
 pub(crate) use lane::LargeMessage;
 use lane::SenderLane;
+use slab::Slab;
 
+use super::counters::Totals;
+use super::shared::Shared;
 use crate::config::Config;
 use crate::error::{Error, Result, SendError};
 use crate::link::Terms;
-use crate::memory::{BufferRef, Quota, Region};
-use crate::peer::counters::Totals;
-use crate::sync::{self, AtomicBool, Condvar, Mutex, MutexGuard, Ordering};
+use crate::memory::{Quota, Region};
+use crate::sync::{self, AtomicBool, Condvar, Mutex, MutexGuard};
 use crate::time::{NEVER, Nanos, nanos};
 
 pub(crate) struct Outbox {
-    /// Set while no flush timer runs, and once the link takes no more messages.
+    /// Set while a sender must take the lock after each message.
     attention: AtomicBool,
     state: Mutex<OutboxState>,
     changed: Condvar,
@@ -40,29 +44,36 @@ enum Stage {
 }
 
 pub(crate) struct OutboxState {
+    reactor: Arc<Shared>,
     stage: Stage,
     pub terms: Terms,
     most_pieces: usize,
+    /// A lane outlives its sender until all that it sent has been confirmed.
     lanes: Slab<SenderLane>,
+    senders: usize,
     queue: FrameQueue,
 
-    /// Guarantees one page to each lane, and one more.
+    /// Guarantees one unit to each sender, and one more.
     quota: Quota,
+    /// The most that may be unconfirmed, in pages of the agreed size.
     window: usize,
-    /// Pages that are finished, but whose frames are not all confirmed.
-    sealed: Vec<BufferRef>,
-    most_sealed: usize,
-    /// The bytes of unconfirmed messages that are sent in pieces, and copies for such messages.
-    large: usize,
+    /// The longest frame that the peer can take now.
+    pub advised_frame: usize,
+    /// How many pages of the size last opened may be unconfirmed.
+    depth: usize,
+    /// A sender with nothing in flight has found no buffer in the pool.
+    lacks_buffer: bool,
+    /// Memory for copies of messages that are sent in pieces.
     copies: Vec<Region>,
     notes: usize,
-    /// A sender has been told "full", and is owed an event.
-    refused: bool,
+    /// A note has been refused as full, and is owed an event.
+    note_refused: bool,
     waiters: usize,
 
+    lock_free: LockFreeSends,
     flush_interval: Nanos,
     flush_due: Nanos,
-    /// The open pages leave with the next credit. Until then, they keep filling.
+    /// Some lane is to be flushed.
     flushing: bool,
 
     close_deadline: Nanos,
@@ -72,22 +83,25 @@ pub(crate) struct OutboxState {
 }
 
 impl Outbox {
-    pub fn new(config: &Config, quota: Quota, window: usize) -> Outbox {
+    pub fn new(reactor: &Arc<Shared>, config: &Config) -> Result<Outbox> {
         let state = OutboxState {
+            reactor: reactor.clone(),
             stage: Stage::Connecting,
             terms: Terms::default(),
             most_pieces: 0,
             lanes: Slab::new(),
-            queue: FrameQueue::empty(),
-            quota,
-            window,
-            sealed: Vec::new(),
-            most_sealed: 1,
-            large: 0,
+            senders: 0,
+            queue: FrameQueue::default(),
+            quota: reactor.pool.reserve(0)?,
+            window: config.window,
+            advised_frame: usize::MAX,
+            depth: 1,
+            lacks_buffer: false,
             copies: Vec::new(),
             notes: 0,
-            refused: false,
+            note_refused: false,
             waiters: 0,
+            lock_free: LockFreeSends::OFF,
             flush_interval: nanos(config.flush_interval),
             flush_due: NEVER,
             flushing: false,
@@ -95,43 +109,15 @@ impl Outbox {
             abort: None,
             end: None,
         };
-        Outbox {
+        Ok(Outbox {
             attention: AtomicBool::new(true),
             state: Mutex::new(state),
             changed: Condvar::new(),
-        }
+        })
     }
 
     pub fn lock(&self) -> MutexGuard<'_, OutboxState> {
         sync::lock(&self.state)
-    }
-
-    /// Call after publishing a message. If true, the sender must call `published`.
-    #[inline]
-    pub fn wants_attention(&self) -> bool {
-        sync::light_fence();
-        self.attention.load(Ordering::Relaxed)
-    }
-
-    /// After this, every message that a sender was told is accepted is visible in its page.
-    fn call_attention(&self, state: &OutboxState) {
-        if !self.attention.swap(true, Ordering::Relaxed)
-            && state.lanes.iter().any(|(_, lane)| lane.page.is_some())
-        {
-            sync::heavy_fence();
-        }
-    }
-
-    /// Makes sure that what is published from now on leaves within the flush interval.
-    /// True if that started the timer, which the reactor must be told.
-    fn watch(&self, state: &mut OutboxState, now: impl FnOnce() -> Nanos) -> bool {
-        // Without the heavy fence the flag stays set, and every message takes the lock.
-        self.attention.store(!sync::has_heavy_fence(), Ordering::Relaxed);
-        let starts = state.flush_due == NEVER && !state.flushing;
-        if starts {
-            state.flush_due = now() + state.flush_interval;
-        }
-        starts
     }
 
     /// Takes no more messages, and queues all that were accepted.
@@ -139,13 +125,13 @@ impl Outbox {
         if state.stage == Stage::Shut {
             return;
         }
-        self.call_attention(state);
-        for lane in state.lanes.iter_mut().map(|(_, lane)| lane) {
-            lane.cut(&mut state.queue);
-            state.sealed.extend(lane.page.take());
+        self.see_all_messages(state);
+        for (_, lane) in &mut state.lanes {
+            lane.seal(&mut state.queue);
+            (lane.flushing, lane.refused) = (false, None);
         }
-        (state.stage, state.flush_due, state.flushing, state.refused) =
-            (Stage::Shut, NEVER, false, false);
+        (state.stage, state.flush_due, state.flushing) = (Stage::Shut, NEVER, false);
+        (state.note_refused, state.lacks_buffer) = (false, false);
         self.notify(state);
     }
 
@@ -193,21 +179,8 @@ impl OutboxState {
         }
     }
 
-    /// True if a refused send is worth another try.
-    pub fn is_worth_trying(&self) -> bool {
-        self.stage != Stage::Connecting && !self.refused
-    }
-
-    fn has_room_for_large(&self) -> bool {
-        self.large < self.window * self.terms.page_size
-    }
-
-    /// Sizes the quota to the pages in use. True if a lane may open another.
-    fn has_room_for_page(&mut self) -> bool {
-        self.sealed.retain(|page| !page.is_sole());
-        let (lanes, sealed) = (self.lanes.len(), self.sealed.len());
-        self.most_sealed =
-            self.quota.adjust(lanes + self.window - 1, lanes + sealed).saturating_sub(lanes);
-        sealed <= self.most_sealed
+    /// True if a send that was refused on this lane is worth another try.
+    pub fn is_worth_trying(&self, lane: usize) -> bool {
+        self.stage != Stage::Connecting && self.lanes[lane].refused.is_none() && !self.note_refused
     }
 }

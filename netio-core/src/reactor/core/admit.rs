@@ -1,30 +1,53 @@
 //! The listener's half of the handshake, and the limits on who gets in.
 
 use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
 use super::{Control, Core, ListenerId, Options};
 use crate::address::Address;
 use crate::backend::{Channel, MAX_REPLY_ADDRESS, Origin};
+use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::link::{Attach, Link, Phase, Verdict};
 use crate::peer::PeerId;
 use crate::reactor::driver::{Arrival, LinkDriver};
+use crate::support::handshakes::stale_after;
 use crate::support::log_limiter::LogLimiter;
 use crate::sync::Ordering;
+use crate::time::{Nanos, nanos};
 use crate::wire::greeting::{self, Greeting, Offer};
-use crate::wire::header::Header;
+use crate::wire::header::{Header, flag};
 
-#[derive(Default)]
 pub(super) struct Admission {
     /// Slots by the id that the dialer chose.
     by_dialer: HashMap<u64, usize>,
-    /// Slots, oldest first.
-    half_open: BTreeMap<PeerId, usize>,
+    /// Slots, oldest first, with when each began.
+    half_open: BTreeMap<PeerId, (usize, Nanos)>,
     admitted: usize,
     log: LogLimiter,
 }
 
 impl Admission {
+    pub fn new() -> Admission {
+        let (by_dialer, half_open) = Default::default();
+        Admission {
+            by_dialer,
+            half_open,
+            admitted: 0,
+            log: LogLimiter::new(Duration::from_secs(1)),
+        }
+    }
+
+    /// False while all the handshakes that are allowed may still finish. A newcomer then gets no
+    /// answer and asks again, rather than pushing one of them out. This also bounds how often
+    /// hellos can make us send to addresses of their choice.
+    fn takes_handshake(&self, now: Nanos, config: &Config) -> bool {
+        let is_stale =
+            |(_, began): &(usize, Nanos)| now >= began + nanos(stale_after(config.peer_timeout));
+        self.half_open.len() < config.max_handshakes
+            || self.half_open.values().next().is_some_and(is_stale)
+    }
+
     pub fn leave(&mut self, driver: &LinkDriver, control: &Control) {
         if driver.peer.0.dialed {
             return;
@@ -36,7 +59,7 @@ impl Admission {
         if self.half_open.remove(&driver.peer.id()).is_none() {
             self.admitted -= 1;
         }
-        if let Some(error) = &driver.refusal {
+        if let Some(error) = driver.refusal.as_ref().filter(|_| !driver.is_retry) {
             self.refused(error, control);
         }
     }
@@ -62,6 +85,7 @@ impl Core {
         &mut self,
         backend: usize,
         origin: Origin,
+        header: &Header,
         payload: &[u8],
     ) -> Verdict {
         let (Some((theirs, reply)), Some(place)) =
@@ -74,13 +98,13 @@ impl Core {
             && let Some(driver) = self.table.get(slot)
         {
             if driver.was_open || driver.returns_by(backend, origin, reply) {
-                driver.link.handle_hello();
+                driver.link.handle_hello(self.now);
                 self.table.touch(slot);
                 return Verdict::Ignored;
             }
             // The dialer has given up the way that its first hello took.
             self.drop_handshake(slot, None);
-            return self.handle_hello(backend, origin, payload);
+            return self.handle_hello(backend, origin, header, payload);
         }
         if self.bound(backend, origin).is_some() {
             return Verdict::Bad;
@@ -90,17 +114,21 @@ impl Core {
             self.hang_up(backend, origin);
             return Verdict::Ignored;
         }
+        if !self.admission.takes_handshake(self.now, &self.shared.config) {
+            return Verdict::Ignored;
+        }
         let isolated = theirs.offer.has(Offer::ISOLATED);
         let answer = |core: &mut Core, options: &Options, channel| {
             let ours = core.greeting(options, backend, channel)?;
-            let mut link = Link::answer(core.now, ours, theirs, &core.shared.config);
+            let mut link = Link::answer(core.now, ours, theirs, &core.config_for(options));
             if let Err(full) = core.admission.check_room(&core.control) {
-                link.abort(core.now, full);
+                link.refuse_for_now(core.now, &full);
             }
             Ok(link)
         };
         if let Some(slot) = self.start_handshake(place, (origin, reply), isolated, true, answer) {
             self.admission.by_dialer.insert(dialer, slot);
+            self.with(slot, |driver, _| driver.is_retry = header.has(flag::REPEAT));
         }
         Verdict::Accepted
     }
@@ -120,6 +148,7 @@ impl Core {
         if let (Some(reply), Some(place), None) =
             (reply, self.listener_at(backend, origin), self.bound(backend, origin))
             && remote != 0
+            && self.admission.takes_handshake(self.now, &self.shared.config)
         {
             let why = self.table.refuse_reason_of(local);
             let link = Link::refuse_unknown(self.now, (local, remote), why, &self.shared.config);
@@ -160,9 +189,9 @@ impl Core {
         self.listeners[place].links += 1;
         let peer = driver.peer.id();
         let slot = self.table.insert(driver, addressable);
-        self.admission.half_open.insert(peer, slot);
+        self.admission.half_open.insert(peer, (slot, self.now));
         if self.admission.half_open.len() > self.shared.config.max_handshakes
-            && let Some(&oldest) = self.admission.half_open.values().next()
+            && let Some(&(oldest, _)) = self.admission.half_open.values().next()
         {
             let error = Error::new(ErrorKind::OutOfResources, "too many handshakes are unfinished");
             self.drop_handshake(oldest, Some(error.with_remedy("raise max_handshakes")));
@@ -207,7 +236,7 @@ impl Core {
                 return (Verdict::Ignored, None);
             }
             if first && let Err(error) = room.and_then(|()| driver.reserve()) {
-                driver.link.abort(io.now, Error::new(ErrorKind::Refused, error));
+                driver.link.refuse_for_now(io.now, &error);
                 return (Verdict::Ignored, None);
             }
             driver.channel.into_iter().for_each(|channel| io.backend.establish(channel));

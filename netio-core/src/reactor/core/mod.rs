@@ -2,6 +2,7 @@
 
 mod admit;
 mod control;
+mod deadlines;
 mod listeners;
 mod route;
 mod table;
@@ -10,6 +11,7 @@ mod transports;
 use std::mem;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use admit::Admission;
 pub(crate) use control::Control;
@@ -21,18 +23,19 @@ pub(super) use transports::Transports;
 use super::watches::Watches;
 use crate::address::Address;
 use crate::backend::{Channel, Completion, MAX_HEAD};
+use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::link::Link;
 use crate::memory::{FRAME_OVERHEAD, Lease, Memory};
 use crate::peer::Peer;
 use crate::peer::event::{Event, Handler};
-use crate::peer::outbox::Outbox;
 use crate::peer::page::Receipts;
 use crate::peer::shared::Shared;
 use crate::reactor::deliveries::{Deliveries, Delivery, SharedHandler};
 use crate::reactor::driver::{Arrival, Io, LinkDriver};
+use crate::support::log_limiter::LogLimiter;
 use crate::sync::Ordering;
-use crate::time::{NEVER, Nanos};
+use crate::time::{MILLISECOND, NEVER, Nanos, nanos};
 use crate::wire::greeting::{Greeting, Offer, Service};
 use crate::wire::limits::MAX_INTRODUCTION;
 
@@ -47,8 +50,10 @@ pub(crate) struct Options {
     pub introduction: Vec<u8>,
     /// Asks the listener to keep this link from holding up its others.
     pub isolated: bool,
-    /// The most pages to receive into, if not the reactor's window. With 0, nothing can arrive.
-    pub window: Option<usize>,
+    /// Nothing can arrive, so no buffers are set aside for that.
+    pub only_sends: bool,
+    /// Settings for these links in place of the reactor's. Their pages are no larger.
+    pub config: Option<Arc<Config>>,
 }
 
 pub(crate) struct Core {
@@ -65,6 +70,13 @@ pub(crate) struct Core {
     /// No more endpoints may open.
     closing: bool,
     now: Nanos,
+    /// For how long in all the reactor has not run although it had work to do.
+    paused: Nanos,
+    /// When something other than a heartbeat last happened.
+    pub(super) last_traffic: Nanos,
+    /// Seeds the links' random waits.
+    random: fastrand::Rng,
+    warnings: LogLimiter,
 
     // Scratch space, kept so that a turn allocates nothing.
     head: Vec<u8>,
@@ -76,6 +88,14 @@ impl Core {
     pub(super) fn new(control: Arc<Control>, transports: Transports, watches: Watches) -> Core {
         Core {
             now: control.clock.now(),
+            paused: 0,
+            last_traffic: 0,
+            random: if control.clock.is_simulated() {
+                fastrand::Rng::with_seed(0)
+            } else {
+                fastrand::Rng::new()
+            },
+            warnings: LogLimiter::new(Duration::from_secs(1)),
             shared: control.shared.clone(),
             control,
             transports,
@@ -83,7 +103,7 @@ impl Core {
             deliveries: Deliveries::new(),
             table: Table::new(),
             listeners: Vec::new(),
-            admission: Admission::default(),
+            admission: Admission::new(),
             nobody: SharedHandler::new(Box::new(|_: Event| {})),
             closing: false,
             head: Vec::with_capacity(MAX_HEAD),
@@ -97,6 +117,21 @@ impl Core {
             return Err(Shared::stopped());
         }
         self.transports.open(address.scheme(), &self.shared)
+    }
+
+    /// Reads the clock, and notes if the thread has been stopped or kept busy for a while.
+    fn read_clock(&mut self) {
+        let expected =
+            if self.table.has_touched() { self.now } else { self.table.earliest().max(self.now) };
+        self.now = self.shared.clock.now();
+        let late = self.now.saturating_sub(expected);
+        if late > MILLISECOND {
+            self.paused += late.saturating_sub(nanos(self.shared.config.peer_timeout) / 20);
+        }
+    }
+
+    fn config_for(&self, options: &Options) -> Arc<Config> {
+        options.config.as_ref().unwrap_or(&self.shared.config).clone()
     }
 
     /// The time of the latest step.
@@ -116,9 +151,9 @@ impl Core {
         let backend = self.open_backend(address)?;
         let channel = self.transports.get(backend).connect(address)?;
         // Loading a provider may have taken a while.
-        self.now = self.shared.clock.now();
+        self.read_clock();
         let reserved = self.greeting(options, backend, channel).and_then(|ours| {
-            let link = Link::dial(self.now, ours, &self.shared.config);
+            let link = Link::dial(self.now, ours, &self.config_for(options), self.random.u64(..));
             let mut driver =
                 self.new_driver(link, address.clone(), options, handler, (backend, channel))?;
             driver.reserve()?;
@@ -145,11 +180,13 @@ impl Core {
         offer.id.set(getrandom::u64().map_err(no_randomness)?.max(1));
         offer.service.set(options.service.0);
         offer.flags.set(if options.isolated { Offer::ISOLATED } else { 0 });
-        offer.flags |= if options.window == Some(0) { Offer::ONLY_SENDS } else { 0 };
-        offer
-            .page_size
-            .set(self.shared.config.page_size.min(frame.saturating_sub(FRAME_OVERHEAD)) as u32);
-        Ok(Greeting { offer, introduction: options.introduction.clone() })
+        offer.flags |= if options.only_sends { Offer::ONLY_SENDS } else { 0 };
+        let config = self.config_for(options);
+        offer.page_size.set(config.page_size.min(frame.saturating_sub(FRAME_OVERHEAD)) as u32);
+        let mut greeting =
+            Greeting { offer, introduction: options.introduction.clone(), ..Greeting::default() };
+        greeting.extend(self.shared.pool.buffer_size(), &config.name);
+        Ok(greeting)
     }
 
     /// A driver for the table's next slot, with no pages reserved yet.
@@ -161,12 +198,12 @@ impl Core {
         handler: Rc<SharedHandler>,
         way: (usize, Channel),
     ) -> Result<LinkDriver> {
-        let (config, pool) = (&self.shared.config, &self.shared.pool);
-        let outbox = Outbox::new(config, pool.reserve(0)?, config.window);
-        let peer =
-            Peer::new(&self.shared, self.table.next_slot(), address, link.handshake.dials, outbox);
-        let receipts = Receipts::new(peer, pool.reserve(0)?);
-        Ok(LinkDriver::new(link, receipts, handler, options.window.unwrap_or(config.window), way))
+        let (slot, config) = (self.table.next_slot(), self.config_for(options));
+        let peer = Peer::new(&self.shared, slot, address, link.handshake.dials, config)?;
+        let receipts = Receipts::new(peer, self.shared.pool.reserve(0)?);
+        let mut driver = LinkDriver::new(link, receipts, handler, !options.only_sends, way);
+        driver.pauses_seen = self.paused;
+        Ok(driver)
     }
 
     /// Runs `work` on the driver in `slot`, if there is one.
@@ -177,6 +214,12 @@ impl Core {
     ) -> Option<T> {
         let driver = self.table.get(slot)?;
         let before = driver.channel;
+        if driver.pauses_seen != self.paused {
+            driver.link.handle_pause(
+                self.now,
+                self.paused - mem::replace(&mut driver.pauses_seen, self.paused),
+            );
+        }
         let backend = self.transports.get(driver.backend);
         let result = work(
             driver,
@@ -186,6 +229,7 @@ impl Core {
                 deliveries: &mut self.deliveries,
                 head: &mut self.head,
                 registry: &self.control.registry,
+                warnings: &mut self.warnings,
             },
         );
         self.table.rebind(slot, before);
@@ -211,8 +255,11 @@ impl Core {
     /// The first half of a turn: takes in commands, completions and expired timers.
     /// True if anything came from outside.
     pub(super) fn gather(&mut self) -> bool {
-        self.now = self.shared.clock.now();
-        let mut worked = self.shared.doorbell.answer() && self.read_queues();
+        self.read_clock();
+        let mut worked = false;
+        if self.shared.doorbell.answer() {
+            (self.last_traffic, worked) = (self.now, self.read_queues());
+        }
         for backend in 0..self.transports.len() {
             worked |= self.collect(backend);
         }
@@ -238,6 +285,7 @@ impl Core {
     /// The next call into user code.
     pub(super) fn next_delivery(&mut self) -> Option<Delivery> {
         let delivery = self.deliveries.pop()?;
+        self.last_traffic = self.now;
         delivery.slot().into_iter().for_each(|slot| self.table.touch(slot));
         Some(delivery)
     }
@@ -267,6 +315,9 @@ impl Core {
         let mut completions = mem::take(&mut self.completions);
         let worked = self.transports.get(backend).poll(&mut completions) || !completions.is_empty();
         if worked {
+            if completions.is_empty() || !completions.iter().all(route::may_be_heartbeat) {
+                self.last_traffic = self.now;
+            }
             completions.drain(..).for_each(|completion| self.route(backend, completion));
         }
         self.completions = completions;
@@ -278,7 +329,7 @@ impl Core {
         if !self.table.has_touched() {
             return;
         }
-        self.now = self.shared.clock.now();
+        self.read_clock();
         let mut slots = mem::take(&mut self.slots);
         self.table.take_touched(&mut slots);
         for slot in slots.drain(..) {
@@ -293,7 +344,7 @@ impl Core {
         let Some(backend) = self.table.get(slot).map(|driver| driver.backend) else {
             return;
         };
-        self.now = self.shared.clock.now();
+        self.read_clock();
         if collect {
             self.collect(backend);
         }
@@ -336,6 +387,11 @@ impl Core {
     }
 
     fn close_links(&mut self, deadline: Nanos, chosen: impl Fn(&LinkDriver) -> bool) {
+        for outbox in
+            self.table.iter().filter(|driver| chosen(driver)).map(|driver| &driver.peer.0.outbox)
+        {
+            outbox.end_lock_free_sends(&mut outbox.lock());
+        }
         for driver in self.table.iter_mut().filter(|driver| chosen(driver)) {
             driver.endpoint_closing = true;
             driver.peer.0.outbox.close(deadline.min(NEVER - 1), None);

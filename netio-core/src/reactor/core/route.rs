@@ -4,7 +4,18 @@ use super::Core;
 use crate::backend::{Buffer, Completion, Origin};
 use crate::link::Verdict;
 use crate::sync::Ordering;
-use crate::wire::header::{Header, Kind};
+use crate::wire::checksum;
+use crate::wire::header::{Header, Kind, flag};
+
+/// True for the completions that an idle link causes too.
+pub(super) fn may_be_heartbeat(completion: &Completion) -> bool {
+    match completion {
+        Completion::Received(_, frame) => {
+            Header::parse(frame).is_some_and(|(header, _)| header.kind == Kind::Status as u8)
+        }
+        other => matches!(other, Completion::Ready(_)),
+    }
+}
 
 impl Core {
     pub(super) fn route(&mut self, backend: usize, completion: Completion) {
@@ -36,6 +47,11 @@ impl Core {
                     self.table.touch(slot);
                 }
             }
+            Completion::Progress(channel, bytes) => {
+                if let Some(slot) = self.table.owner(backend, channel) {
+                    self.with(slot, |driver, io| driver.handle_progress(io.now, bytes));
+                }
+            }
             Completion::Discarded => {
                 self.refuse_frame(backend, Origin { port: None, connection: None })
             }
@@ -48,9 +64,12 @@ impl Core {
     }
 
     fn route_frame(&mut self, backend: usize, origin: Origin, buffer: Buffer) -> Verdict {
-        let Some((header, payload)) = Header::parse(&buffer) else {
+        let Some((mut header, payload)) = Header::parse(&buffer) else {
             // On a connection, we know whose fault that is.
             if let Some(slot) = self.bound(backend, origin) {
+                if self.is_checked(slot) {
+                    return self.drop_corrupt_frame(Some(slot));
+                }
                 self.with(slot, |driver, io| {
                     driver.link.violated(io.now, "it sent something that is not a frame")
                 });
@@ -61,8 +80,19 @@ impl Core {
         let slot = self.table.find_again(header.link.get());
         let slot = slot
             .filter(|&slot| self.table.get(slot).is_some_and(|driver| driver.backend == backend));
+        let owner = slot.or_else(|| self.bound(backend, origin));
+        if owner.map_or(header.has(flag::CHECKED) && header.link != 0, |slot| self.is_checked(slot))
+        {
+            // These may be sent before checksums are agreed, or by a peer that has forgotten the link.
+            let exempt = matches!(header.kind(), Some(Kind::Hello | Kind::Welcome | Kind::Refuse));
+            match checksum::verify(&buffer) {
+                Some(verified) => header = verified,
+                None if exempt && !header.has(flag::CHECKED) => {}
+                None => return self.drop_corrupt_frame(owner),
+            }
+        }
         let heard = match (header.kind(), slot) {
-            (Some(Kind::Hello), _) => return self.handle_hello(backend, origin, payload),
+            (Some(Kind::Hello), _) => return self.handle_hello(backend, origin, &header, payload),
             (Some(Kind::Attach), None) => {
                 return self.refuse_unknown(backend, origin, &header, payload);
             }
@@ -80,6 +110,27 @@ impl Core {
         };
         slot.into_iter().for_each(|slot| self.table.touch(slot));
         heard.unwrap_or(Verdict::Bad)
+    }
+
+    fn is_checked(&mut self, slot: usize) -> bool {
+        self.table.get(slot).is_some_and(|driver| driver.link.terms.checksum)
+    }
+
+    /// To its link a damaged frame is a lost one, which is asked for again.
+    #[cold]
+    fn drop_corrupt_frame(&mut self, slot: Option<usize>) -> Verdict {
+        self.control.registry.corrupt_frames.fetch_add(1, Ordering::Relaxed);
+        if let Some(slot) = slot {
+            self.with(slot, |driver, io| {
+                driver.count_corrupt_frame();
+                let address = driver.peer.address();
+                io.warnings.warn(format_args!(
+                    "a frame from {address} failed its checksum; check the path to it"
+                ));
+            });
+            self.table.touch(slot);
+        }
+        Verdict::Ignored
     }
 
     /// Counts a frame, and hangs up if its connection belongs to no link.

@@ -1,18 +1,24 @@
 //! The reactor's links: how to find one, and which need a look.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::mem;
 
+use foldhash::HashMap;
 use slab::Slab;
 
+use super::deadlines::Deadlines;
 use crate::backend::Channel;
 use crate::link::RefuseReason;
 use crate::reactor::driver::LinkDriver;
 use crate::sync::Ordering;
-use crate::time::{NEVER, Nanos};
+use crate::time::Nanos;
 
 /// How many ended links are remembered, so that their last frames are not taken for a stranger's.
 const REMEMBERED: usize = 256;
+
+/// The most links whose timers one turn serves. When thousands are due at once, arriving frames and
+/// the application still get their turns in between.
+const TIMERS_IN_A_TURN: usize = 16;
 
 pub(super) struct Table {
     drivers: Slab<LinkDriver>,
@@ -23,15 +29,12 @@ pub(super) struct Table {
     /// Their ids, and the Refuse of those that were open and then given up.
     ended: VecDeque<(u64, Option<RefuseReason>)>,
     touched: Vec<usize>,
-    /// By slot. Deadlines move with every frame and seldom expire, so a scan beats a heap.
-    due: Vec<Nanos>,
-    /// No later than any of `due`.
-    earliest: Nanos,
+    deadlines: Deadlines,
 }
 
 impl Table {
     pub fn new() -> Table {
-        let (drivers, by_id, by_channel, due) = Default::default();
+        let (drivers, by_id, by_channel, deadlines) = Default::default();
         Table {
             drivers,
             by_id,
@@ -39,8 +42,7 @@ impl Table {
             by_channel,
             ended: VecDeque::new(),
             touched: Vec::with_capacity(64),
-            due,
-            earliest: NEVER,
+            deadlines,
         }
     }
 
@@ -55,7 +57,7 @@ impl Table {
             self.by_id.insert(driver.link.local_id(), self.next_slot());
         }
         let slot = self.drivers.insert(driver);
-        self.due.resize(self.due.len().max(slot + 1), NEVER);
+        self.deadlines.clear(slot);
         self.rebind(slot, None);
         self.touch(slot);
         slot
@@ -71,7 +73,7 @@ impl Table {
             let refuse_reason = driver.link.take_refuse_reason().filter(|_| driver.was_open);
             self.ended.push_front((driver.link.local_id(), refuse_reason));
         }
-        self.due[slot] = NEVER;
+        self.deadlines.clear(slot);
         driver
     }
 
@@ -140,7 +142,7 @@ impl Table {
         if let Some(driver) = self.drivers.get_mut(slot) {
             driver.touched = false;
             driver.peer.0.listed.swap(false, Ordering::AcqRel);
-            self.due[slot] = NEVER;
+            self.deadlines.clear(slot);
         }
     }
 
@@ -154,24 +156,18 @@ impl Table {
 
     /// Has the link serviced by `due`, or as much earlier as it had asked since its last service.
     pub fn set_due(&mut self, slot: usize, due: Nanos) {
-        self.due[slot] = self.due[slot].min(due);
-        self.earliest = self.earliest.min(due);
+        self.deadlines.bring_forward(slot, due);
     }
 
     pub fn earliest(&self) -> Nanos {
-        self.earliest
+        self.deadlines.earliest()
     }
 
+    /// Touches some of the links whose timers have expired. The rest wait for the next turns.
     pub fn touch_due(&mut self, now: Nanos) {
-        if now < self.earliest {
-            return;
-        }
-        self.earliest = NEVER;
-        for slot in 0..self.due.len() {
-            match self.due[slot] {
-                due if due <= now => self.touch(slot),
-                due => self.earliest = self.earliest.min(due),
-            }
+        for _ in 0..TIMERS_IN_A_TURN {
+            let Some(slot) = self.deadlines.pop_due(now) else { return };
+            self.touch(slot);
         }
     }
 }

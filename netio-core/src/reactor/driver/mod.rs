@@ -1,29 +1,36 @@
 //! One link at work: its state machine joined to a channel, an outbox and a handler.
 
+mod arrival;
 mod receive;
+mod receive_window;
 mod remote;
 mod send;
+mod stall;
 
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
 
-pub(super) use receive::Arrival;
+pub(super) use arrival::Arrival;
 use receive::Inbound;
+use receive_window::ReceiveWindow;
 use send::Blocked;
+use stall::StallWatch;
 
 use super::registry::Registry;
 use crate::backend::{Backend, Channel, Origin, Port};
-use crate::error::{Error, ErrorKind, Result};
-use crate::link::{Link, MIN_WINDOW, Phase};
+use crate::error::{Error, ErrorKind, Result, printable};
+use crate::link::{Allowance, FramePacer, Link, Phase};
 use crate::memory::{Body, Lease};
 use crate::peer::Peer;
 use crate::peer::counters::PeerCounters;
 use crate::peer::event::Event;
 use crate::peer::outbox::Frame;
 use crate::peer::page::Receipts;
+use crate::peer::shared::FEW;
 use crate::reactor::deliveries::{Deliveries, Delivery, SharedHandler};
 use crate::remote::Exchange;
+use crate::support::log_limiter::LogLimiter;
 use crate::sync::{Ordering, lock};
 use crate::time::{MILLISECOND, NEVER, Nanos};
 use crate::wire::greeting::Offer;
@@ -35,6 +42,7 @@ pub(super) struct Io<'a> {
     pub deliveries: &'a mut Deliveries,
     pub head: &'a mut Vec<u8>,
     pub registry: &'a Registry,
+    pub warnings: &'a mut LogLimiter,
 }
 
 pub(super) struct LinkDriver {
@@ -53,9 +61,17 @@ pub(super) struct LinkDriver {
     pub endpoint_closing: bool,
     /// Why an incoming handshake came to nothing, for the log.
     pub refusal: Option<Error>,
+    /// Its dialer has been refused before, so another refusal is not news.
+    pub is_retry: bool,
+    /// The reactor's total of its own pauses, when the link was last told of them.
+    pub pauses_seen: Nanos,
     handler: Rc<SharedHandler>,
     counters: PeerCounters,
     inbound: Inbound,
+    window: ReceiveWindow,
+    stalls: StallWatch,
+    /// A sender waits for a buffer of the pool.
+    lacks_buffer: bool,
 
     /// The frames from number `released` on. Those before `confirmed` are counted as delivered.
     flight: VecDeque<Frame>,
@@ -76,12 +92,11 @@ pub(super) struct LinkDriver {
 }
 
 impl LinkDriver {
-    /// `window` is 0 for a link that takes no messages.
     pub fn new(
         link: Link<Arrival>,
         receipts: Arc<Receipts>,
         handler: Rc<SharedHandler>,
-        window: usize,
+        takes_messages: bool,
         (backend, channel): (usize, Channel),
     ) -> LinkDriver {
         LinkDriver {
@@ -97,7 +112,12 @@ impl LinkDriver {
             refusal: None,
             handler,
             counters: PeerCounters::default(),
-            inbound: Inbound::new(receipts, window),
+            inbound: Inbound::default(),
+            window: ReceiveWindow::new(receipts, takes_messages),
+            stalls: StallWatch::default(),
+            lacks_buffer: false,
+            is_retry: false,
+            pauses_seen: 0,
             flight: VecDeque::new(),
             released: 0,
             confirmed: 0,
@@ -116,9 +136,9 @@ impl LinkDriver {
         deliveries.push(Delivery::Event(self.handler.clone(), event));
     }
 
-    /// Sets aside the pages that the link is guaranteed.
+    /// Sets aside the buffers that the link is guaranteed.
     pub fn reserve(&mut self) -> Result<()> {
-        self.inbound.receipts.quota().guarantee(MIN_WINDOW.min(self.inbound.max_window))?;
+        self.window.reserve(Some(&self.link.terms).filter(|terms| terms.page_size > 0))?;
         self.peer.0.outbox.reserve()
     }
 
@@ -126,12 +146,19 @@ impl LinkDriver {
     pub fn open(&mut self, io: &mut Io<'_>) {
         let state = &self.peer.0;
         let limits = self.channel.map(|channel| io.backend.limits(channel)).unwrap_or_default();
+        let name = self.link.handshake.theirs.extended().map_or(&[][..], |(_, name)| name);
+        let _ = state.name.set(printable(name));
         let _ = state.introduction.set(self.link.handshake.theirs.introduction.clone());
         lock(&io.registry.peers).insert(self.peer.id(), self.peer.clone());
-        state.outbox.open(self.link.terms, limits.pieces);
-        self.flight.reserve(2 * state.reactor.config.window.min(64));
+        let is_one_of_few = state.reactor.links.fetch_add(1, Ordering::Relaxed) < FEW;
+        state.outbox.open(self.link.terms, &state.config, limits.pieces, is_one_of_few);
+        self.flight.reserve(if is_one_of_few { 2 * state.config.window.min(64) } else { 0 });
+        self.window.open(io.now, &self.link.terms, &state.config);
+        if limits.slow_start && self.link.terms.sized_credit {
+            self.link.outgoing.pacer = FramePacer::up_to(self.link.terms.longest_frame());
+        }
         self.counters.page_size = self.link.terms.page_size as u64;
-        (self.was_open, self.inbound.last_data) = (true, io.now);
+        self.was_open = true;
         self.inbound.last_event = io
             .deliveries
             .push(Delivery::Event(self.handler.clone(), Event::Connected(self.peer.clone())));
@@ -209,11 +236,11 @@ impl LinkDriver {
             return io.now;
         }
         let due = self.settle_receipts(io.now).min(self.transmit(io));
-        if self.link.phase == Phase::Ended { io.now } else { due.min(self.link_deadline()) }
+        if self.link.phase == Phase::Ended { io.now } else { due.min(self.link_deadline(io.now)) }
     }
 
-    fn link_deadline(&self) -> Nanos {
-        self.link.deadline(!self.busy && !self.control.is_pending())
+    fn link_deadline(&self, now: Nanos) -> Nanos {
+        self.link.deadline(now, !self.busy && !self.control.is_pending())
     }
 
     /// Does all that is due. Returns when to call again, or `None` when the link can be forgotten.
@@ -224,6 +251,7 @@ impl LinkDriver {
             due = self.settle_receipts(io.now);
         }
         self.link.handle_timeout(io.now);
+        self.watch_for_stall(io);
         // If turns are far apart, each new channel would be given up before it had been tried.
         if self.link.owes_attach() {
             self.send_control(io, false);
@@ -238,7 +266,7 @@ impl LinkDriver {
         }
         if self.link.phase != Phase::Ended {
             *lock(&self.peer.0.counters) = self.counters;
-            return Some(due.min(self.link_deadline()));
+            return Some(due.min(self.link_deadline(io.now)));
         }
         // Only giving up the channel stops a direct read or write.
         if self.remote.is_some() && io.backend.is_direct() {
@@ -254,7 +282,7 @@ impl LinkDriver {
         match (over, self.flight.is_empty()) {
             (true, true) => None,
             (true, false) => Some(io.now + 10 * MILLISECOND),
-            _ => Some(self.link.deadline(false)),
+            _ => Some(self.link.deadline(io.now, false)),
         }
     }
 
@@ -269,7 +297,8 @@ impl LinkDriver {
         // One hold of the lock, so that a sender that finds the link closed also finds why.
         let mut state = outbox.lock();
         outbox.shut(&mut state);
-        while let Some(frame) = outbox.next_frame(&mut state, 0) {
+        let now = peer.0.reactor.clock.now();
+        while let Some(frame) = self.next_from_outbox(&mut state, now, Allowance::UNLIMITED) {
             self.add_to_flight(frame);
         }
         self.release(&mut state, deliveries);
@@ -297,6 +326,7 @@ impl LinkDriver {
             _ => error.during("admit", peer.address()),
         });
         if self.was_open {
+            peer.0.reactor.links.fetch_sub(1, Ordering::Relaxed);
             let ended = if outcome.is_ok() { &registry.peers_closed } else { &registry.peers_lost };
             ended.fetch_add(1, Ordering::Relaxed);
         }

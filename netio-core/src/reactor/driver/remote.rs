@@ -2,7 +2,7 @@
 
 use super::{Io, LinkDriver};
 use crate::error::{Error, ErrorKind, SendError};
-use crate::link::Phase;
+use crate::link::{Allowance, Phase};
 use crate::peer::outbox::{Frame, OutboxState};
 use crate::reactor::deliveries::Delivery;
 use crate::remote::{Exchange, LinkContext, RemoteQueue};
@@ -15,7 +15,7 @@ impl LinkDriver {
         closing: bool,
         work: impl FnOnce(&mut Exchange, &mut LinkContext<'_>) -> T,
     ) -> T {
-        let unanswerable = if self.inbound.max_window == 0 {
+        let unanswerable = if !self.window.takes_messages {
             let error = Error::new(ErrorKind::InvalidInput, "the link only sends");
             Some(error.with_remedy("open it with `connect`"))
         } else if let Err(error) = self.link.terms.check_peer_receives() {
@@ -27,13 +27,15 @@ impl LinkDriver {
         let mut link = LinkContext {
             now: io.now,
             peer: &self.peer,
-            backend: io.backend,
             channel: self.channel,
             exposures: &io.registry.exposures,
             give_notice: &mut |region, notice| {
                 _ = io.deliveries.push(Delivery::Notice(region, notice))
             },
             page_size: self.link.terms.page_size,
+            // What a provider moves by itself would have no checksum.
+            direct: io.backend.is_direct() && !self.link.terms.checksum,
+            backend: io.backend,
             closing,
             finished: self.link.outgoing.finished,
             unanswerable,
@@ -89,16 +91,23 @@ impl LinkDriver {
 
     /// The next frame of either kind. Call only with a credit in hand.
     #[inline]
-    pub(super) fn next_frame(&mut self, io: &mut Io<'_>, state: &mut OutboxState) -> Option<Frame> {
+    pub(super) fn next_frame(
+        &mut self,
+        io: &mut Io<'_>,
+        state: &mut OutboxState,
+        allowance: Allowance,
+    ) -> Option<Frame> {
         let yields = self.remote.as_mut().is_some_and(|remote| remote.takes_turn());
         if !(yields && self.has_remote_frame())
-            && let Some(frame) = self.peer.0.outbox.next_frame(state, io.now)
+            && let Some(frame) = self.next_from_outbox(state, io.now, allowance)
         {
             return Some(frame);
         }
         self.has_remote_frame().then(|| {
             self.remote_frames.push_back(self.link.outgoing.next);
-            self.exchange(io, false, |remote, link| remote.next_frame(link, state))
+            self.exchange(io, false, |remote, link| {
+                remote.next_frame(link, state, allowance.affordable)
+            })
         })
     }
 
@@ -106,7 +115,7 @@ impl LinkDriver {
     pub(super) fn has_remote_frame(&self) -> bool {
         self.link.phase == Phase::Open
             && !self.link.outgoing.finished
-            && self.remote_frames.len() < self.peer.0.reactor.config.window
+            && self.remote_frames.len() < self.link.terms.frames_in_window(&self.peer.0.config)
             && self.remote.as_ref().is_some_and(|remote| remote.has_frame())
     }
 

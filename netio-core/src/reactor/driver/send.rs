@@ -6,17 +6,21 @@ use zerocopy::IntoBytes;
 
 use super::{Io, LinkDriver};
 use crate::backend::{MAX_HEAD, Refusal};
-use crate::link::Phase;
+use crate::link::{Allowance, Phase};
 use crate::peer::event::Event;
 use crate::peer::outbox::{Frame, OutboxState};
 use crate::reactor::deliveries::Deliveries;
-use crate::time::{NEVER, Nanos};
+use crate::time::{MILLISECOND, NEVER, Nanos};
+use crate::wire::checksum;
 use crate::wire::header::{Kind, flag};
 use crate::wire::index::{Entries, Label};
 
 /// An acknowledgement costs little beside a frame this long, and lets its page be filled again
 /// while it is still in the cache.
 const PROMPT_FROM: usize = 192 << 10;
+
+/// How often a link looks whether other links have given buffers back to the pool.
+const POOL_RETRY: Nanos = 5 * MILLISECOND;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Blocked {
@@ -49,18 +53,29 @@ impl LinkDriver {
             (true, false) => due = io.now,
             _ => {}
         }
+        state.advised_frame = self.link.outgoing.advised_frame(&self.link.terms);
         outbox.tick(&mut state, io.now);
-        if let Some(number) = self.link.poll_missing() {
+        if let Some(number) = self.link.poll_missing(io.now) {
             self.link
                 .resend(io.now, self.flight[(number - self.released) as usize].body.is_pending());
         }
         while let Some(number) = self.link.poll_numbered().filter(|_| !self.busy) {
             let position = (number - self.released) as usize;
             if position == self.flight.len() {
-                match self.next_frame(io, &mut state) {
-                    Some(frame) => self.add_to_flight(frame),
-                    None if self.link.outgoing.is_recalled() => self.flight.push_back(state.skip()),
-                    None => break,
+                let terms = self.link.terms;
+                if let Some(frame) =
+                    self.next_frame(io, &mut state, self.link.outgoing.allowance(&terms))
+                {
+                    self.link.outgoing.number_frame(frame.len(), &terms);
+                    self.add_to_flight(frame);
+                } else if !state.has_backlog()
+                    && let Some(count) = self.link.outgoing.number_skip(&terms)
+                {
+                    let mut skip = state.skip();
+                    skip.header.count.set(count);
+                    self.flight.push_back(skip);
+                } else {
+                    break;
                 }
             }
             let depth = state.depth();
@@ -81,7 +96,12 @@ impl LinkDriver {
         if self.link.phase == Phase::Open && outbox.poll_writable(&mut state) {
             self.emit(io.deliveries, Event::Writable(peer.clone()));
         }
-        due = due.min(state.flush_due());
+        self.lacks_buffer = state.lacks_buffer();
+        due = due.min(state.flush_due()).min(if self.lacks_buffer {
+            io.now + POOL_RETRY
+        } else {
+            NEVER
+        });
         if self.last_sent != NEVER {
             let quiet = self.last_sent + 2 * self.link.heartbeat();
             if io.now >= quiet && self.flight.is_empty() {
@@ -100,20 +120,31 @@ impl LinkDriver {
     pub(super) fn add_to_flight(&mut self, frame: Frame) {
         self.counters.submitted += frame.messages;
         self.counters.submitted_bytes += frame.bytes;
-        self.counters.frames_sent += u64::from(!frame.is(Kind::Note) && !frame.is(Kind::Remote));
-        if self.peer.0.reactor.config.count_tags && frame.messages > 0 {
-            self.count_tags_sent(&frame);
-        }
+        let carries_messages = frame.is(Kind::Piece) || frame.messages > 0;
+        self.counters.frames_sent += u64::from(carries_messages);
         self.flight.push_back(frame);
     }
 
-    fn count_tags_sent(&self, frame: &Frame) {
+    pub(super) fn next_from_outbox(
+        &self,
+        state: &mut OutboxState,
+        now: Nanos,
+        allowance: Allowance,
+    ) -> Option<Frame> {
+        state.next_frame(now, allowance, |frame| {
+            if self.peer.0.config.count_tags && frame.messages > 0 {
+                self.count_tags_sent(now, frame);
+            }
+        })
+    }
+
+    fn count_tags_sent(&self, now: Nanos, frame: &Frame) {
         let label = Label::from(frame.header.tag.get());
         let last = frame.body.pieces().last().map_or(&[][..], |piece| piece.bytes);
         let index = &last[last.len() - (frame.body.len() - frame.header.payload.get() as usize)..];
         let entries = Entries::of_frame(index, label, frame.messages as u32, frame.bytes as u32);
         let messages = entries.map(|(label, len)| (label.tag, len));
-        self.peer.count_tags(messages, |counts, len| {
+        self.peer.count_tags(now, messages, |counts, len| {
             counts.submitted += 1;
             counts.submitted_bytes += len;
         });
@@ -138,6 +169,12 @@ impl LinkDriver {
         if inline {
             frame.body.pieces().for_each(|piece| io.head.extend_from_slice(piece.bytes));
         }
+        if self.link.terms.checksum {
+            checksum::seal(
+                io.head,
+                frame.body.pieces().filter(|_| !inline).map(|piece| piece.bytes),
+            );
+        }
         match io.backend.send(channel, io.head, (!inline).then_some(&frame.body)) {
             Ok(()) => {
                 self.unprompted = if prompt { 0 } else { self.unprompted + 1 };
@@ -160,6 +197,9 @@ impl LinkDriver {
             let reply = if is_handshake { io.backend.reply_address(channel) } else { Vec::new() };
             io.head.clear();
             self.link.write_control(kind, &reply, io.head);
+            if self.link.terms.checksum && !matches!(kind, Kind::Hello | Kind::Welcome) {
+                checksum::seal(io.head, std::iter::empty());
+            }
             match io.backend.send(channel, io.head, Some(&self.control)) {
                 Ok(()) => {
                     self.has_refused |= first_refuse;
@@ -192,6 +232,7 @@ impl LinkDriver {
             self.counters.delivered_bytes += frame.bytes;
         }
         self.confirmed = self.link.outgoing.delivered;
+        let released = self.released;
         let needed = |driver: &LinkDriver| {
             driver.released >= driver.confirmed && driver.link.phase != Phase::Ended
         };
@@ -205,6 +246,9 @@ impl LinkDriver {
             state.recycle(frame);
             self.released += 1;
         }
+        if self.released > released {
+            state.repay_if_drained();
+        }
     }
 
     fn time_blockage(&mut self, now: Nanos, backlog: bool) {
@@ -214,7 +258,9 @@ impl LinkDriver {
                 Blocked::Transport => &mut self.counters.blocked_on_transport,
             } += Duration::from_nanos(now.saturating_sub(since));
         }
-        let on = if self.link.outgoing.has_credit() { Blocked::Transport } else { Blocked::Credit };
+        let waits_for_peer =
+            !self.busy && self.link.is_attached() && !self.link.outgoing.is_paced();
+        let on = if waits_for_peer { Blocked::Credit } else { Blocked::Transport };
         self.blocked = backlog.then_some((on, now));
     }
 }

@@ -1,0 +1,185 @@
+//! Shares a pool out, in units.
+//!
+//! Whoever holds buffers first holds a quota for them, and quotas never add up to more than the
+//! pool. A quota is a *guarantee* and a *loan*. Every link is guaranteed a few small buffers, which
+//! is enough to make progress alone, so none waits on another. Busy links borrow the rest:
+//!
+//! - At most half of the pool is lent, and never its last eighth. With the default settings that
+//!   eighth holds the guarantees of `max_peers` links, so they are admitted in any order.
+//! - Small loans are given in full. Those who want more get equal shares of what is left, and
+//!   repay as they use their buffers when a newcomer makes the share fall.
+//! - A message that needs more than a guarantee may exceed the share, for one buffer at a time.
+//!   Guarantees leave two pages for that, and senders leave one of them to frames that are
+//!   arriving. Those always finish, so two reactors that send to each other cannot deadlock.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::classes::SizeClasses;
+use crate::error::{Error, ErrorKind, Result};
+use crate::sync::{AtomicUsize, Mutex, Ordering, lock};
+
+pub(super) struct Ledger {
+    total: usize,
+    sizes: SizeClasses,
+    /// The most that one quota may borrow now.
+    share: AtomicUsize,
+    sums: Mutex<Sums>,
+}
+
+#[derive(Default)]
+struct Sums {
+    guaranteed: usize,
+    lent: usize,
+    /// How many quotas want more than a small loan, and what is lent to those.
+    hungry: usize,
+    lent_to_hungry: usize,
+}
+
+impl Ledger {
+    pub fn new(total: usize, sizes: SizeClasses) -> Arc<Ledger> {
+        Arc::new(Ledger {
+            total,
+            sizes,
+            share: AtomicUsize::new(total / 2),
+            sums: Mutex::default(),
+        })
+    }
+
+    /// The units that are guaranteed or lent.
+    pub fn reserved(&self) -> usize {
+        let sums = lock(&self.sums);
+        sums.guaranteed + sums.lent
+    }
+
+    /// A loan so small that 4,096 of them take only half of what can be lent.
+    fn small_loan(&self) -> usize {
+        self.total / (4 * 4096)
+    }
+
+    /// The most that may be reserved before only guarantees are given.
+    fn ceiling(&self) -> usize {
+        self.total - self.total / 8
+    }
+
+    fn lendable(&self, sums: &Sums) -> usize {
+        (self.total / 2).min(self.ceiling().saturating_sub(sums.guaranteed))
+    }
+
+    fn update_share(&self, sums: &Sums) {
+        let left = self.lendable(sums).saturating_sub(sums.lent - sums.lent_to_hungry);
+        self.share.store(left / sums.hungry.max(1), Ordering::Relaxed);
+    }
+}
+
+/// A right to hold some of a pool's pages.
+#[must_use = "dropping a quota gives its pages up"]
+pub struct Quota {
+    ledger: Arc<Ledger>,
+    guaranteed: usize,
+    borrowed: usize,
+    hungry: bool,
+}
+
+impl Quota {
+    pub(super) fn new(ledger: Arc<Ledger>) -> Quota {
+        Quota { ledger, guaranteed: 0, borrowed: 0, hungry: false }
+    }
+
+    pub(crate) fn units(&self) -> usize {
+        self.guaranteed + self.borrowed
+    }
+
+    pub(crate) fn guaranteed(&self) -> usize {
+        self.guaranteed
+    }
+
+    /// The most that `adjust` would aim at now.
+    pub(crate) fn fair_units(&self) -> usize {
+        self.guaranteed + self.ledger.share.load(Ordering::Relaxed)
+    }
+
+    /// Adds to the guarantee.
+    pub(crate) fn guarantee(&mut self, more: usize) -> Result<()> {
+        let (ledger, mut sums) = (&self.ledger, lock(&self.ledger.sums));
+        // With undivided pages, a guarantee holds any frame.
+        let spare = if ledger.sizes.top() > 0 { 2 * ledger.sizes.units_per_page() } else { 0 };
+        let left = (ledger.total - sums.guaranteed).saturating_sub(sums.lent.max(spare));
+        if more > left {
+            let [more, left, total] =
+                [more, left, ledger.total].map(|units| units.saturating_mul(ledger.sizes.size(0)));
+            let cause = format!("{more} bytes are needed, and the pool has {left} of {total} left");
+            let error = Error::new(ErrorKind::OutOfResources, cause);
+            return Err(error.with_remedy("raise pool_size or lower page_size"));
+        }
+        sums.guaranteed += more;
+        self.guaranteed += more;
+        ledger.update_share(&sums);
+        Ok(())
+    }
+
+    /// Turns part of the guarantee into a loan, which the next `adjust` repays if it is unused.
+    pub(crate) fn waive(&mut self, units: usize) {
+        let (units, ledger) = (units.min(self.guaranteed), self.ledger.clone());
+        let mut sums = lock(&ledger.sums);
+        sums.guaranteed -= units;
+        self.guaranteed -= units;
+        self.set_loan(&mut sums, self.borrowed + units, self.hungry);
+    }
+
+    /// Moves towards `wanted` units as far as a fair share allows, but keeps those `in_use`.
+    /// Returns how many the holder should aim to use, which may be fewer than `in_use`.
+    pub(crate) fn adjust(&mut self, wanted: usize, in_use: usize) -> usize {
+        let aim = wanted.clamp(self.guaranteed, self.fair_units());
+        let loan = aim.max(in_use.min(self.units())) - self.guaranteed;
+        let hungry = wanted > self.guaranteed + self.ledger.small_loan();
+        if (loan, hungry) != (self.borrowed, self.hungry) {
+            let ledger = self.ledger.clone();
+            let mut sums = lock(&ledger.sums);
+            let spare = ledger.lendable(&sums).saturating_sub(sums.lent);
+            self.set_loan(&mut sums, loan.min(self.borrowed + spare), hungry);
+        }
+        aim.min(self.units())
+    }
+
+    /// Borrows beyond a fair share, up to `units` in all. This is for one buffer that a holder
+    /// cannot do without, and will soon give back. False if the pool is too full even for that.
+    pub(crate) fn exceed_share(&mut self, units: usize, arriving: bool) -> bool {
+        let (more, ledger) = (units.saturating_sub(self.units()), self.ledger.clone());
+        let mut sums = lock(&ledger.sums);
+        let page = ledger.sizes.units_per_page();
+        let limit = ledger.ceiling().max(sums.guaranteed + page) + if arriving { page } else { 0 };
+        let fits = more == 0 || sums.guaranteed + sums.lent + more <= limit.min(ledger.total);
+        if fits {
+            self.set_loan(&mut sums, self.borrowed + more, self.hungry);
+        }
+        fits
+    }
+
+    fn set_loan(&mut self, sums: &mut Sums, borrowed: usize, hungry: bool) {
+        sums.lent = sums.lent - self.borrowed + borrowed;
+        if self.hungry {
+            sums.hungry -= 1;
+            sums.lent_to_hungry -= self.borrowed;
+        }
+        if hungry {
+            sums.hungry += 1;
+            sums.lent_to_hungry += borrowed;
+        }
+        (self.borrowed, self.hungry) = (borrowed, hungry);
+        self.ledger.update_share(sums);
+    }
+}
+
+impl Drop for Quota {
+    fn drop(&mut self) {
+        self.waive(self.guaranteed);
+        self.adjust(0, 0);
+    }
+}
+
+impl fmt::Debug for Quota {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Quota({} bytes)", self.units() * self.ledger.sizes.size(0))
+    }
+}

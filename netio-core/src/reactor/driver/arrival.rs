@@ -1,0 +1,74 @@
+//! Checks the lengths in a numbered frame, before anything relies on them.
+
+use zerocopy::FromBytes;
+
+use crate::link::Terms;
+use crate::memory::Buffer;
+use crate::wire::header::{HEADER, Header, Kind, SEGMENT_PREFIX, SegmentPrefix};
+use crate::wire::index::{Entries, Label};
+use crate::wire::limits::MAX_NOTE;
+
+/// A numbered frame whose lengths have been checked.
+pub(crate) struct Arrival {
+    pub kind: Kind,
+    pub label: Label,
+    pub count: usize,
+    pub payload: usize,
+    /// The credit that it took.
+    pub credit: u64,
+    pub buffer: Buffer,
+}
+
+impl Arrival {
+    pub fn check(kind: Kind, header: &Header, buffer: Buffer, terms: &Terms) -> Option<Arrival> {
+        let (count, payload) = (header.count.get() as usize, header.payload.get() as usize);
+        let label = Label { tag: header.tag.get(), status: header.status };
+        let credit = match kind {
+            Kind::Skip if terms.sized_credit => count.max(1),
+            _ => terms.our_sizes.cost(buffer.len()),
+        };
+        let arrival = Arrival { kind, label, count, payload, credit: credit as u64, buffer };
+        arrival.is_sound(terms).then_some(arrival)
+    }
+
+    /// The frame that `last` and the segments before it have made in `buffer`.
+    pub fn assembled(last: &Arrival, buffer: Buffer, terms: &Terms) -> Option<Arrival> {
+        let (prefix, _) = SegmentPrefix::read_from_prefix(&last.buffer[HEADER..]).ok()?;
+        let (count, payload) = (prefix.count.get() as usize, prefix.payload.get() as usize);
+        let whole =
+            Arrival { kind: Kind::Messages, label: last.label, count, payload, credit: 0, buffer };
+        whole.is_sound(terms).then_some(whole)
+    }
+
+    /// The bytes that a piece or a segment adds to its whole.
+    pub fn part(&self) -> &[u8] {
+        &self.buffer[HEADER + if self.kind == Kind::Segment { SEGMENT_PREFIX } else { 0 }..]
+    }
+
+    fn is_sound(&self, terms: &Terms) -> bool {
+        let Arrival { label, count, payload, .. } = *self;
+        let Some(index) = self.buffer[HEADER..].get(payload..) else { return false };
+        let longest = terms.longest_frame() - HEADER;
+        payload + index.len() <= longest
+            && match self.kind {
+                Kind::Messages => {
+                    let entries = Entries::of_frame(index, label, count as u32, payload as u32);
+                    // Without an index too, each message costs the peer a byte, and a page holds no more.
+                    (1..=(longest / 4).min(payload + index.len())).contains(&count)
+                        && entries.summarise().is_some_and(|summary| {
+                            (summary.messages as usize, summary.bytes) == (count, payload as u64)
+                                && summary.longest <= terms.max_message
+                        })
+                }
+                _ if !index.is_empty() => false,
+                Kind::Piece => payload <= count && count <= terms.max_message,
+                Kind::Segment => {
+                    terms.sized_credit
+                        && count <= longest
+                        && (SEGMENT_PREFIX..=SEGMENT_PREFIX + count).contains(&payload)
+                }
+                Kind::Remote => true,
+                _ => payload <= MAX_NOTE,
+            }
+    }
+}

@@ -1,0 +1,117 @@
+//! Reports a link that stands still for a reason other than its application's own back-pressure.
+
+use std::fmt;
+use std::mem::discriminant;
+
+use super::{Io, LinkDriver};
+use crate::error::{Error, ErrorKind};
+use crate::link::Phase;
+use crate::sync::Ordering;
+use crate::time::{MILLISECOND, NEVER, Nanos};
+
+/// How long a link stands still before that is reported.
+const STALL: Nanos = 2000 * MILLISECOND;
+
+#[derive(Clone, Copy)]
+pub(super) enum Stall {
+    /// A message of this size waits for room in the budget.
+    Budget(usize),
+    Pool,
+    Silence,
+    /// The peer is heard, but receives none of our frames.
+    Path,
+    /// The peer is heard, but the backend takes none of our frames.
+    Transport,
+}
+
+#[derive(Default)]
+pub(super) struct StallWatch {
+    /// What holds the link up, since when, and whether that has been reported.
+    current: Option<(Stall, Nanos, bool)>,
+}
+
+impl fmt::Display for Stall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Stall::Budget(size) => write!(
+                f,
+                "its message of {size} bytes waits while other peers' messages fill large_budget; \
+                 raise large_budget, or drop messages sooner"
+            ),
+            Stall::Pool => f.write_str(
+                "other links' pages fill the pool; raise pool_size, or drop pages sooner",
+            ),
+            Stall::Silence => f.write_str(
+                "the peer is silent; check that it runs, and the path to it",
+            ),
+            Stall::Path => f.write_str(
+                "the peer answers, but no frame has reached it; check the path's rate, loss and MTU",
+            ),
+            Stall::Transport => f.write_str(
+                "the transport takes no frames; check its queues, and the limit on locked memory",
+            ),
+        }
+    }
+}
+
+impl LinkDriver {
+    /// What holds the link up now, and since when if that is known.
+    fn find_stall(&self, now: Nanos) -> Option<(Stall, Nanos)> {
+        let (heard, waiting) = (self.link.last_heard(), self.link.outgoing.waiting_since);
+        if now >= heard + 2 * self.link.heartbeat() {
+            Some((Stall::Silence, heard + self.link.heartbeat()))
+        } else if now >= waiting.saturating_add(STALL) {
+            Some((Stall::Path, waiting))
+        } else if self.lacks_buffer || self.window.lacks_loan {
+            Some((Stall::Pool, now))
+        } else if self.busy && waiting == NEVER {
+            Some((Stall::Transport, now))
+        } else {
+            self.inbound.shortage.map(|shortage| (shortage, now))
+        }
+    }
+
+    /// Logs and counts each stall once. Heartbeats bring the link here often enough.
+    pub(super) fn watch_for_stall(&mut self, io: &mut Io<'_>) {
+        if let Some(refusal) = self.link.lack_of_room()
+            && self.peer.0.lack_of_room.get().is_none()
+        {
+            let _ = self.peer.0.lack_of_room.set(refusal.clone());
+            let address = self.peer.address();
+            io.warnings.warn(format_args!(
+                "{address} has {}; trying again until the connect timeout",
+                refusal.cause()
+            ));
+        }
+        if self.link.phase != Phase::Open {
+            return;
+        }
+        if self.link.resumes_in_vain(io.now) {
+            return self.give_up_on_path(io.now);
+        }
+        let found = self.find_stall(io.now);
+        self.stalls.current = match (found, self.stalls.current) {
+            (Some((new, _)), Some(old)) if discriminant(&new) == discriminant(&old.0) => Some(old),
+            _ => found.map(|(stall, since)| (stall, since, false)),
+        };
+        if let Some((stall, since, reported @ false)) = &mut self.stalls.current
+            && io.now >= *since + STALL
+        {
+            *reported = true;
+            self.counters.stalls += 1;
+            io.registry.stalls.fetch_add(1, Ordering::Relaxed);
+            io.warnings
+                .warn(format_args!("the link with {} has stalled: {stall}", self.peer.address()));
+        }
+    }
+
+    fn give_up_on_path(&mut self, now: Nanos) {
+        let len = self.flight[(self.link.outgoing.received - self.released) as usize].len();
+        let cause = format_args!(
+            "small frames pass and large ones do not: the link keeps resuming, but a frame of {len} bytes never arrives"
+        );
+        let remedy =
+            "check that the MTU is the same on both hosts and on every switch between them";
+        self.link.abort(now, Error::new(ErrorKind::PeerLost, cause).with_remedy(remedy));
+    }
+}
