@@ -12,6 +12,11 @@ mod patterns {
     pub mod pubsub;
     pub mod rpc;
     mod wait;
+    pub mod work;
+
+    mod open_work {
+        pub use netio_core::work::KeptSpan;
+    }
 }
 
 use netio_core::remote;

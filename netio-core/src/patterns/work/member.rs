@@ -1,0 +1,57 @@
+//! What a worker and a builder have in common: a queue of events, and a clean way to leave.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::acks::Acks;
+use super::role::CLOSE_MARGIN;
+use crate::endpoint::{Inbox, Sender};
+use crate::error::{Error, ErrorKind, Result};
+use crate::patterns::wait::deadline;
+use crate::peer::Peer;
+
+pub struct Member<T> {
+    pub peer: Peer,
+    pub inbox: Inbox<T>,
+    acks: Arc<Acks>,
+}
+
+impl<T> Member<T> {
+    pub fn new(acks: Arc<Acks>, sender: Sender, inbox: Inbox<T>) -> Member<T> {
+        let peer = sender.peer().clone();
+        acks.keep_open(sender);
+        Member { peer, inbox, acks }
+    }
+
+    /// Items that are dropped from the queue report that they were never seen.
+    pub fn start_close(&self, timeout: Duration) {
+        self.acks.refuse_arrivals();
+        while self.peer.totals().is_none() && self.inbox.try_recv().is_some() {}
+        self.acks.leave(timeout);
+    }
+
+    pub fn close(&self, timeout: Duration) -> Result<()> {
+        self.acks.handle.check_may_block()?;
+        self.start_close(timeout);
+        let drain = self.acks.handle.config().close_timeout.saturating_add(CLOSE_MARGIN);
+        let limit = deadline(timeout.saturating_add(drain));
+        while self.inbox.recv(limit.saturating_duration_since(Instant::now())).is_ok() {}
+        let error = match (self.peer.error(), self.acks.unreported()) {
+            (Some(error), _) => error,
+            (None, 0) if self.peer.totals().is_some() => return Ok(()),
+            (None, count) => Error::new(
+                ErrorKind::TimedOut,
+                format_args!("{count} items were not settled before the link ended"),
+            ),
+        };
+        Err(error.during("leave", self.peer.address()))
+    }
+}
+
+impl<T> Drop for Member<T> {
+    fn drop(&mut self) {
+        if !self.acks.is_leaving() {
+            self.start_close(self.acks.handle.config().close_timeout);
+        }
+    }
+}

@@ -1,0 +1,260 @@
+//! Runs the state machine of a dispatcher, a source or a coordinator: its lock, its timer, its
+//! waiters, and the calls of the application's handler, which are made with no lock held.
+
+use std::mem;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::time::Duration;
+
+use crate::address::{Address, ToAddress};
+use crate::endpoint::Listener;
+use crate::endpoint::pattern::{LinkOptions, Notifier};
+use crate::error::{Error, ErrorKind, Result};
+use crate::patterns::wait::{NEVER, Nanos, lock};
+use crate::peer::Peer;
+use crate::peer::event::{Event, Handler};
+use crate::reactor::{Handle, Signal, Watch};
+use crate::wire::index::Label;
+
+/// How long a close waits past its deadlines. It only matters if nobody runs the reactor.
+pub const CLOSE_MARGIN: Duration = Duration::from_secs(5);
+
+pub trait Role: Send + 'static {
+    type Event: Send + 'static;
+
+    /// After an error, the link that the event came from is aborted.
+    fn handle(&mut self, event: Event, out: &mut Output<Self::Event>) -> Result<()>;
+
+    /// After an error, the link that the note came from is aborted.
+    fn handle_note(
+        &mut self,
+        peer: &Peer,
+        label: Label,
+        payload: &[u8],
+        out: &mut Output<Self::Event>,
+    ) -> Result<()>;
+
+    /// Does all that can be done now. Returns when to be called again if nothing happens.
+    fn advance(&mut self, now: Nanos, out: &mut Output<Self::Event>) -> Nanos;
+
+    /// Every link has ended, and there will be no more calls.
+    fn stop(&mut self, out: &mut Output<Self::Event>);
+}
+
+/// What a role asks of its runner.
+pub struct Output<E> {
+    pub events: Vec<E>,
+    /// The listener should close.
+    pub close: bool,
+}
+
+struct Locked<R: Role> {
+    role: R,
+    out: Output<R::Event>,
+    timer: Option<(Nanos, Watch)>,
+    closed_listener: bool,
+    stopped: bool,
+}
+
+type Callback<E> = Box<dyn FnMut(E) + Send>;
+
+pub struct Runner<R: Role> {
+    pub handle: Handle,
+    locked: Mutex<Locked<R>>,
+    changed: Notifier,
+    /// The application's handler and a buffer for its events. Taken out while it runs.
+    callback: Mutex<Option<(Callback<R::Event>, Vec<R::Event>)>>,
+    has_events: Signal,
+    listener: OnceLock<Listener>,
+    me: Weak<Runner<R>>,
+}
+
+impl<R: Role> Runner<R> {
+    /// Listens at `address`. The role stops once every clone of the returned handler has gone.
+    pub fn listen(
+        handle: &Handle,
+        address: impl ToAddress,
+        options: &LinkOptions,
+        role: R,
+    ) -> Result<(Arc<Runner<R>>, RoleHandler<R>)> {
+        let runner = Arc::new_cyclic(|me: &Weak<Runner<R>>| {
+            let (out, weak) = (Output { events: Vec::new(), close: false }, me.clone());
+            let locked = Locked { role, out, timer: None, closed_listener: false, stopped: false };
+            Runner {
+                handle: handle.clone(),
+                locked: Mutex::new(locked),
+                changed: Notifier::default(),
+                callback: Mutex::new(None),
+                has_events: handle.signal(move || weak.upgrade().iter().for_each(|r| r.deliver())),
+                listener: OnceLock::new(),
+                me: me.clone(),
+            }
+        });
+        let handler = RoleHandler(Arc::new(StopOnDrop(runner.clone())));
+        let listener = handle.listen_with(address, options, handler.clone())?;
+        runner.listener.get_or_init(|| listener);
+        Ok((runner, handler))
+    }
+
+    /// Starts to hand out events. An endpoint that fails to open therefore has none.
+    pub fn start(&self, callback: impl FnMut(R::Event) + Send + 'static) {
+        *lock(&self.callback) = Some((Box::new(callback), Vec::new()));
+        self.has_events.raise();
+    }
+
+    pub fn address(&self) -> &Address {
+        self.listener.get().expect("`listen` has set it").address()
+    }
+
+    pub fn read<T>(&self, read: impl FnOnce(&R) -> T) -> T {
+        read(&lock(&self.locked).role)
+    }
+
+    /// Changes the role, and lets it act on that. Works on any thread.
+    pub fn update<T>(&self, change: impl FnOnce(&mut R) -> T) -> T {
+        let (result, has_events) = self.advance(change);
+        if has_events {
+            self.has_events.raise();
+        }
+        result
+    }
+
+    fn advance<T>(&self, change: impl FnOnce(&mut R) -> T) -> (T, bool) {
+        let mut guard = lock(&self.locked);
+        let locked = &mut *guard;
+        let result = change(&mut locked.role);
+        if locked.stopped {
+            return (result, false);
+        }
+        let now = self.handle.now_nanos();
+        let due = locked.role.advance(now, &mut locked.out);
+        if due < locked.timer.as_ref().map_or(NEVER, |(armed, _)| *armed) {
+            let (me, delay) = (self.me.clone(), Duration::from_nanos(due.saturating_sub(now)));
+            let fire = move || me.upgrade().iter().for_each(|runner| runner.expire());
+            locked.timer = Some((due, self.handle.after(delay, fire)));
+        }
+        let closes = locked.out.close && !mem::replace(&mut locked.closed_listener, true);
+        let has_events = !locked.out.events.is_empty();
+        drop(guard);
+        self.changed.notify();
+        // Closing can drop the last handler, which takes the lock.
+        if let Some(listener) = self.listener.get().filter(|_| closes) {
+            listener.start_close(self.handle.config().close_timeout);
+        }
+        (result, has_events)
+    }
+
+    fn expire(&self) {
+        if let Some((_, fired)) = lock(&self.locked).timer.take() {
+            fired.detach();
+        }
+        self.end_batch();
+    }
+
+    fn end_batch(&self) {
+        if self.advance(|_| ()).1 {
+            self.deliver();
+        }
+    }
+
+    fn deliver(&self) {
+        let Some((mut callback, mut events)) = lock(&self.callback).take() else { return };
+        let stopped = loop {
+            let mut locked = lock(&self.locked);
+            mem::swap(&mut events, &mut locked.out.events);
+            if events.is_empty() {
+                break locked.stopped;
+            }
+            drop(locked);
+            events.drain(..).for_each(&mut callback);
+        };
+        // The handler may own the endpoint, so keeping it after the end would leak both.
+        if !stopped {
+            *lock(&self.callback) = Some((callback, events));
+        }
+    }
+
+    /// The result of a wait for `ready`, unless it must go on.
+    fn attempt<T>(&self, ready: impl Fn(&R) -> Option<T>) -> Option<Result<T>> {
+        let locked = lock(&self.locked);
+        let closed = || Err(Error::new(ErrorKind::Closed, "the endpoint has closed"));
+        ready(&locked.role).map(Ok).or_else(|| locked.stopped.then(closed))
+    }
+
+    /// Blocks until `ready` gives something. `late` says what was wrong at the timeout.
+    pub fn wait<T>(
+        &self,
+        timeout: Duration,
+        late: &str,
+        ready: impl Fn(&R) -> Option<T>,
+    ) -> Result<T> {
+        self.handle.check_may_block()?;
+        let result = self.changed.wait(timeout, || self.attempt(&ready));
+        result.unwrap_or_else(|| Err(Error::new(ErrorKind::TimedOut, late)))
+    }
+
+    pub async fn until<T>(&self, ready: impl Fn(&R) -> Option<T>) -> Result<T> {
+        self.changed.until(|| self.attempt(&ready)).await
+    }
+
+    /// Blocks until the role has stopped, given that it starts to close within `timeout`.
+    pub fn wait_stopped(&self, timeout: Duration) -> Result<()> {
+        let timeout =
+            timeout.saturating_add(self.handle.config().close_timeout).saturating_add(CLOSE_MARGIN);
+        let stopped = self.changed.wait(timeout, || lock(&self.locked).stopped.then_some(()));
+        stopped.ok_or_else(|| Error::new(ErrorKind::TimedOut, "its links did not end"))
+    }
+
+    pub async fn until_stopped(&self) {
+        self.changed.until(|| lock(&self.locked).stopped.then_some(())).await;
+    }
+}
+
+struct StopOnDrop<R: Role>(Arc<Runner<R>>);
+
+impl<R: Role> Drop for StopOnDrop<R> {
+    fn drop(&mut self) {
+        let mut guard = lock(&self.0.locked);
+        let locked = &mut *guard;
+        locked.role.stop(&mut locked.out);
+        (locked.stopped, locked.timer) = (true, None);
+        drop(guard);
+        if !std::thread::panicking() {
+            self.0.deliver();
+        }
+        self.0.changed.notify();
+    }
+}
+
+/// Passes the events of links to a role.
+pub struct RoleHandler<R: Role>(Arc<StopOnDrop<R>>);
+
+impl<R: Role> Clone for RoleHandler<R> {
+    fn clone(&self) -> RoleHandler<R> {
+        RoleHandler(self.0.clone())
+    }
+}
+
+impl<R: Role> Handler for RoleHandler<R> {
+    fn handle(&mut self, event: Event) {
+        let peer = match &event {
+            Event::Connected(peer) => Some(peer.clone()),
+            Event::Page(page) => Some(page.peer().clone()),
+            _ => None,
+        };
+        let locked = &mut *lock(&self.0.0.locked);
+        if let (Err(error), Some(peer)) = (locked.role.handle(event, &mut locked.out), peer) {
+            peer.abort(error);
+        }
+    }
+
+    fn handle_note(&mut self, peer: &Peer, label: Label, payload: &[u8]) {
+        let locked = &mut *lock(&self.0.0.locked);
+        if let Err(error) = locked.role.handle_note(peer, label, payload, &mut locked.out) {
+            peer.abort(error);
+        }
+    }
+
+    fn after_batch(&mut self) {
+        self.0.0.end_batch();
+    }
+}
