@@ -2,7 +2,7 @@
 //! apart from the patterns, which must also compile outside it.
 
 use super::group::{Group, GroupEvent, Membership};
-use super::pubsub::{Mode, Publisher, PublisherEvent, Subscriber};
+use super::pubsub::{Mode, Publisher, PublisherEvent, Subscriber, SubscriberOptions};
 use super::rpc::{self, Call, Client};
 use crate::address::ToAddress;
 use crate::endpoint::{Inbox, Listener};
@@ -22,7 +22,12 @@ impl Handle {
 
     /// A subscriber with no subscriptions yet.
     pub fn subscriber(&self, mode: Mode) -> Subscriber {
-        Subscriber::open(self, mode)
+        Subscriber::open(self, SubscriberOptions::new(mode))
+    }
+
+    /// As [`subscriber`](Handle::subscriber), with more to choose than the mode.
+    pub fn subscriber_with(&self, options: &SubscriberOptions) -> Result<Subscriber> {
+        Subscriber::open_checked(self, options)
     }
 
     /// Starts a link to the RPC server at `address`, which need not be there yet.

@@ -1,10 +1,15 @@
 //! Publishing by tag. Unless a test says otherwise, message `n` is `payload(n, ..)` under tag `n`.
 
 mod delivery;
+mod directory;
+mod holdups;
+mod latest;
 mod lossy;
 mod refusals;
 mod ring;
+mod runs;
 mod subscriptions;
+mod threads;
 
 use std::sync::mpsc;
 

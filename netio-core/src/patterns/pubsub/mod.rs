@@ -22,18 +22,26 @@
 //! # }
 //! ```
 
+mod directory;
 mod publisher;
 mod subscriber;
 mod tags;
 pub(crate) mod wire;
 
-pub use publisher::{Publisher, PublisherEvent};
-pub use subscriber::{Received, Subscriber, SubscriberEvent};
+use std::fmt;
+
+pub use directory::folder::Folder;
+pub use directory::{Directory, Entry};
+pub use publisher::{Observer, Publisher, PublisherEvent, PublisherStatus, SubscriberStatus};
+pub use subscriber::{Received, Subscriber, SubscriberEvent, SubscriberOptions};
 pub use tags::Tags;
 
 /// The most separate tags and ranges that one subscriber may hold at one publisher. Neighbouring
 /// tags count as one range.
 pub const MAX_RANGES: usize = 1 << 17;
+
+/// The most bytes that the marker of a run carries.
+pub const MAX_RUN_INFO: usize = 400;
 
 /// What happens when a subscriber falls behind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,4 +51,18 @@ pub enum Mode {
     Lossless,
     /// The publisher drops this subscriber's messages, and tells it how many.
     Lossy,
+    /// As `Lossy`, but a new message replaces the one of its tag that still waits. This suits a
+    /// live display, which gets up to 100 updates a second.
+    Latest,
+}
+
+/// `lossless`, `lossy` or `latest`.
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Mode::Lossless => "lossless",
+            Mode::Lossy => "lossy",
+            Mode::Latest => "latest",
+        })
+    }
 }

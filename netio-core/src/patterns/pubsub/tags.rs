@@ -43,6 +43,37 @@ impl Tags {
         self.0.iter().map(|&(first, last)| first..=last)
     }
 
+    /// How many tags there are. The set of all gives `u64::MAX`, which is one too few.
+    pub fn count(&self) -> u64 {
+        self.0.iter().fold(0, |sum, (first, last)| (sum + (last - first)).saturating_add(1))
+    }
+
+    /// The tags that are in either set.
+    pub fn union(&self, other: &Tags) -> Tags {
+        Tags::normalised([&self.0[..], &other.0].concat())
+    }
+
+    /// The tags that are in both sets.
+    pub fn intersection(&self, other: &Tags) -> Tags {
+        let (few, many) = if self.0.len() < other.0.len() { (self, other) } else { (other, self) };
+        many.select(true, &few.0)
+    }
+
+    /// The tags that are not in `other`.
+    pub fn difference(&self, other: &Tags) -> Tags {
+        other.select(false, &self.0)
+    }
+
+    /// The set as text for an error, with only its first ranges if it has many.
+    pub(super) fn abridged(&self) -> String {
+        match self.0.split_at_checked(16) {
+            Some((first, rest @ [_, ..])) => {
+                format!("{} and {} more", Tags(first.into()), Tags(rest.into()).count())
+            }
+            _ => self.to_string(),
+        }
+    }
+
     /// Whether `tag` is in the set, and the widest range around it of which the same is true.
     pub(super) fn around(&self, tag: u64) -> (bool, u64, u64) {
         let place = self.0.partition_point(|&(_, last)| last < tag);
@@ -90,7 +121,11 @@ impl Tags {
     pub(super) fn change(&mut self, adds: bool, other: &Tags, limit: usize) -> Result<(), usize> {
         let reach = self.reach(other);
         let old = &self.0[reach.clone()];
-        let new = if adds { Tags::normalised([old, &other.0].concat()) } else { other.cut(old) };
+        let new = if adds {
+            Tags::normalised([old, &other.0].concat())
+        } else {
+            other.select(false, old)
+        };
         let count = self.0.len() - old.len() + new.0.len();
         if count > limit {
             return Err(count);
@@ -99,13 +134,13 @@ impl Tags {
         Ok(())
     }
 
-    /// What is left of `ranges` without our tags.
-    fn cut(&self, ranges: &[(u64, u64)]) -> Tags {
+    /// The parts of `ranges` that are `inside` our set, or else those that are outside it.
+    fn select(&self, inside: bool, ranges: &[(u64, u64)]) -> Tags {
         let mut left = Vec::new();
         for &(mut first, last) in ranges {
             loop {
-                let (removed, _, end) = self.around(first);
-                left.extend((!removed).then_some((first, end.min(last))));
+                let (held, _, end) = self.around(first);
+                left.extend((held == inside).then_some((first, end.min(last))));
                 if end >= last {
                     break;
                 }
@@ -229,11 +264,17 @@ mod tests {
                     .map(|first| first..=first.saturating_add(random.u64(..6)))
                     .collect();
                 let adds = random.bool();
-                tags.change(adds, &ranges.iter().cloned().collect(), usize::MAX).unwrap();
+                let other: Tags = ranges.iter().cloned().collect();
+                let both = model.iter().copied().filter(|tag| other.contains(*tag));
+                assert_eq!(tags.intersection(&other), both.collect());
+                let expected = if adds { tags.union(&other) } else { tags.difference(&other) };
+                tags.change(adds, &other, usize::MAX).unwrap();
+                assert_eq!(tags, expected);
                 for tag in ranges.into_iter().flatten() {
                     let _ = if adds { model.insert(tag) } else { model.remove(&tag) };
                 }
                 assert_eq!(tags, model.iter().copied().collect());
+                assert_eq!(tags.count(), model.len() as u64);
                 assert!((base..=base + 39).all(|tag| tags.contains(tag) == model.contains(&tag)));
             }
         }

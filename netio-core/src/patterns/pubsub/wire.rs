@@ -2,7 +2,7 @@
 //!
 //! A note's status is its kind, and its tag is a number whose meaning depends on the kind.
 
-use super::{MAX_RANGES, Mode, Tags};
+use super::{MAX_RANGES, MAX_RUN_INFO, Mode, Tags};
 use crate::endpoint::pattern::MAX_NOTE;
 use crate::wire::index::Label;
 
@@ -17,21 +17,54 @@ pub(super) const CONFIRMED: u8 = 4;
 pub(super) const DROPPED: u8 = 5;
 /// The tag is the run's number.
 pub(super) const END_OF_RUN: u8 = 6;
+pub(super) const BEGIN_OF_RUN: u8 = 7;
+
+const _: () = assert!(3 + MAX_RUN_INFO <= MAX_NOTE);
 
 const RANGES_IN_A_NOTE: usize = (MAX_NOTE - 2) / 16;
 
-impl Mode {
-    pub(super) fn to_introduction(self) -> Vec<u8> {
-        vec![u8::from(self == Mode::Lossy)]
+/// What a subscriber says of itself when it dials.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Introduction {
+    pub mode: Mode,
+    /// The publisher is to end its other links of this name and mode.
+    pub replaces: bool,
+}
+
+impl Introduction {
+    // Flags of the second byte. A publisher that ignores it serves a latest-only one as lossy.
+    const REPLACES: u8 = 1;
+    const LATEST: u8 = 2;
+
+    pub fn write(self) -> Vec<u8> {
+        let replaces = if self.replaces { Self::REPLACES } else { 0 };
+        let latest = if self.mode == Mode::Latest { Self::LATEST } else { 0 };
+        vec![u8::from(self.mode != Mode::Lossless), replaces | latest]
     }
 
-    pub(super) fn from_introduction(introduction: &[u8]) -> Result<Mode, String> {
-        match introduction {
-            [0, ..] => Ok(Mode::Lossless),
-            [1, ..] => Ok(Mode::Lossy),
-            _ => Err("the subscriber is neither lossless nor lossy".into()),
-        }
+    pub fn read(bytes: &[u8]) -> Result<Introduction, String> {
+        let has = |flag| bytes.get(1).is_some_and(|flags| flags & flag != 0);
+        let mode = match bytes.first() {
+            Some(0) => Mode::Lossless,
+            Some(1) if has(Self::LATEST) => Mode::Latest,
+            Some(1) => Mode::Lossy,
+            _ => return Err("the subscriber is neither lossless nor lossy".into()),
+        };
+        Ok(Introduction { mode, replaces: has(Self::REPLACES) })
     }
+}
+
+/// The payload of a run's marker. `flag` means "late" at its beginning, and "aborted" at its end.
+pub(super) fn marker(flag: bool, bytes: &[u8]) -> Vec<u8> {
+    [&[u8::from(flag)][..], &(bytes.len() as u16).to_le_bytes(), bytes].concat()
+}
+
+/// The flag and the bytes of a marker. One that is cut short gives what it has.
+pub(super) fn read_marker(payload: &[u8]) -> (bool, &[u8]) {
+    let flag = payload.first().is_some_and(|flags| flags & 1 != 0);
+    let [_, low, high, rest @ ..] = payload else { return (flag, &[]) };
+    let len = usize::from(u16::from_le_bytes([*low, *high]));
+    (flag, &rest[..len.min(rest.len()).min(MAX_RUN_INFO)])
 }
 
 /// One change to a subscription.
@@ -107,11 +140,17 @@ impl Parser {
     }
 }
 
-/// Reads `bytes` as tags in text, and as notes: a kind, a length and a payload each.
+/// Reads `bytes` as tags in text, as a marker, as an introduction, and as notes: a kind, a length
+/// and a payload each.
 #[cfg(any(fuzzing, test))]
 pub fn fuzz(mut bytes: &[u8]) {
     if let Some(tags) = str::from_utf8(bytes).ok().and_then(|text| text.parse::<Tags>().ok()) {
         assert_eq!(tags.to_string().parse::<Tags>().ok(), Some(tags));
+    }
+    let (flag, info) = read_marker(bytes);
+    assert_eq!(read_marker(&marker(flag, info)), (flag, info));
+    if let Ok(introduction) = Introduction::read(bytes) {
+        assert_eq!(Introduction::read(&introduction.write()), Ok(introduction));
     }
     let (mut parser, mut subscription) = (Parser::default(), Tags::default());
     while let [kind, len, rest @ ..] = bytes {
@@ -165,6 +204,19 @@ mod tests {
         assert_eq!(parser.take((1, 200).into(), b"?"), Ok(None));
         let request = parser.take((7, SUBSCRIBE).into(), &payload(1, &[3, 4, 99]));
         assert_eq!(request, Ok(Some(Request { number: 7, adds: true, tags: (3..=4).into() })));
+    }
+
+    #[test]
+    fn short_introductions_and_markers_keep_their_meaning() {
+        for (byte, mode) in [(0, Mode::Lossless), (1, Mode::Lossy)] {
+            assert_eq!(Introduction::read(&[byte]), Ok(Introduction { mode, replaces: false }));
+        }
+        assert_eq!(Introduction { mode: Mode::Latest, replaces: true }.write(), [1, 3]);
+        assert_eq!(marker(true, b"ab"), [1, 2, 0, b'a', b'b']);
+        assert_eq!(read_marker(&[]), (false, &[][..]));
+        assert_eq!(read_marker(&[1, 9]), (true, &[][..]));
+        assert_eq!(read_marker(&[0, 9, 0, 7]), (false, &[7][..]));
+        assert_eq!(read_marker(&[0, 1, 0, 7, 8]), (false, &[7][..]));
     }
 
     #[test]

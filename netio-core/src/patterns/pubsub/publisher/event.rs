@@ -1,5 +1,7 @@
 //! What a publisher tells its application.
 
+use std::time::Duration;
+
 use crate::error::Error;
 use crate::patterns::pubsub::{Mode, Tags};
 use crate::peer::Peer;
@@ -12,7 +14,7 @@ pub enum PublisherEvent {
     /// A subscriber has added tags. This is each subscriber's first event.
     #[non_exhaustive]
     Subscribed {
-        /// Its link, with the counters.
+        /// Its link, with its name and its counters.
         subscriber: Peer,
         /// Whether it may lose messages.
         mode: Mode,
@@ -40,8 +42,11 @@ pub enum PublisherEvent {
         totals: Totals,
         /// Why it was lost, unless it ended with everything delivered.
         error: Option<Error>,
+        /// The time for which it [held up](super::SubscriberStatus::held_up) the publisher.
+        held_up: Duration,
     },
-    /// A publish that was refused as full is worth another try.
+    /// A publish that was refused as full, or for want of a required subscriber, is worth
+    /// another try.
     Writable,
     /// A zero-copy publish is over for every subscriber, and its memory may change.
     #[non_exhaustive]

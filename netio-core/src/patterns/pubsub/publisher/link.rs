@@ -1,8 +1,9 @@
-//! One subscriber as the publishing thread sees it, and how messages are dropped for a lossy one.
+//! One subscriber as a publishing thread sees it, and how messages are dropped for a lossy one.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
+use super::latest::LatestQueue;
 use crate::endpoint::Sender;
 use crate::error::SendError;
 use crate::patterns::pubsub::{Mode, Tags, wire};
@@ -19,6 +20,8 @@ pub(super) struct Drops {
     /// How often the link has had room again.
     writable_count: AtomicU64,
     reported: Mutex<u64>,
+    /// The last report has been made, so no later drop may be counted.
+    closed: AtomicBool,
 }
 
 impl Drops {
@@ -26,12 +29,29 @@ impl Drops {
     /// full is made up for when the link has room.
     pub fn report(&self, peer: &Peer) -> Result<(), SendError> {
         let mut reported = lock(&self.reported);
-        let dropped = peer.add_dropped(0);
-        if dropped > *reported {
-            peer.send_note((dropped, wire::DROPPED), &[])?;
-            *reported = dropped;
+        if self.closed.load(Ordering::SeqCst) { Ok(()) } else { send_report(peer, &mut reported) }
+    }
+
+    /// Makes the last report, while the link still takes it.
+    pub fn close(&self, peer: &Peer) -> Result<(), SendError> {
+        let mut reported = lock(&self.reported);
+        if self.closed.swap(true, Ordering::SeqCst) {
+            Ok(())
+        } else {
+            send_report(peer, &mut reported)
         }
-        Ok(())
+    }
+
+    /// Counts a drop. False, and not counted, if another thread's close left it out of the last
+    /// report.
+    #[inline]
+    fn count(&self, peer: &Peer) -> bool {
+        let total = peer.add_dropped(1);
+        if self.closed.load(Ordering::SeqCst) && total > *lock(&self.reported) {
+            peer.add_dropped(1u64.wrapping_neg());
+            return false;
+        }
+        true
     }
 
     pub fn handle_writable(&self, peer: &Peer) {
@@ -45,10 +65,21 @@ impl Drops {
     }
 }
 
+fn send_report(peer: &Peer, reported: &mut u64) -> Result<(), SendError> {
+    let dropped = peer.add_dropped(0);
+    if dropped > *reported {
+        peer.send_note((dropped, wire::DROPPED), &[])?;
+        *reported = dropped;
+    }
+    Ok(())
+}
+
 pub(super) struct SubscriberLink {
     pub sender: Sender,
     pub mode: Mode,
     pub tags: Arc<Tags>,
+    /// Takes the messages in place of `sender`, in the mode `Latest`.
+    pub latest: Option<Arc<LatestQueue>>,
     drops: Arc<Drops>,
     /// `writable_count` when the link was found full. Until that moves, a message is dropped
     /// without a look at the link, whose lock the reactor needs.
@@ -56,11 +87,11 @@ pub(super) struct SubscriberLink {
 }
 
 impl SubscriberLink {
-    pub fn new(sender: Sender, mode: Mode, tags: Arc<Tags>, drops: Arc<Drops>) -> SubscriberLink {
-        SubscriberLink { sender, mode, tags, drops, stalled: None }
+    pub fn new(sender: Sender, mode: Mode, drops: Arc<Drops>) -> SubscriberLink {
+        SubscriberLink { sender, mode, tags: Arc::default(), latest: None, drops, stalled: None }
     }
 
-    pub fn report_drops(&self) -> Result<(), SendError> {
+    fn report_drops(&self) -> Result<(), SendError> {
         self.drops.report(self.sender.peer())
     }
 
@@ -93,7 +124,9 @@ impl SubscriberLink {
     }
 
     fn count_drop(&mut self) -> bool {
-        self.sender.peer().add_dropped(1);
+        if !self.drops.count(self.sender.peer()) {
+            return false;
+        }
         if self.stalled != Some(self.drops.writable_count()) {
             let _ = self.report_drops();
         }

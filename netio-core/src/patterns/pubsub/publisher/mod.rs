@@ -1,36 +1,44 @@
-//! Opening and closing a publisher, ending its runs, and waiting for its subscribers.
+//! Opening and closing a publisher and its handles, and waiting for room.
 
+mod awaiting;
 mod event;
+mod handler;
+mod latest;
 mod link;
 mod publish;
+mod readiness;
 mod routes;
+mod runs;
 mod shared_keys;
-mod subscribers;
+mod status;
+mod subscription;
+mod table;
 
 use std::fmt;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 pub use event::PublisherEvent;
+use handler::{Callback, PublisherHandler};
 use link::SubscriberLink;
 use routes::Routes;
-use subscribers::{Callback, PublisherHandler, SubscriberTable, Subscribers};
+pub use status::{Observer, PublisherStatus, SubscriberStatus};
+use table::Subscribers;
 
-use super::{Mode, wire};
 use crate::address::{Address, ToAddress};
 use crate::endpoint::Listener;
 use crate::endpoint::pattern::{LinkOptions, Service, retry_until};
 use crate::error::{Error, ErrorKind, Result, SendError};
-use crate::patterns::wait::deadline;
-use crate::peer::Peer;
+use crate::patterns::wait::lock;
 use crate::reactor::{Handle, Signal};
 
 /// Listens for subscribers, and sends each message to those that want its tag.
 ///
-/// One thread publishes at a time, the reactor's or any other. A message reaches every lossless
-/// subscriber of its tag or none, so a refused one can be tried again without duplicates. Dropping
-/// the publisher closes its links, which drain for up to
+/// Each thread that publishes, the reactor's or any other, has a
+/// [handle of its own](Publisher::try_clone). A message reaches every lossless subscriber of its
+/// tag or none, so a refused one can be tried again without duplicates. Dropping the last handle
+/// closes the links, which drain for up to
 /// [`close_timeout`](crate::Config::close_timeout).
 ///
 /// ```no_run
@@ -48,16 +56,48 @@ use crate::reactor::{Handle, Signal};
 /// ```
 #[must_use = "dropping a publisher closes it"]
 pub struct Publisher {
-    subscribers: Arc<Subscribers>,
+    /// Set when the table has changed, and `routes` and `links` must follow it.
+    changed: Arc<AtomicBool>,
     routes: Routes,
     links: Vec<SubscriberLink>,
     closed: bool,
+    subscribers: Arc<Subscribers>,
+    /// Its place among the table's handles.
+    place: usize,
     handle: Handle,
-    /// Has the reactor return the keys that no link will.
-    settled: Signal,
     /// Made once, since a readout may meet it with every fragment.
     no_subscribers: Error,
+    endpoint: Arc<Endpoint>,
+}
+
+/// What lasts for as long as any handle of a publisher does.
+struct Endpoint {
+    subscribers: Arc<Subscribers>,
+    /// What subscribers call it.
+    name: String,
+    /// Has the reactor return the keys that no link will.
+    settled: Signal,
+    /// Has the reactor send a writable event that no link caused.
+    writable: Signal,
     listener: Listener,
+}
+
+impl Endpoint {
+    /// Takes the publisher out of its directory, and waits for that if this thread may.
+    fn withdraw(&self) {
+        let Some(announcement) = self.subscribers.lock().announcement.clone() else { return };
+        announcement.stop();
+        if self.subscribers.handle.check_may_block().is_ok() {
+            announcement.wait_withdrawn();
+        }
+    }
+}
+
+impl Drop for Endpoint {
+    fn drop(&mut self) {
+        self.subscribers.close();
+        self.withdraw();
+    }
 }
 
 impl Publisher {
@@ -66,141 +106,109 @@ impl Publisher {
         address: impl ToAddress,
         handler: impl FnMut(PublisherEvent) + Send + 'static,
     ) -> Result<Publisher> {
-        let (subscribers, callback): (Arc<Subscribers>, Callback) =
-            (Arc::default(), Arc::new(Mutex::new(Box::new(handler))));
+        let subscribers = Subscribers::new(handle);
+        let place = subscribers.add_handle()?;
+        let callback: Callback = Arc::new(Mutex::new(Box::new(handler)));
         let link_handler = PublisherHandler::new(subscribers.clone(), callback.clone());
         let options = LinkOptions::new(Service::PUBSUB);
-        let listener = handle.listen_with(address, &options, link_handler)?;
-        Ok(Publisher {
-            settled: handle.signal(subscribers::return_settled(subscribers.clone(), callback)),
+        let endpoint = Endpoint {
+            listener: handle.listen_with(address, &options, link_handler)?,
+            name: handle.config().name.clone(),
+            settled: handle.signal(handler::return_settled(subscribers.clone(), callback.clone())),
+            writable: handle.signal(move || lock(&callback)(PublisherEvent::Writable)),
             subscribers,
+        };
+        Ok(Publisher::new(Arc::new(endpoint), place))
+    }
+
+    fn new(endpoint: Arc<Endpoint>, (place, changed): (usize, Arc<AtomicBool>)) -> Publisher {
+        Publisher {
+            changed,
             routes: Routes::default(),
             links: Vec::new(),
             closed: false,
-            handle: handle.clone(),
+            subscribers: endpoint.subscribers.clone(),
+            place,
+            handle: endpoint.subscribers.handle.clone(),
             no_subscribers: Error::from(SendError::NoSubscribers)
-                .during("publish on", listener.address()),
-            listener,
-        })
-    }
-}
-
-fn subscribed(state: &SubscriberTable) -> impl Iterator<Item = &Peer> {
-    state
-        .subscriptions
-        .values()
-        .filter(|subscription| !subscription.tags.is_empty())
-        .map(|subscription| &subscription.peer)
-}
-
-impl Publisher {
-    /// Where it really listens: with port 0, the port that it was given.
-    pub fn address(&self) -> &Address {
-        self.listener.address()
-    }
-
-    /// The subscribers that hold at least one tag now, oldest first.
-    pub fn subscribers(&self) -> Vec<Peer> {
-        subscribed(&self.subscribers.lock()).cloned().collect()
-    }
-
-    /// Waits until there are at least `count` [subscribers](Publisher::subscribers).
-    pub fn wait_subscribers(&self, count: usize, timeout: Duration) -> Result<()> {
-        let there = |state: &SubscriberTable| subscribed(state).count();
-        self.check_may_block()?;
-        self.subscribers.wait(deadline(timeout), |state| there(state) >= count || state.ended);
-        let state = self.subscribers.lock();
-        match there(&state) {
-            there if there >= count => Ok(()),
-            _ if state.ended => Err(self.explain(SendError::Closed)),
-            there => {
-                let cause = format!("{there} of {count} subscribers came within {timeout:?}");
-                Err(self.during(Error::new(ErrorKind::TimedOut, cause)))
-            }
+                .during("publish on", endpoint.listener.address()),
+            endpoint,
         }
     }
 
-    /// After [`SendError::Full`], waits until another try is worthwhile.
-    pub fn wait_writable(&self, timeout: Duration) -> Result<()> {
-        self.check_may_block()?;
-        let has_room = self.wait_for_room(deadline(timeout));
-        has_room.then_some(()).ok_or_else(|| self.explain(SendError::Full))
+    /// Another handle of this publisher, for another thread. Each fills pages of its own, so they
+    /// share no lock for a copied message, and each one's messages stay in order. Subscribers,
+    /// events, runs and closing are common to all.
+    ///
+    /// It sets a page of the pool aside for each subscriber, and fails if the pool has too few.
+    pub fn try_clone(&self) -> Result<Publisher> {
+        let place = self.subscribers.add_handle().map_err(|error| self.during(error))?;
+        Ok(Publisher::new(self.endpoint.clone(), place))
     }
 
-    /// Sends what has been accepted without waiting for pages to fill. Returns at once.
+    /// Where it really listens: with port 0, the port that it was given.
+    pub fn address(&self) -> &Address {
+        self.endpoint.listener.address()
+    }
+
+    /// Its run, its subscribers, and what it is waiting for.
+    pub fn status(&self) -> PublisherStatus {
+        self.observer().status()
+    }
+
+    /// A way for other threads to read the [`status`](Publisher::status).
+    pub fn observer(&self) -> Observer {
+        Observer { subscribers: self.subscribers.clone(), address: self.address().clone() }
+    }
+
+    /// After [`SendError::Full`] or [`SendError::NotConnected`], waits until another try is
+    /// worthwhile.
+    pub fn wait_writable(&self, timeout: Duration) -> Result<()> {
+        self.check_may_block()?;
+        if self.wait_for_room(timeout) {
+            return Ok(());
+        }
+        let status = self.status();
+        let full = status.missing_tags.is_empty()
+            || status.subscribers.iter().any(|it| it.holding_up.is_some());
+        Err(self.explain(if full { SendError::Full } else { SendError::NotConnected }))
+    }
+
+    /// Sends what this handle has accepted without waiting for pages to fill. Returns at once.
     pub fn flush(&mut self) {
         self.links.iter_mut().for_each(|link| link.sender.flush());
     }
 
-    /// Flushes, and sends every subscriber the marker that ends run number `run`. The next run
-    /// starts with the next message, on the same links.
-    ///
-    /// A marker needs no page, and is never dropped. It is refused as full only while a lossless
-    /// subscriber is thousands of markers behind; a lossy one that far behind is cut off.
-    pub fn try_end_run(&mut self, run: u64) -> Result<(), SendError> {
-        let subscribers = self.subscribers.clone();
-        // The lock keeps confirmations from taking the room that is found here.
-        let mut state = subscribers.lock();
-        self.update(&mut state)?;
-        let mut lossless = self.links.iter().filter(|link| link.mode == Mode::Lossless);
-        if lossless.any(|link| link.sender.peer().prepare_note() == Err(SendError::Full)) {
-            state.refused = true;
-            return Err(SendError::Full);
-        }
-        for link in &self.links {
-            let peer = link.sender.peer();
-            let mark = |()| peer.send_note((run, wire::END_OF_RUN), &[]);
-            if link.report_drops().and_then(mark) == Err(SendError::Full) {
-                let cause = "the lossy subscriber is too far behind to be told of the run's end";
-                peer.abort(Error::new(ErrorKind::OutOfResources, cause));
-            }
-        }
-        Ok(())
-    }
-
-    /// As [`try_end_run`](Publisher::try_end_run), but waits up to `timeout` for room.
-    pub fn end_run(&mut self, run: u64, timeout: Duration) -> Result<()> {
-        self.retry_until(timeout, |publisher| publisher.try_end_run(run))
-    }
-
-    /// Takes no more messages or subscribers, and returns at once. What was accepted drains, and
-    /// each subscriber has [`Left`](PublisherEvent::Left) within `timeout`.
+    /// Takes no more messages or subscribers, on any handle, and returns at once. What was
+    /// accepted drains, and each subscriber has [`Left`](PublisherEvent::Left) within `timeout`.
     pub fn start_close(&mut self, timeout: Duration) {
-        self.release_links();
-        self.listener.start_close(timeout);
+        self.subscribers.close();
+        self.catch_up();
+        self.endpoint.listener.start_close(timeout);
     }
 
     /// Closes, and waits until every subscriber has left and the port is free. Fails if a lossless
     /// one that was still there did not confirm everything.
     pub fn close(&mut self, timeout: Duration) -> Result<()> {
         self.handle.check_may_block().map_err(|error| error.during("close", self.address()))?;
-        let lossless: Vec<_> = (self.subscribers.lock().subscriptions.values())
-            .filter(|subscription| subscription.mode == Mode::Lossless)
-            .map(|subscription| subscription.peer.clone())
-            .collect();
-        self.release_links();
-        self.listener.close(timeout)?;
+        let before = self.status();
+        self.start_close(timeout);
+        self.endpoint.listener.close(timeout)?;
+        self.endpoint.withdraw();
         // The events are already queued, so this wait is long only if a handler blocks.
-        self.subscribers.wait(deadline(Duration::from_secs(5)), |state| state.present == 0);
-        lossless.iter().find_map(Peer::error).map_or(Ok(()), Err)
+        self.subscribers.wait(Duration::from_secs(5), |table| table.present == 0);
+        before.first_loss().map_or(Ok(()), Err)
     }
 
-    fn release_links(&mut self) {
-        self.closed = true;
-        for link in self.links.drain(..) {
-            let _ = link.report_drops();
-        }
-        self.routes.reset(0);
-    }
-
-    /// Applies the changes of subscriptions that the reactor has made, if any.
-    fn update(&mut self, state: &mut SubscriberTable) -> Result<(), SendError> {
-        if !self.closed && self.subscribers.changed.load(Ordering::Acquire) {
-            self.closed = state.ended;
-            self.subscribers.update(state, &mut self.links);
-            self.routes.reset(self.links.len());
-        }
-        if self.closed { Err(SendError::Closed) } else { Ok(()) }
+    /// Copies the table. A closed publisher is left with no links, which is how a publish finds
+    /// out.
+    #[cold]
+    fn catch_up(&mut self) {
+        let mut table = self.subscribers.lock();
+        table.update(self.place, &mut self.links);
+        self.closed = table.closed;
+        self.routes.required = if self.closed { Arc::default() } else { table.required.clone() };
+        self.routes.reset(self.links.len());
     }
 
     #[inline]
@@ -214,22 +222,26 @@ impl Publisher {
             &mut *self,
             timeout,
             |publisher| attempt(publisher),
-            |publisher, limit| publisher.wait_for_room(limit).then_some(publisher),
+            |publisher, limit| {
+                let left = limit.checked_duration_since(Instant::now())?;
+                publisher.wait_for_room(left).then_some(publisher)
+            },
         )
-        .map_err(|refusal| match refusal {
-            SendError::NoSubscribers => self.no_subscribers.clone(),
-            _ => self.explain(refusal),
-        })
+        .map_err(|refusal| self.explain(refusal))
     }
 
     #[cold]
-    fn wait_for_room(&self, limit: Instant) -> bool {
-        self.subscribers.wait(limit, |state| !state.refused)
+    fn wait_for_room(&self, timeout: Duration) -> bool {
+        self.subscribers.wait(timeout, |table| !table.handles[self.place].refused)
     }
 
     fn explain(&self, refusal: SendError) -> Error {
         self.during(match refusal {
-            SendError::Full => Error::new(ErrorKind::TimedOut, "a lossless subscriber stayed full"),
+            SendError::NoSubscribers => return self.no_subscribers.clone(),
+            SendError::Full => Error::new(ErrorKind::TimedOut, self.status().describe_holdup()),
+            SendError::NotConnected => {
+                Error::new(ErrorKind::TimedOut, readiness::describe_missing(&self.missing_tags()))
+            }
             SendError::Closed => Error::new(ErrorKind::Closed, "the publisher is closed"),
             _ => refusal.into(),
         })
@@ -247,7 +259,7 @@ impl Publisher {
 
 impl Drop for Publisher {
     fn drop(&mut self) {
-        self.release_links();
+        self.subscribers.lock().handles.remove(self.place);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Publishing one message: room is found at every lossless subscriber before any is given it.
 
-use std::mem;
+use std::slice;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -20,8 +20,10 @@ impl Publisher {
     /// or a `(tag, status)`.
     ///
     /// After [`SendError::Full`] nobody has it, and one [`Writable`](super::PublisherEvent) event
-    /// follows. [`SendError::NoSubscribers`] means that nobody wants it. A message that a lossy
-    /// subscriber has no room for is accepted, and counted as dropped.
+    /// follows. The same holds for [`SendError::NotConnected`], which a
+    /// [required](Publisher::require) tag gets while it has no lossless subscriber.
+    /// [`SendError::NoSubscribers`] means that nobody wants it. A message that a lossy subscriber
+    /// has no room for is accepted, and counted as dropped.
     #[inline]
     pub fn try_publish(&mut self, label: impl Into<Label>, data: &[u8]) -> Result<(), SendError> {
         let label = label.into();
@@ -32,8 +34,8 @@ impl Publisher {
         }
     }
 
-    /// As [`try_publish`](Publisher::try_publish), but waits up to `timeout` for room. It does not
-    /// wait for subscribers.
+    /// As [`try_publish`](Publisher::try_publish), but waits up to `timeout` for room. It waits for
+    /// a subscriber only if the tag is required.
     #[inline]
     pub fn publish(
         &mut self,
@@ -75,41 +77,65 @@ impl Publisher {
 
     #[inline]
     fn audience(&mut self, tag: u64) -> Audience {
-        if self.subscribers.changed.load(Ordering::Acquire) {
+        if self.changed.load(Ordering::Acquire) {
             self.catch_up();
         }
         self.routes.find(tag, &self.links)
     }
 
-    /// A closed publisher is left with no links, which is how a publish finds out.
-    #[cold]
-    fn catch_up(&mut self) {
-        let subscribers = self.subscribers.clone();
-        let _ = self.update(&mut subscribers.lock());
-    }
-
-    /// Runs an all-or-none `attempt` for a message of `size`. If that is refused as full, makes
-    /// sure that a writable event follows. Also returns the audience, which may have changed.
+    /// Runs an all-or-none `attempt` for a message of `size`, of which `header` is copied. If that
+    /// is refused for now, makes sure that a writable event follows. Also returns the audience,
+    /// which may have changed.
     #[inline]
     fn attempt_or_await_room<T>(
         &mut self,
-        audience: Audience,
-        (tag, size): (u64, usize),
+        mut audience: Audience,
+        (tag, size, header): (u64, usize, usize),
         attempt: impl Fn(&mut Publisher, Audience) -> Result<T, SendError>,
     ) -> Result<(T, Audience), SendError> {
         let limit = self.handle.config().max_message;
         if size > limit {
             return Err(SendError::TooLarge { size, limit });
         }
-        match attempt(self, audience) {
-            Err(SendError::Full) if !mem::replace(&mut self.subscribers.lock().refused, true) => {}
-            result => return result.map(|result| (result, audience)),
+        loop {
+            match attempt(self, audience) {
+                Err(refusal @ (SendError::Full | SendError::NotConnected))
+                    if !self.record_refusal(refusal, audience, (size, header)) => {}
+                result => return result.map(|result| (result, audience)),
+            }
+            audience = self.audience(tag);
         }
-        // The link may have found room before the reactor could know that an event is owed.
-        let audience = self.audience(tag);
-        let result = attempt(self, audience)?;
-        self.subscribers.lock().refused = false;
-        Ok((result, audience))
+    }
+
+    /// Notes who is in the way, and that an event is owed. False if the refusal no longer holds.
+    ///
+    /// The reactor needs the table's lock to handle a link's writable event. So for a link that is
+    /// found full under that lock, the event is still to come.
+    #[cold]
+    fn record_refusal(
+        &mut self,
+        refusal: SendError,
+        audience: Audience,
+        (size, header): (usize, usize),
+    ) -> bool {
+        let mut table = self.subscribers.lock();
+        if self.changed.load(Ordering::Acquire) {
+            return false;
+        }
+        let mut holds = refusal == SendError::NotConnected;
+        for &place in self.routes.places(audience).0 {
+            let sender = &mut self.links[place as usize].sender;
+            let id = sender.peer().id();
+            let mut alone = FanOut::new(slice::from_mut(sender), 0..1, |sender| Some(sender));
+            if alone.prepare(size, header) == Err(SendError::Full)
+                && let Some(subscription) = table.subscriptions.get_mut(&id)
+            {
+                subscription.held_up.start(|| self.handle.now_nanos());
+                holds = true;
+            }
+        }
+        table.handles[self.place].refused |= holds;
+        holds
     }
 
     /// The lossless subscribers in an audience.
@@ -129,23 +155,37 @@ impl Publisher {
 
     #[inline]
     fn outcome(&self, taken: bool) -> Result<(), SendError> {
-        match (taken, self.closed) {
-            (true, _) => Ok(()),
-            (_, true) => Err(SendError::Closed),
-            _ => Err(SendError::NoSubscribers),
+        // Another handle may have closed the links since this one last copied the table.
+        let closing = || self.changed.load(Ordering::Acquire) && self.subscribers.lock().closed;
+        match taken {
+            true => Ok(()),
+            false if self.closed || closing() => Err(SendError::Closed),
+            false => Err(SendError::NoSubscribers),
         }
     }
 
     fn copy_to(&mut self, audience: Audience, label: Label, data: &[u8]) -> Result<(), SendError> {
         let (count, audience) =
-            self.attempt_or_await_room(audience, (label.tag, data.len()), |this, audience| {
-                this.lossless(audience).try_send(label, data)
+            self.attempt_or_await_room(audience, (label.tag, data.len(), 0), |this, audience| {
+                match this.lossless(audience).try_send(label, data)? {
+                    0 if audience.required => Err(SendError::NotConnected),
+                    count => Ok(count),
+                }
             })?;
         let mut taken = count > 0;
         for &place in self.routes.places(audience).1 {
-            taken |= self.links[place as usize].offer(|sender| sender.try_send(label, data));
+            let link = &mut self.links[place as usize];
+            taken |= match &link.latest {
+                None => link.offer(|sender| sender.try_send(label, data)),
+                Some(queue) => queue.offer(label, data, &[]),
+            };
         }
         self.outcome(taken)
+    }
+
+    fn has_open_lossless(&self, audience: Audience) -> bool {
+        let is_open = |&place: &u32| self.links[place as usize].sender.peer().is_open();
+        self.routes.places(audience).0.iter().any(is_open)
     }
 
     fn lend(
@@ -157,37 +197,51 @@ impl Publisher {
     ) -> Result<(), SendError> {
         let size = spans.iter().fold(header.len(), |size, span| size.saturating_add(span.len()));
         let audience = self.audience(label.tag);
-        let ((), audience) =
-            self.attempt_or_await_room(audience, (label.tag, size), |this, audience| {
-                this.lossless(audience).prepare(size, header.len())
-            })?;
+        let message = (label.tag, size, header.len());
+        let ((), audience) = self.attempt_or_await_room(audience, message, |this, audience| {
+            if audience.required && !this.has_open_lossless(audience) {
+                return Err(SendError::NotConnected);
+            }
+            this.lossless(audience).prepare(size, header.len())
+        })?;
         let (lossless, lossy) = self.routes.places(audience);
         // The copies come first, since the key may return before this call does.
         let mut taken = false;
         for &place in lossy {
             let link = &mut self.links[place as usize];
-            taken |= link.offer(|sender| send_gathered(sender, label, size, header, spans));
+            taken |= match &link.latest {
+                None => link.offer(|sender| send_gathered(sender, label, size, header, spans)),
+                Some(queue) => queue.offer(label, header, spans),
+            };
         }
         let alias = (lossless.len() > 1 || (lossless.len() == 1 && is_alias(key)))
             .then(|| lock(&self.subscribers.shared_keys).open(key, lossless.len()));
         let mut closed = 0;
         for &place in lossless {
             let sender = &mut self.links[place as usize].sender;
-            closed += usize::from(
-                sender.try_send_spans(label, header, spans, alias.unwrap_or(key)).is_err(),
-            );
+            if let Err(refusal) = sender.try_send_spans(label, header, spans, alias.unwrap_or(key))
+            {
+                closed += 1;
+                // Others may have the message, so a link that goes back on its promise of room
+                // must end rather than miss it in silence.
+                if refusal != SendError::Closed {
+                    sender.peer().abort(refusal.into());
+                }
+            }
         }
-        taken |= closed < lossless.len();
+        // A required tag's last subscriber has left just now, as if just after this publish.
+        let lost = audience.required && closed == lossless.len();
+        taken |= closed < lossless.len() || lost;
         let over = match alias {
             Some(alias) if closed > 0 => {
-                lock(&self.subscribers.shared_keys).take_back(alias, closed, true)
+                lock(&self.subscribers.shared_keys).take_back(alias, closed, !lost)
             }
-            None if closed == lossless.len() => Some((key, true)),
+            None if closed == lossless.len() => Some((key, !lost)),
             _ => None,
         };
         if let Some(over) = over.filter(|_| taken) {
             lock(&self.subscribers.shared_keys).settled.push(over);
-            self.settled.raise();
+            self.endpoint.settled.raise();
         }
         self.outcome(taken)
     }

@@ -4,11 +4,12 @@
 //! only forgets them, so a monitor that comes or goes never has a large table rebuilt.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::link::SubscriberLink;
-use crate::patterns::pubsub::Mode;
+use crate::patterns::pubsub::{Mode, Tags};
 
 /// What is remembered before starting afresh, since a program may never use a tag twice.
 const MOST_TAGS: usize = 900_000;
@@ -20,6 +21,8 @@ pub(super) struct Audience {
     start: u32,
     middle: u32,
     end: u32,
+    /// The tag is refused unless a lossless subscriber takes it.
+    pub required: bool,
 }
 
 impl Audience {
@@ -32,6 +35,7 @@ impl Audience {
 
 #[derive(Default)]
 pub(super) struct Routes {
+    pub required: Arc<Tags>,
     /// The first and last tag of a range that has one audience. Often this is all that is needed.
     recent: Option<(u64, u64, Audience)>,
     by_tag: HashMap<u64, Audience>,
@@ -42,7 +46,7 @@ pub(super) struct Routes {
 }
 
 impl Routes {
-    /// Must be called when the links or their tags have changed.
+    /// Must be called when the links, their tags or the required tags have changed.
     pub fn reset(&mut self, links: usize) {
         self.recent = None;
         self.by_tag.clear();
@@ -75,7 +79,8 @@ impl Routes {
         if self.by_tag.len() >= MOST_TAGS || self.places.len() >= MOST_PLACES + links.len() {
             self.reset(links.len());
         }
-        let (mut first, mut last, mut lossless) = (0, u64::MAX, 0);
+        let (required, mut first, mut last) = self.required.around(tag);
+        let mut lossless = 0;
         self.found.clear();
         for (place, link) in links.iter().enumerate() {
             let (wanted, from, to) = link.tags.around(tag);
@@ -87,7 +92,7 @@ impl Routes {
                 self.found.push(place as u32);
             }
         }
-        let audience = self.intern(lossless as u32);
+        let audience = Audience { required, ..self.intern(lossless as u32) };
         self.by_tag.insert(tag, audience);
         self.recent = Some((first, last, audience));
         audience
@@ -96,7 +101,8 @@ impl Routes {
     /// The audience that consists of `found`.
     fn intern(&mut self, lossless: u32) -> Audience {
         let len = self.found.len() as u32;
-        let at = |start| Audience { start, middle: start + lossless, end: start + len };
+        let at =
+            |start| Audience { start, middle: start + lossless, end: start + len, required: false };
         match (&self.found[..], self.by_places.get(&self.found)) {
             ([], _) => Audience::default(),
             (&[place], _) => at(place),

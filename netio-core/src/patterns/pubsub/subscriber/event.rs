@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::address::Address;
 use crate::error::Error;
+use crate::patterns::pubsub::Tags;
 use crate::peer::Peer;
 use crate::peer::page::{Message, Page};
 
@@ -30,6 +31,18 @@ pub enum SubscriberEvent {
         /// How many, since the last such event.
         messages: u64,
     },
+    /// A run has begun. This comes ahead of its messages.
+    #[non_exhaustive]
+    BeginOfRun {
+        /// The link with the publisher whose run it is.
+        publisher: Peer,
+        /// The number that the publisher gave it.
+        run: u64,
+        /// The publisher's own bytes, which may be anything.
+        info: Vec<u8>,
+        /// True if this link came up in mid-run, so that the run's first messages may be missing.
+        late: bool,
+    },
     /// All of a run's messages have come, or have been reported as dropped.
     #[non_exhaustive]
     EndOfRun {
@@ -37,6 +50,8 @@ pub enum SubscriberEvent {
         publisher: Peer,
         /// The number that the publisher gave it.
         run: u64,
+        /// The publisher's reason, in printable ASCII, if it aborted the run.
+        aborted: Option<String>,
     },
     /// The link has ended. Unless we ended it, the subscriber tries to come back.
     #[non_exhaustive]
@@ -63,6 +78,24 @@ pub enum SubscriberEvent {
         publisher: Peer,
         /// The time since anything last came on the old link.
         duration: Duration,
+    },
+    /// A directory lists a publisher that has tags we want, and the subscriber is reaching it. The
+    /// publishers of one listing are all reported before any of them is reached.
+    #[non_exhaustive]
+    Found {
+        /// Where it listens.
+        address: Address,
+        /// What it calls itself, in printable ASCII. It may be empty.
+        name: String,
+        /// The tags that it is asked for.
+        tags: Tags,
+    },
+    /// A publisher that was found has left its directory, and there is no link with it. The
+    /// subscriber has stopped trying to reach it.
+    #[non_exhaustive]
+    Withdrawn {
+        /// Where it was.
+        address: Address,
     },
 }
 

@@ -4,12 +4,14 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::SubscriberEvent;
+use super::event::SubscriberEvent;
+use super::options::SubscriberOptions;
 use super::source::Source;
 use crate::endpoint::Feed;
-use crate::endpoint::pattern::{LinkOptions, Service};
+use crate::endpoint::pattern::{LinkOptions, Service, printable};
 use crate::error::{Error, ErrorKind, Result};
-use crate::patterns::pubsub::{Mode, wire};
+use crate::patterns::pubsub::Mode;
+use crate::patterns::pubsub::wire::{self, Introduction};
 use crate::patterns::wait::Nanos;
 use crate::peer::Peer;
 use crate::peer::event::{Event, Handler};
@@ -25,9 +27,12 @@ const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(1);
 impl Source {
     /// Starts a link. The lock is not held meanwhile, since the reactor may need it.
     pub fn dial(self: &Arc<Source>, feed: Feed<SubscriberEvent>) -> Result<()> {
+        let SubscriberOptions { mode, replace } = *self.options;
+        // Only a first link replaces, or two live subscribers of one name would take turns for ever.
+        let replaces = replace && !self.lock().was_confirmed;
         let mut options = LinkOptions::new(Service::PUBSUB);
-        options.introduction = self.mode.to_introduction();
-        options.isolated = self.mode == Mode::Lossy;
+        options.introduction = Introduction { mode, replaces }.write();
+        options.isolated = mode != Mode::Lossless;
         let handler = LinkHandler::new(self.clone(), feed);
         let sender = self.handle.connect_with(&self.address, &options, handler)?;
         let mut state = self.lock();
@@ -96,7 +101,7 @@ impl LinkHandler {
             self.feed.push(SubscriberEvent::Gap { publisher: publisher.clone(), duration });
         }
         self.feed.push(SubscriberEvent::Confirmed { publisher, request });
-        (state.confirmed, state.failure) = (request, None);
+        (state.confirmed, state.was_confirmed, state.failure) = (request, true, None);
         drop(state);
         // Whoever is told by `wait_confirmed` finds the event there too.
         self.feed.commit();
@@ -135,7 +140,7 @@ impl Handler for LinkHandler {
         }
     }
 
-    fn handle_note(&mut self, peer: &Peer, label: Label, _: &[u8]) {
+    fn handle_note(&mut self, peer: &Peer, label: Label, payload: &[u8]) {
         let publisher = peer.clone();
         self.heard = self.heard.map(|_| self.now());
         match label.status {
@@ -144,8 +149,15 @@ impl Handler for LinkHandler {
                 let messages = label.tag - std::mem::replace(&mut self.dropped, label.tag);
                 self.feed.push(SubscriberEvent::Dropped { publisher, messages });
             }
+            wire::BEGIN_OF_RUN => {
+                let (late, info) = wire::read_marker(payload);
+                let (run, info) = (label.tag, info.to_vec());
+                self.feed.push(SubscriberEvent::BeginOfRun { publisher, run, info, late });
+            }
             wire::END_OF_RUN => {
-                self.feed.push(SubscriberEvent::EndOfRun { publisher, run: label.tag });
+                let (aborted, reason) = wire::read_marker(payload);
+                let aborted = aborted.then(|| printable(reason));
+                self.feed.push(SubscriberEvent::EndOfRun { publisher, run: label.tag, aborted });
             }
             _ => {}
         }

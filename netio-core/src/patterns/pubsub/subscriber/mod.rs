@@ -1,22 +1,28 @@
 //! The subscriber.
 
 mod event;
+mod follower;
 mod handler;
+mod options;
 mod source;
+mod sources;
 
-use std::collections::HashMap;
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::os::fd::BorrowedFd;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 pub use event::{Received, SubscriberEvent};
-use source::Source;
+pub use options::SubscriberOptions;
+use sources::Sources;
 
-use super::{Mode, Tags};
+use super::Tags;
+use super::directory::Directory;
 use crate::address::{Address, ToAddress};
-use crate::endpoint::{Feed, Inbox};
-use crate::error::{Error, ErrorKind, Result};
+use crate::endpoint::Inbox;
+#[cfg(doc)]
+use crate::error::ErrorKind;
+use crate::error::Result;
 use crate::patterns::wait::{deadline, lock};
 use crate::peer::page::Page;
 use crate::reactor::{Handle, Signal};
@@ -46,48 +52,28 @@ use crate::reactor::{Handle, Signal};
 /// ```
 #[must_use = "dropping a subscriber ends its subscriptions"]
 pub struct Subscriber {
-    handle: Handle,
-    mode: Mode,
+    sources: Arc<Sources>,
     inbox: Inbox<SubscriberEvent>,
     /// The page that is being taken one message at a time.
     page: Mutex<Option<Page>>,
-    requests: AtomicU64,
-    /// `None` once it is closing.
-    open: Mutex<Option<Sources>>,
-}
-
-struct Sources {
-    sources: HashMap<Address, Arc<Source>>,
-    feed: Weak<Feed<SubscriberEvent>>,
-    /// Has the reactor own that feed, so that the inbox ends if the reactor does.
-    _owner: Signal,
 }
 
 impl Subscriber {
-    pub(in crate::patterns) fn open(handle: &Handle, mode: Mode) -> Subscriber {
+    pub(in crate::patterns) fn open(handle: &Handle, options: SubscriberOptions) -> Subscriber {
         let (feed, inbox) = handle.inbox_of(|event| match event {
             SubscriberEvent::Page(page) => Some(page),
             _ => None,
         });
-        let feed = Arc::new(feed);
-        let open = Sources {
-            sources: HashMap::new(),
-            feed: Arc::downgrade(&feed),
-            _owner: handle.signal(move || _ = Arc::as_ptr(&feed)),
-        };
-        Subscriber {
-            handle: handle.clone(),
-            mode,
-            inbox,
-            page: Mutex::new(None),
-            requests: AtomicU64::new(0),
-            open: Mutex::new(Some(open)),
-        }
+        Subscriber { sources: Sources::new(handle, options, feed), inbox, page: Mutex::new(None) }
     }
-}
 
-fn closed() -> Error {
-    Error::new(ErrorKind::Closed, "the subscriber or its reactor has been closed")
+    pub(in crate::patterns) fn open_checked(
+        handle: &Handle,
+        options: &SubscriberOptions,
+    ) -> Result<Subscriber> {
+        options.check(handle)?;
+        Ok(Subscriber::open(handle, options.clone()))
+    }
 }
 
 impl Subscriber {
@@ -98,69 +84,65 @@ impl Subscriber {
     /// A request that would exceed [`MAX_RANGES`](super::MAX_RANGES) fails, and changes nothing.
     pub fn subscribe(&self, publisher: impl ToAddress, tags: impl Into<Tags>) -> Result<u64> {
         let address = publisher.to_address()?;
-        self.add(&address, tags.into()).map_err(|error| error.during("subscribe at", address))
+        let added = self.sources.add(&address, tags.into(), true);
+        added.map_err(|error| error.during("subscribe at", address))
     }
 
-    fn add(&self, address: &Address, tags: Tags) -> Result<u64> {
-        let mut guard = lock(&self.open);
-        let open = guard.as_mut().ok_or_else(closed)?;
-        let feed = open.feed.upgrade().ok_or_else(closed)?;
-        if let Some(source) = open.sources.get(address) {
-            return source.request(true, tags, || self.next_number());
-        }
-        let source = Source::new(self.handle.clone(), address.clone(), self.mode);
-        let number = source.request(true, tags, || self.next_number())?;
-        open.sources.insert(address.clone(), source.clone());
-        // Dialing waits for the reactor, where a handler may be about to subscribe too.
-        drop(guard);
-        source.dial(Feed::clone(&feed)).inspect_err(|_| self.forget(address, Duration::ZERO))?;
-        Ok(number)
+    /// Subscribes to `tags` at every publisher that offers some of them in `directory`, now or
+    /// later, without waiting for any. A thread of its own reads the directory.
+    ///
+    /// Each publisher is reported as [`Found`](SubscriberEvent::Found). A link that is up stays
+    /// up, whatever becomes of its entry or of the directory.
+    pub fn subscribe_in(&self, directory: impl Directory, tags: impl Into<Tags>) -> Result<()> {
+        follower::start(&self.sources, directory, tags.into())
+    }
+
+    /// The tags given to [`subscribe_in`](Subscriber::subscribe_in) that no publisher offered when
+    /// their directory was last read. Until it has been read, that is all of them.
+    pub fn unoffered(&self) -> Tags {
+        self.sources.unoffered()
+    }
+
+    /// Waits until no tag is [unoffered](Subscriber::unoffered). The error names those that are,
+    /// or says why the directory cannot be read.
+    pub fn wait_offered(&self, timeout: Duration) -> Result<()> {
+        self.sources.wait_searches(deadline(timeout), |search| search.unoffered.is_empty())
+    }
+
+    /// The publishers that it has a link with or is trying to reach, in no order.
+    pub fn publishers(&self) -> Vec<Address> {
+        self.sources.all().iter().flatten().map(|source| source.address.clone()).collect()
     }
 
     /// Gives up tags, as [`subscribe`](Subscriber::subscribe) asks for them. Their messages may
     /// still come until the confirmation, and so may one whose publish had begun by then.
     pub fn unsubscribe(&self, publisher: impl ToAddress, tags: impl Into<Tags>) -> Result<u64> {
-        let (address, tags) = (publisher.to_address()?, tags.into());
-        let remove = |open: &Sources| match open.sources.get(&address) {
-            Some(source) => source.request(false, tags, || self.next_number()),
-            None => Err(Error::new(ErrorKind::InvalidInput, "nothing was subscribed to there")),
-        };
-        let removed = lock(&self.open).as_ref().ok_or_else(closed).and_then(remove);
-        removed.map_err(|error| error.during("unsubscribe at", &address))
+        let address = publisher.to_address()?;
+        let removed = self.sources.remove(&address, tags.into());
+        removed.map_err(|error| error.during("unsubscribe at", address))
     }
 
-    fn next_number(&self) -> u64 {
-        self.requests.fetch_add(1, Ordering::Relaxed) + 1
-    }
-
-    /// Waits until every publisher has confirmed every request so far, or one has refused us. A
-    /// confirmation travels behind the messages before it, so pages that are not taken delay it.
+    /// Waits until every directory has been read once, and every publisher has confirmed every
+    /// request so far, or one has refused us. A confirmation travels behind the messages before
+    /// it, so pages that are not taken delay it.
     pub fn wait_confirmed(&self, timeout: Duration) -> Result<()> {
-        self.handle.check_may_block()?;
-        let sources = |open: &Sources| open.sources.values().cloned().collect::<Vec<_>>();
-        let sources = lock(&self.open).as_ref().map(sources).ok_or_else(closed)?;
         let limit = deadline(timeout);
-        sources.iter().try_for_each(|source| source.wait_confirmed(limit))
+        self.sources.wait_searches(limit, |search| search.listed)?;
+        self.sources.all()?.iter().try_for_each(|source| source.wait_confirmed(limit))
     }
 
     /// Forgets a publisher and its tags, and starts to close the link with it, if there is one.
-    /// What it has accepted still comes, for up to `timeout`. Only a bad URL makes this fail.
+    /// What it has accepted still comes, for up to `timeout`. Only a bad URL makes this fail. A
+    /// publisher that a directory still lists is reached again.
     pub fn disconnect(&self, publisher: impl ToAddress, timeout: Duration) -> Result<()> {
-        self.forget(&publisher.to_address()?, timeout);
+        self.sources.forget(&publisher.to_address()?, timeout);
         Ok(())
-    }
-
-    fn forget(&self, publisher: &Address, timeout: Duration) {
-        let source = lock(&self.open).as_mut().and_then(|open| open.sources.remove(publisher));
-        source.into_iter().for_each(|source| source.start_close(timeout));
     }
 
     /// [Disconnects](Subscriber::disconnect) from every publisher for good. After the last event,
     /// [`recv`](Subscriber::recv) fails with [`ErrorKind::Closed`].
     pub fn start_close(&self, timeout: Duration) {
-        let open = lock(&self.open).take();
-        let sources = open.iter().flat_map(|open| open.sources.values());
-        sources.for_each(|source| source.start_close(timeout));
+        self.sources.start_close(timeout);
     }
 
     /// The next event, if there is one now.
@@ -172,6 +154,25 @@ impl Subscriber {
     /// [`ErrorKind::Closed`] once there can be no more.
     pub fn recv(&self, timeout: Duration) -> Result<SubscriberEvent> {
         self.rest_of_page().map_or_else(|| self.inbox.recv(timeout), Ok)
+    }
+
+    /// As [`recv`](Subscriber::recv), to `.await` on any executor, with no timeout. Dropping the
+    /// future loses nothing.
+    pub async fn recv_async(&self) -> Result<SubscriberEvent> {
+        match self.rest_of_page() {
+            Some(event) => Ok(event),
+            None => self.inbox.recv_async().await,
+        }
+    }
+
+    /// As [`Inbox::descriptor`].
+    pub fn descriptor(&self) -> Result<BorrowedFd<'_>> {
+        self.inbox.descriptor()
+    }
+
+    /// True if every event has been taken, and there can be no more.
+    pub fn is_finished(&self) -> bool {
+        lock(&self.page).as_ref().is_none_or(|page| page.len() == 0) && self.inbox.is_finished()
     }
 
     /// As [`Inbox::recv_storing`]. The rest of a page that
@@ -235,12 +236,12 @@ impl Subscriber {
 
 impl Drop for Subscriber {
     fn drop(&mut self) {
-        self.start_close(self.handle.config().close_timeout);
+        self.start_close(self.sources.handle.config().close_timeout);
     }
 }
 
 impl fmt::Debug for Subscriber {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Subscriber({:?})", self.mode)
+        write!(f, "Subscriber({:?})", self.sources.options.mode)
     }
 }

@@ -4,11 +4,12 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use super::options::SubscriberOptions;
 use crate::address::Address;
 use crate::endpoint::Sender;
 use crate::error::{Error, ErrorKind, Result};
+use crate::patterns::pubsub::Tags;
 use crate::patterns::pubsub::wire::Request;
-use crate::patterns::pubsub::{Mode, Tags};
 use crate::patterns::wait::{Nanos, lock, wait_until};
 use crate::peer::Peer;
 use crate::reactor::{Handle, Watch};
@@ -20,7 +21,7 @@ const MOST_UNSENT: usize = 1 << 18;
 pub(super) struct Source {
     pub handle: Handle,
     pub address: Address,
-    pub mode: Mode,
+    pub options: Arc<SubscriberOptions>,
     state: Mutex<SourceState>,
     pub updated: Condvar,
 }
@@ -31,6 +32,10 @@ pub(super) struct SourceState {
     /// The numbers of the latest request, and of the latest that the present link has confirmed.
     requested: u64,
     pub confirmed: u64,
+    /// Some link with the publisher has confirmed a request.
+    pub was_confirmed: bool,
+    /// The application named this address itself, so no directory takes it away.
+    pub named: bool,
     /// Keeps the link open, and sends nothing.
     pub sender: Option<Sender>,
     /// The link, once it is up.
@@ -63,8 +68,14 @@ impl SourceState {
 }
 
 impl Source {
-    pub fn new(handle: Handle, address: Address, mode: Mode) -> Arc<Source> {
-        Arc::new(Source { handle, address, mode, state: Mutex::default(), updated: Condvar::new() })
+    pub fn new(handle: Handle, address: Address, options: Arc<SubscriberOptions>) -> Arc<Source> {
+        Arc::new(Source {
+            handle,
+            address,
+            options,
+            state: Mutex::default(),
+            updated: Condvar::new(),
+        })
     }
 
     pub fn lock(&self) -> MutexGuard<'_, SourceState> {
