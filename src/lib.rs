@@ -43,10 +43,11 @@ pub mod metrics;
 
 // By name, so that nothing becomes frozen just because our other crates need it from the core.
 pub use netio_core::{
-    Address, Config, Counters, Error, ErrorKind, Event, Feed, Handle, Handler, Inbox, Key, Label,
-    Listener, Message, Messages, Page, Peer, PeerCounters, PeerId, PoolCounters, Reactor,
-    ReactorThread, Receiver, Region, Reservation, Result, Ring, SendError, Sender, Signal, Skipped,
-    Span, Spans, TagCounters, ToAddress, Totals, Wait, Watch, backend, events, group, pattern,
+    Address, Config, Counters, Destination, DestinationEvent, DestinationOptions, Destinations,
+    Error, ErrorKind, Event, Feed, Handle, Handler, Inbox, Key, Label, Listener, Message, Messages,
+    Page, Peer, PeerCounters, PeerId, PoolCounters, Reactor, ReactorThread, Receiver, Region,
+    Reservation, Result, Ring, Room, SendError, SendMode, Sender, Settings, Signal, Skipped, Span,
+    Spans, TagCounters, Threshold, ToAddress, Totals, Wait, Watch, backend, events, group, pattern,
     pubsub, remote, rpc, work,
 };
 

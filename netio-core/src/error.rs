@@ -18,7 +18,7 @@ pub enum ErrorKind {
     InvalidInput,
     /// The scheme, its provider or libfabric itself cannot be used on this host.
     Unavailable,
-    /// Something else listens there.
+    /// Something else listens there, or a destination with that address is already open.
     AddressInUse,
     /// A limit of ours or of the host has been reached.
     OutOfResources,
@@ -48,6 +48,8 @@ pub enum ErrorKind {
     NoSubscribers,
     /// Any other failure of the operating system or the provider.
     Io,
+    /// No destination with that address is open.
+    NotOpen,
 }
 
 /// A failure. Its text names the operation, the address, the cause and, if known, the remedy.
@@ -202,6 +204,12 @@ pub enum SendError {
     /// Nobody is subscribed to the tag. Only a [`Publisher`](crate::pubsub::Publisher) says this.
     #[error("nobody is subscribed to the tag")]
     NoSubscribers,
+    /// The address was never [opened](crate::Destinations::open), or has been closed since.
+    #[error("no destination with this address is open")]
+    NotOpen,
+    /// The destination's [mode](crate::SendMode) does not allow this way of sending.
+    #[error("the destination was not opened for this way of sending")]
+    WrongMode,
 }
 
 impl From<SendError> for Error {
@@ -211,6 +219,8 @@ impl From<SendError> for Error {
             SendError::NotConnected => ErrorKind::TimedOut,
             SendError::Closed => ErrorKind::Closed,
             SendError::NoSubscribers => ErrorKind::NoSubscribers,
+            SendError::NotOpen => ErrorKind::NotOpen,
+            SendError::WrongMode => ErrorKind::InvalidInput,
             SendError::TooLarge { .. } => ErrorKind::TooLarge,
         };
         Error::new(kind, error)

@@ -21,6 +21,7 @@ mod memory;
 mod notifier;
 mod patterns;
 mod peer;
+mod process;
 mod reactor;
 pub mod remote;
 pub mod support;
@@ -32,13 +33,18 @@ pub use address::{Address, ToAddress};
 #[cfg(feature = "serde")]
 pub use config::units;
 pub use config::{Config, Key, Wait};
-pub use endpoint::{Feed, Inbox, Listener, Receiver, Reservation, Sender, pattern};
+pub use endpoint::{
+    Destination, DestinationEvent, DestinationOptions, Destinations, Feed, Inbox, Listener,
+    Receiver, Reservation, SendMode, Sender, Settings, pattern,
+};
 pub use error::{Error, ErrorKind, Result, SendError};
 pub use memory::{PoolCounters, Region, Ring, Span, Spans};
 pub use patterns::{events, group, pubsub, rpc, work};
 pub use peer::counters::{Counters, PeerCounters, TagCounters, Totals};
 pub use peer::event::{Event, Handler, Skipped};
 pub use peer::page::{Message, Messages, Page};
+pub use peer::room::{Room, Threshold};
 pub use peer::{Peer, PeerId};
+pub use process::ForkGuard;
 pub use reactor::{Handle, Reactor, ReactorThread, Signal, Watch};
 pub use wire::index::Label;

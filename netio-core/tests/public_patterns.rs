@@ -26,7 +26,7 @@ mod address {
 }
 
 mod endpoint {
-    pub use netio_core::{Feed, Inbox, Listener, Sender, pattern};
+    pub use netio_core::{Feed, Inbox, Listener, Sender, Settings, pattern};
 }
 
 mod error {

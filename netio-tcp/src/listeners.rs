@@ -49,6 +49,8 @@ impl Listeners {
     pub fn close(&mut self, registry: &Registry, port: Port) {
         for mut listener in self.listeners.extract_if(.., |listener| listener.port == port) {
             let _ = registry.deregister(&mut listener.socket);
+            // This frees the port even while a child that has just been forked holds the socket.
+            let _ = rustix::net::shutdown(&listener.socket, rustix::net::Shutdown::Both);
         }
     }
 

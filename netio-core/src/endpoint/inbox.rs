@@ -128,6 +128,9 @@ fn closed() -> Error {
 impl<T> Queue<T> {
     /// The next item. The error says whether there can be no more.
     fn pop(&self) -> Result<T, bool> {
+        if self.reactor.is_inherited() {
+            return Err(true);
+        }
         let mut state = lock(&self.state);
         let item = state.pop().ok_or(state.feeds == 0);
         if let Err(false) = item {
@@ -140,7 +143,7 @@ impl<T> Queue<T> {
     fn attempt(&self) -> Option<Result<T>> {
         match self.pop() {
             Ok(item) => Some(Ok(item)),
-            Err(finished) => finished.then(|| Err(closed())),
+            Err(finished) => finished.then(|| self.reactor.check_process().and(Err(closed()))),
         }
     }
 
@@ -168,11 +171,15 @@ impl<T> Inbox<T> {
     /// readable, call [`try_recv`](Inbox::try_recv) until that gives `None`. Do not read it. It
     /// stays readable once the inbox [is finished](Inbox::is_finished).
     pub fn descriptor(&self) -> Result<BorrowedFd<'_>> {
+        self.0.reactor.check_process()?;
         self.0.filled.descriptor()
     }
 
     /// True if the inbox is empty, and there can be no more events.
     pub fn is_finished(&self) -> bool {
+        if self.0.reactor.is_inherited() {
+            return true;
+        }
         let state = lock(&self.0.state);
         state.feeds == 0
             && state.items.is_empty()
@@ -204,6 +211,9 @@ impl<T> Inbox<T> {
     /// callback can then call [`try_recv`](Inbox::try_recv) until that gives `None`. The signal is
     /// kept until the last [`Feed`] has gone, or another is set.
     pub fn set_signal(&self, signal: Signal) {
+        if self.0.reactor.is_inherited() {
+            return;
+        }
         let mut state = lock(&self.0.state);
         signal.raise();
         if state.feeds > 0 {
@@ -222,6 +232,9 @@ impl<T> Inbox<T> {
 
 impl<T> Drop for Inbox<T> {
     fn drop(&mut self) {
+        if self.0.reactor.is_inherited() {
+            return;
+        }
         let mut state = lock(&self.0.state);
         state.abandoned = true;
         // Dropped after the lock is released, since a page that was not taken ends its link.
@@ -295,6 +308,9 @@ impl<T> Clone for Feed<T> {
 
 impl<T> Drop for Feed<T> {
     fn drop(&mut self) {
+        if self.queue.reactor.is_inherited() {
+            return;
+        }
         self.commit();
         let mut state = lock(&self.queue.state);
         state.feeds -= 1;

@@ -2,15 +2,17 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crate::address::Address;
 use crate::endpoint::Inbox;
 use crate::error::Result;
-use crate::peer::event::Event;
+use crate::notifier::Notifier;
+use crate::peer::event::{Event, Handler};
 use crate::peer::page::Page;
 use crate::peer::shared::Shared;
-use crate::reactor::core::{Control, ListenerId};
+use crate::reactor::core::{Control, Core, ListenerId, Options};
 use crate::time::nanos;
 
 /// A place that peers can reach. Dropping it closes their links, which drain for up to
@@ -32,19 +34,43 @@ pub struct Listener {
     reactor: Arc<Control>,
     id: ListenerId,
     address: Address,
-    /// Disconnects when the port has closed.
-    closed: crossbeam_channel::Receiver<()>,
+    close_timeout: Duration,
+    port: Arc<PortState>,
     closing: std::sync::Once,
 }
 
+#[derive(Default)]
+struct PortState {
+    is_free: AtomicBool,
+    freed: Notifier,
+}
+
+/// The reactor drops this once the port has closed.
+struct PortGuard(Arc<PortState>);
+
+impl Drop for PortGuard {
+    fn drop(&mut self) {
+        self.0.is_free.store(true, Ordering::Release);
+        self.0.freed.notify();
+    }
+}
+
 impl Listener {
-    pub(super) fn new(
-        reactor: Arc<Control>,
-        id: ListenerId,
-        address: Address,
-        closed: crossbeam_channel::Receiver<()>,
-    ) -> Listener {
-        Listener { reactor, id, address, closed, closing: std::sync::Once::new() }
+    pub(super) fn open(
+        core: &mut Core,
+        address: &Address,
+        options: Options,
+        handler: Box<dyn Handler>,
+    ) -> Result<Listener> {
+        let (reactor, port) = (core.control.clone(), Arc::<PortState>::default());
+        let close_timeout = options.config.as_ref().unwrap_or(&reactor.config).close_timeout;
+        let (id, address) =
+            core.listen(address, options, handler, Box::new(PortGuard(port.clone())))?;
+        Ok(Listener { reactor, id, address, close_timeout, port, closing: std::sync::Once::new() })
+    }
+
+    fn once_free(&self) -> Option<()> {
+        self.port.is_free.load(Ordering::Acquire).then_some(())
     }
 
     /// Where it really listens: with port 0, the port that it was given.
@@ -66,19 +92,27 @@ impl Listener {
     pub fn close(&self, timeout: Duration) -> Result<()> {
         self.reactor.may_block().map_err(|error| error.during("close", &self.address))?;
         self.start_close(timeout);
-        match self.closed.recv_timeout(timeout.saturating_add(Duration::from_secs(5))) {
-            Err(crossbeam_channel::RecvTimeoutError::Timeout) => {
-                Err(Shared::unresponsive().during("close", &self.address))
-            }
-            _ => Ok(()),
-        }
+        let freed = self
+            .port
+            .freed
+            .wait(timeout.saturating_add(Duration::from_secs(5)), || self.once_free());
+        freed.ok_or_else(|| Shared::unresponsive().during("close", &self.address))
+    }
+
+    /// As [`close`](Listener::close), to `.await`. The close starts at the first poll, and goes on
+    /// if the future is dropped.
+    pub async fn close_async(&self, timeout: Duration) -> Result<()> {
+        self.reactor.check_process().map_err(|error| error.during("close", &self.address))?;
+        self.start_close(timeout);
+        self.port.freed.until(|| self.once_free()).await;
+        Ok(())
     }
 }
 
 impl Drop for Listener {
     fn drop(&mut self) {
         if !self.closing.is_completed() {
-            self.start_close(self.reactor.config.close_timeout);
+            self.start_close(self.close_timeout);
         }
     }
 }

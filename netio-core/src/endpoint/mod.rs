@@ -1,21 +1,28 @@
 //! What the application sends and receives with.
 
+mod awaiting;
 mod backlog;
+mod destinations;
 mod expose;
 mod inbox;
 mod listener;
 pub mod pattern;
 mod reservation;
 mod retry;
+mod room;
 mod sender;
+mod settings;
 mod zero_copy;
 
+pub use destinations::{Destination, DestinationEvent, DestinationOptions, Destinations, SendMode};
 pub use inbox::{Feed, Inbox};
 pub use listener::{Listener, Receiver};
 pub use reservation::Reservation;
 pub use sender::Sender;
+pub use settings::Settings;
 
-use crate::address::ToAddress;
+use crate::address::lookup::Host;
+use crate::address::{Address, ToAddress};
 use crate::error::Result;
 use crate::peer::Peer;
 use crate::peer::event::{Event, Handler};
@@ -30,8 +37,14 @@ impl Handle {
 
     /// Listens at `address`, and queues the events for another thread to take.
     pub fn receiver(&self, address: impl ToAddress) -> Result<Receiver> {
+        self.receiver_with(address, &Settings::default())
+    }
+
+    /// As [`receiver`](Handle::receiver), with `settings` for every link.
+    pub fn receiver_with(&self, address: impl ToAddress, settings: &Settings) -> Result<Receiver> {
         let (feed, inbox) = self.inbox();
-        Ok(Receiver { listener: self.listen(address, feed)?, inbox })
+        let options = pattern::LinkOptions { settings: settings.clone(), ..Default::default() };
+        Ok(Receiver { listener: self.listen_with(address, &options, feed)?, inbox })
     }
 
     /// Starts a two-way link to the listener at `address`, which need not be there yet. `handler`
@@ -42,8 +55,28 @@ impl Handle {
 
     /// Starts a link that only sends, and has no events. The peer cannot send on it.
     pub fn sender(&self, address: impl ToAddress) -> Result<Sender> {
-        let options = Options { only_sends: true, ..Options::default() };
+        self.sender_with(address, &Settings::default())
+    }
+
+    /// As [`sender`](Handle::sender), with `settings` for the link.
+    pub fn sender_with(&self, address: impl ToAddress, settings: &Settings) -> Result<Sender> {
+        let address = address.to_remote()?;
+        let config =
+            settings.over(self.config()).map_err(|error| error.during("reach", &address))?;
+        let options = Options { only_sends: true, config, ..Options::default() };
         self.open_link(address, options, Box::new(|_: Event| {}))
+    }
+
+    /// A listener needs its IP address at once. A reactor that has links waits for a name server
+    /// only for so long as its peers will not notice.
+    fn local_address(&self, address: impl ToAddress) -> Result<Address> {
+        let has_links = self.0.may_block().is_err() && self.counters().peers > 0;
+        let (address, patience) = match has_links {
+            true => (address.to_remote()?, self.config().peer_timeout / 10),
+            false => (address.to_address()?, std::time::Duration::MAX),
+        };
+        let resolved = address.clone().resolve(|name| Host::new(name).first_within(patience));
+        resolved.map_err(|error| error.during("listen on", address))
     }
 
     fn open_listener(
@@ -52,13 +85,9 @@ impl Handle {
         options: Options,
         handler: Box<dyn Handler>,
     ) -> Result<Listener> {
-        let address = address.to_address()?;
+        let address = self.local_address(address)?;
         let asked = address.clone();
-        let listening = self.0.call(move |core| {
-            let (alive, closed) = crossbeam_channel::bounded(0);
-            let (id, address) = core.listen(&asked, options, handler, alive)?;
-            Ok(Listener::new(core.control.clone(), id, address, closed))
-        });
+        let listening = self.0.call(move |core| Listener::open(core, &asked, options, handler));
         listening.map_err(|error| error.during("listen on", address))
     }
 
@@ -68,7 +97,7 @@ impl Handle {
         options: Options,
         handler: Box<dyn Handler>,
     ) -> Result<Sender> {
-        let address = address.to_address()?;
+        let address = address.to_remote()?;
         let asked = address.clone();
         self.0
             .call(move |core| core.connect(&asked, &options, handler, Peer::sender))

@@ -32,3 +32,9 @@ pub fn retry_until<S, T>(
         }
     }
 }
+
+/// The result of an attempt, unless it was refused for a reason that will pass.
+#[inline]
+pub(super) fn unless_passing<T>(result: Result<T, SendError>) -> Option<Result<T, SendError>> {
+    Some(result).filter(|result| !matches!(result, Err(SendError::Full | SendError::NotConnected)))
+}

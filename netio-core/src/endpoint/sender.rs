@@ -10,6 +10,7 @@ use crate::error::{Result, SendError};
 use crate::memory::{FRAME_OVERHEAD, Writer};
 use crate::peer::Peer;
 use crate::peer::counters::Totals;
+use crate::sync::Ordering;
 use crate::time::deadline;
 use crate::wire::header::HEADER;
 use crate::wire::index::{Label, MAX_ENTRY, NEW_STATUS, NEW_TAG};
@@ -50,6 +51,7 @@ impl Peer {
     /// A new sender on this link. It sets a buffer of the pool aside, so keep it for reuse.
     /// Fails if the peer opened the link with [`Handle::sender`](crate::Handle::sender).
     pub fn sender(&self) -> Result<Sender> {
+        self.0.reactor.check_process()?;
         let lane = self
             .0
             .outbox
@@ -180,7 +182,7 @@ impl Sender {
 
     /// Sends what has been accepted without waiting for the page to fill. Returns at once.
     pub fn flush(&mut self) {
-        if self.peer.0.outbox.lock().flush(self.lane) {
+        if self.peer.lock_outbox().is_ok_and(|mut state| state.flush(self.lane)) {
             self.peer.post(false);
         }
     }
@@ -188,7 +190,7 @@ impl Sender {
     /// As [`flush`](Sender::flush), but even on the reactor's thread the frame waits for the end of
     /// the turn, so that more messages can join it.
     pub fn flush_soon(&mut self) {
-        if self.peer.0.outbox.lock().flush(self.lane) {
+        if self.peer.lock_outbox().is_ok_and(|mut state| state.flush(self.lane)) {
             self.peer.wake();
         }
     }
@@ -198,9 +200,21 @@ impl Sender {
         self.peer.close(timeout)
     }
 
+    /// Refuses a sender that a forked child has inherited. Its page is never given back, since
+    /// that would take the pool's lock.
+    #[inline]
+    pub(super) fn check_process(&mut self) -> Result<(), SendError> {
+        if self.peer.is_inherited() {
+            std::mem::forget(self.writer.take());
+            return Err(SendError::Closed);
+        }
+        Ok(())
+    }
+
     /// A message was published while the reactor was not expecting any.
     #[cold]
     pub(super) fn attend(&mut self) -> Result<(), SendError> {
+        self.check_process()?;
         let Some(writer) = &self.writer else { return Ok(()) };
         match self.peer.0.outbox.published(self.lane, writer) {
             Ok(true) => self.peer.wake(),
@@ -224,7 +238,7 @@ impl Sender {
 
     fn check_size(&mut self, size: usize) -> Result<(), SendError> {
         if self.limit == 0 {
-            let state = self.peer.0.outbox.lock();
+            let state = self.peer.lock_outbox()?;
             let limit = self.peer.0.reactor.config.max_message;
             state.check_open().map_err(|refusal| {
                 if size > limit { SendError::TooLarge { size, limit } } else { refusal }
@@ -249,6 +263,7 @@ impl Sender {
     }
 
     fn turn_page(&mut self, len: usize) -> Result<(), SendError> {
+        self.check_process()?;
         self.seal();
         let mut state = self.peer.0.outbox.lock();
         let opened = state.open_page(self.lane, len);
@@ -276,8 +291,8 @@ impl Sender {
         }
     }
 
-    /// After `Ok`, the next send of `size` bytes is not refused as full, provided that this is the
-    /// link's only sender. `header` is how much of a zero-copy message is copied.
+    /// After `Ok`, the next send of `size` bytes is not refused as full, whatever the link's other
+    /// senders do. `header` is how much of a zero-copy message is copied.
     #[inline]
     pub(super) fn prepare(&mut self, size: usize, header: usize) -> Result<(), SendError> {
         if self.is_small(size)? {
@@ -286,20 +301,23 @@ impl Sender {
         if header > self.small {
             return Err(SendError::TooLarge { size: header, limit: self.small });
         }
-        self.peer.0.outbox.lock().admit_large(self.lane)?;
+        self.peer.lock_outbox()?.admit_large(self.lane)?;
         if header > 0 { self.make_room(header) } else { Ok(()) }
     }
 }
 
 impl Drop for Sender {
     fn drop(&mut self) {
+        if self.check_process().is_err() {
+            return;
+        }
         self.writer = None;
+        let owns_link = self.peer.0.dialed && !self.peer.0.outlives_senders.load(Ordering::Relaxed);
         let mut state = self.peer.0.outbox.lock();
-        let closes =
-            state.remove_lane(self.lane) && self.peer.0.dialed && state.close_deadline().is_none();
+        let closes = state.remove_lane(self.lane) && owns_link && state.close_deadline().is_none();
         drop(state);
         if closes {
-            self.peer.start_close(self.peer.0.reactor.config.close_timeout);
+            self.peer.start_close(self.peer.0.config.close_timeout);
         } else {
             self.peer.post(false);
         }

@@ -56,6 +56,7 @@ impl Sender {
         key: Option<u64>,
     ) -> Result<(), SendError> {
         let size = spans.iter().fold(header.len(), |size, span| size.saturating_add(span.len()));
+        self.check_process()?;
         self.prepare(size, header.len())?;
         let outbox = &self.peer.0.outbox;
         match &mut self.writer {
@@ -95,7 +96,7 @@ impl Sender {
     pub(super) fn send_admitted(&mut self, label: Label, span: Span<'_>) -> Result<(), SendError> {
         let message =
             LargeMessage { label, header: &[], spans: &[span], size: span.len(), key: None };
-        self.peer.0.outbox.lock().push_large(self.lane, None, &message)?;
+        self.peer.lock_outbox()?.push_large(self.lane, None, &message)?;
         self.peer.post(true);
         Ok(())
     }

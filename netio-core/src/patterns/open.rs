@@ -5,7 +5,7 @@ use super::group::{Group, GroupEvent, Membership};
 use super::pubsub::{Mode, Publisher, PublisherEvent, Subscriber, SubscriberOptions};
 use super::rpc::{self, Call, Client};
 use crate::address::ToAddress;
-use crate::endpoint::{Inbox, Listener};
+use crate::endpoint::{Inbox, Listener, Settings};
 use crate::error::Result;
 use crate::reactor::Handle;
 
@@ -35,7 +35,7 @@ impl Handle {
     /// `depth`, from 1 to 65,536, is the most calls in flight. A call counts until its outcome is
     /// taken.
     pub fn rpc_client(&self, address: impl ToAddress, depth: usize) -> Result<Client> {
-        Client::open(self, address, depth)
+        self.rpc_client_with(address, &rpc::ClientOptions::new(depth), |_| {})
     }
 
     /// Serves calls at `address`. `handler` takes each client's calls in order, on the reactor's
@@ -45,7 +45,28 @@ impl Handle {
         address: impl ToAddress,
         handler: impl FnMut(Call<'_>) + Send + 'static,
     ) -> Result<Listener> {
-        rpc::server::serve(self, address, handler)
+        self.rpc_server_with(address, &Settings::default(), handler)
+    }
+
+    /// As [`rpc_client`](Handle::rpc_client), with `options`. `on_event` learns of each link's start
+    /// and end, on the reactor's thread, and must not block.
+    pub fn rpc_client_with(
+        &self,
+        address: impl ToAddress,
+        options: &rpc::ClientOptions,
+        on_event: impl FnMut(rpc::ClientEvent) + Send + 'static,
+    ) -> Result<Client> {
+        Client::open(self, address, options, on_event)
+    }
+
+    /// As [`rpc_server`](Handle::rpc_server), with `settings` for every link.
+    pub fn rpc_server_with(
+        &self,
+        address: impl ToAddress,
+        settings: &Settings,
+        handler: impl FnMut(Call<'_>) + Send + 'static,
+    ) -> Result<Listener> {
+        rpc::server::serve(self, address, settings, handler)
     }
 
     /// Takes our place in a group, whose other members need not be there yet. The events wait in

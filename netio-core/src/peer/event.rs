@@ -48,6 +48,10 @@ pub enum Event {
     Closed(Peer, Totals),
     /// The link ended in any other way, or never came up.
     Lost(Peer, Totals, Error),
+    /// The free buffers have fallen to the low mark of the link's [threshold](Peer::set_room_threshold).
+    RoomLow(Peer),
+    /// After `RoomLow`, the free buffers have risen to the high mark.
+    RoomRestored(Peer),
     /// An [`Inbox`](crate::Inbox) was left unread until it was full, and has counted some events
     /// from here on in place of keeping them. No page is ever skipped.
     Skipped(Skipped),

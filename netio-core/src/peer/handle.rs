@@ -4,16 +4,18 @@ use std::any::Any;
 use std::collections::HashMap;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use super::outbox::Outbox;
+use super::outbox::{Outbox, OutboxState};
 use super::shared::Shared;
 use crate::address::Address;
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result, SendError};
+use crate::notifier::Notifier;
 use crate::peer::counters::{PeerCounters, TagCounters, Totals};
-use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering, lock};
+use crate::process::{self, Entry, ForkGuard, Inheritable};
+use crate::sync::{AtomicBool, AtomicU64, Mutex, MutexGuard, Ordering, lock};
 use crate::time::{Nanos, deadline, nanos};
 
 /// The most tags that one link counts, since the peer chooses them.
@@ -55,7 +57,14 @@ pub(crate) trait Extension: Any + Send + Sync + UnwindSafe + RefUnwindSafe {
 pub(crate) struct PeerState {
     id: PeerId,
     address: Address,
+    /// Where a host that was given by name has answered, if not at `address`.
+    pub reached: OnceLock<Address>,
     pub dialed: bool,
+    /// Dropping its last sender does not close it.
+    pub outlives_senders: AtomicBool,
+    /// Notified, outside the core, when the link connects, has room again, starts to close or ends.
+    pub tasks: Notifier,
+    _fork_guard: ForkGuard,
     pub reactor: Arc<Shared>,
     /// The settings of its endpoint.
     pub config: Arc<Config>,
@@ -77,6 +86,12 @@ pub(crate) struct PeerState {
     tags: Mutex<HashMap<u64, (TagCounters, Nanos)>>,
 }
 
+impl Inheritable for PeerState {
+    fn mark_inherited(&self) {
+        self.outbox.divert_senders();
+    }
+}
+
 impl Peer {
     pub(crate) fn new(
         reactor: &Arc<Shared>,
@@ -86,14 +101,19 @@ impl Peer {
         config: Arc<Config>,
     ) -> Result<Peer> {
         static NEXT_ID: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(1);
-        Ok(Peer(Arc::new(PeerState {
+        let outbox = Outbox::new(reactor, &config)?;
+        Ok(Peer(Arc::new_cyclic(|me: &Weak<PeerState>| PeerState {
             id: PeerId(NEXT_ID.fetch_add(1, Ordering::Relaxed)),
             address,
+            reached: OnceLock::new(),
             dialed,
+            outlives_senders: AtomicBool::new(false),
+            tasks: Notifier::default(),
+            _fork_guard: ForkGuard::new(Entry::Object(me.clone())),
             reactor: reactor.clone(),
             slot,
             listed: AtomicBool::new(false),
-            outbox: Outbox::new(reactor, &config)?,
+            outbox,
             config,
             name: OnceLock::new(),
             lack_of_room: OnceLock::new(),
@@ -110,9 +130,22 @@ impl Peer {
         self.0.id
     }
 
-    /// The address that we reached out to, or that the peer first reached us from.
+    /// The address that we reached out to, or that the peer first reached us from. Once a link to
+    /// a host name is up, it is the one that answered.
     pub fn address(&self) -> &Address {
-        &self.0.address
+        self.0.reached.get().unwrap_or(&self.0.address)
+    }
+
+    /// As [`Handle::is_inherited`](crate::Handle::is_inherited).
+    #[inline]
+    pub fn is_inherited(&self) -> bool {
+        self.0.reactor.is_inherited()
+    }
+
+    /// The outbox, for a call from the application, which may be in a forked child.
+    #[inline]
+    pub(crate) fn lock_outbox(&self) -> Result<MutexGuard<'_, OutboxState>, SendError> {
+        if self.is_inherited() { Err(SendError::Closed) } else { Ok(self.0.outbox.lock()) }
     }
 
     /// The [name](crate::Config::name) that the other end gave itself, with odd characters escaped.
@@ -123,17 +156,20 @@ impl Peer {
 
     /// True from the end of the handshake until the link starts to close.
     pub fn is_open(&self) -> bool {
-        self.0.outbox.lock().check_open().is_ok()
+        self.lock_outbox().is_ok_and(|state| state.check_open().is_ok())
     }
 
     /// The largest message that the two ends agreed, or `None` before they have.
     pub fn max_message(&self) -> Option<usize> {
-        let terms = self.0.outbox.lock().terms;
+        let terms = self.lock_outbox().ok()?.terms;
         (terms.page_size > 0).then_some(terms.max_message)
     }
 
     /// The link's counts, as of the reactor's last look at it.
     pub fn counters(&self) -> PeerCounters {
+        if self.is_inherited() {
+            return PeerCounters::default();
+        }
         let dropped = self.0.dropped.load(Ordering::Relaxed);
         let mut counters = PeerCounters { dropped, ..*lock(&self.0.counters) };
         self.0.extension.get().inspect(|extension| extension.add_counters(&mut counters));
@@ -143,6 +179,9 @@ impl Peer {
     /// The counts of the link's first 131,072 tags, in order. Empty without
     /// [`count_tags`](crate::Config::count_tags).
     pub fn tag_counters(&self) -> Vec<(u64, TagCounters)> {
+        if self.is_inherited() {
+            return Vec::new();
+        }
         let now = self.0.reactor.clock.now();
         let read = |(tag, (counts, seen)): (&u64, &(TagCounters, Nanos))| {
             (*tag, TagCounters { idle: Duration::from_nanos(now.saturating_sub(*seen)), ..*counts })
@@ -170,20 +209,36 @@ impl Peer {
 
     /// The final counts, once the link has ended.
     pub fn totals(&self) -> Option<Totals> {
-        self.0.outbox.lock().end.as_ref().map(|(totals, _)| *totals)
+        self.lock_outbox().ok()?.end.as_ref().map(|(totals, _)| *totals)
     }
 
     /// Why the link was lost, if it was.
     pub fn error(&self) -> Option<Error> {
-        self.0.outbox.lock().end.as_ref()?.1.clone().err()
+        let Ok(state) = self.lock_outbox() else { return Some(process::inherited()) };
+        state.end.as_ref()?.1.clone().err()
     }
 
     /// Starts to close the link, in both directions, and returns at once. Later sends are refused.
     /// What was accepted drains, and [`Closed`](crate::Event::Closed) or
     /// [`Lost`](crate::Event::Lost) follows within `timeout`.
     pub fn start_close(&self, timeout: Duration) {
-        self.0.outbox.close(self.0.reactor.clock.now() + nanos(timeout), None);
-        self.wake();
+        self.end_by(self.0.reactor.clock.now() + nanos(timeout), None);
+    }
+
+    fn end_by(&self, deadline: Nanos, abort: Option<Error>) {
+        if !self.is_inherited() {
+            self.0.outbox.close(deadline, abort);
+            self.wake();
+            self.wake_tasks_soon();
+        }
+    }
+
+    /// Has the tasks that await this link woken, where no lock is held.
+    pub(crate) fn wake_tasks_soon(&self) {
+        if self.0.tasks.is_watched() {
+            let peer = self.clone();
+            self.0.reactor.defer(move || peer.0.tasks.notify());
+        }
     }
 
     /// Closes the link and waits for its end. `Ok` means that everything was delivered; after an
@@ -231,13 +286,12 @@ impl Peer {
 
     /// Ends the link at once. The peer is told the error's cause.
     pub fn abort(&self, error: Error) {
-        self.0.outbox.close(0, Some(error));
-        self.wake();
+        self.end_by(0, Some(error));
     }
 
     /// Has the reactor look at the link at its next turn.
     pub(crate) fn wake(&self) {
-        if !self.0.listed.swap(true, Ordering::AcqRel) {
+        if !self.0.listed.swap(true, Ordering::AcqRel) && !self.is_inherited() {
             self.0.reactor.wake_link(self.0.slot);
         }
     }

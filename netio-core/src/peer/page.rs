@@ -245,6 +245,12 @@ impl fmt::Debug for DetachedMessage {
 
 impl Drop for Page {
     fn drop(&mut self) {
+        if self.peer().is_inherited() {
+            return std::mem::forget((
+                std::mem::replace(&mut self.storage, Storage::Gone),
+                self.receipts.clone(),
+            ));
+        }
         if !self.handed.load(Ordering::Relaxed) {
             let cause = "the receiving application has stopped taking messages";
             self.peer().abort(Error::new(ErrorKind::Closed, cause));

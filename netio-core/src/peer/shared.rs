@@ -10,6 +10,7 @@ use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fence::Fences;
 use crate::memory::{Budget, Pool};
+use crate::process::{self, Process};
 use crate::sync::{ClosableQueue, Doorbell, Ordering};
 use crate::time::Clock;
 
@@ -38,6 +39,7 @@ pub(crate) struct Shared {
     woken_overflow: SegQueue<usize>,
     /// The token of the reactor's thread.
     owner: AtomicUsize,
+    process: Process,
 }
 
 /// User code, to be run outside the core. It runs when this is dropped, so a reactor that has
@@ -74,6 +76,7 @@ impl Shared {
             woken: ArrayQueue::new(WAKE_LIST),
             woken_overflow: SegQueue::new(),
             owner: thread_token().into(),
+            process: Process::current(),
         }))
     }
 
@@ -82,9 +85,22 @@ impl Shared {
         self.owner.store(0, Ordering::Relaxed);
     }
 
-    /// Fails on the reactor's own thread, where a blocking call could never end.
+    /// True in a forked child, where any lock may be held by a thread that is not there, and
+    /// every descriptor is the parent's.
+    #[inline]
+    pub fn is_inherited(&self) -> bool {
+        self.process.is_ancestor()
+    }
+
+    #[inline]
+    pub fn check_process(&self) -> Result<()> {
+        if self.is_inherited() { Err(process::inherited()) } else { Ok(()) }
+    }
+
+    /// Fails where a blocking call could never end: on the reactor's own thread, or in a forked child.
     #[inline]
     pub fn may_block(&self) -> Result<()> {
+        self.check_process()?;
         let own_thread = self.owner.load(Ordering::Relaxed) == thread_token();
         if own_thread { Err(Shared::would_deadlock()) } else { Ok(()) }
     }
@@ -97,7 +113,7 @@ impl Shared {
 
     /// Makes the reactor take another turn.
     pub fn ring(&self) {
-        if self.doorbell.ring() {
+        if self.doorbell.ring() && !self.is_inherited() {
             // This fails only if the counter is full, and then the reactor is being woken anyway.
             let _ = self.waker.wake();
         }
@@ -119,6 +135,9 @@ impl Shared {
 
     /// Runs `work` on the reactor's thread, outside the core, or at once if the reactor is gone.
     pub fn defer(&self, work: impl FnOnce() + Send + 'static) {
+        if self.is_inherited() {
+            return std::mem::forget(work);
+        }
         self.calls.push(DeferredCall(Some(Box::new(work))));
         self.ring();
     }

@@ -65,6 +65,9 @@ impl Delivery {
     pub fn run(self, batch: &mut Vec<Rc<SharedHandler>>) {
         match self {
             Delivery::Event(handler, event) => {
+                if let Event::Connected(peer) | Event::Writable(peer) = &event {
+                    peer.0.tasks.notify();
+                }
                 let mut handler = handler.join(batch);
                 if let Event::Page(page) = &event
                     && !handler.marks_delivered()

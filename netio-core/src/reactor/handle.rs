@@ -62,6 +62,9 @@ impl Handle {
 
     /// The links that are open, oldest first.
     pub fn peers(&self) -> Vec<Peer> {
+        if self.0.is_inherited() {
+            return Vec::new();
+        }
         lock(&self.0.registry.peers).values().cloned().collect()
     }
 

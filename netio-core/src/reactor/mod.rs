@@ -36,6 +36,7 @@ use crate::config::{Config, Wait};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fence::has_heavy_fence;
 use crate::peer::shared::Shared;
+use crate::process::count_reactor;
 use crate::sync::Ordering;
 use crate::time::{Clock, MILLISECOND, NEVER, Nanos, nanos};
 
@@ -108,6 +109,7 @@ impl Reactor {
         control.run_on_this_thread(&core);
         // Another event loop's first wait must return.
         shared.waker.wake()?;
+        count_reactor(1);
         Ok(Reactor {
             handle: Handle(control),
             core,
@@ -125,6 +127,9 @@ impl Reactor {
 
     /// Does what is ready, waiting up to `timeout` for something to be. False if nothing was.
     pub fn poll(&mut self, timeout: Duration) -> bool {
+        if self.handle.0.is_inherited() {
+            return false;
+        }
         let mut limit = None;
         loop {
             let worked = self.turn();
@@ -159,7 +164,8 @@ impl Reactor {
 
     /// Polls until [`Handle::stop`] is called.
     pub fn run(&mut self) {
-        while !self.handle.0.stopping.swap(false, Ordering::AcqRel) {
+        while !self.handle.0.stopping.swap(false, Ordering::AcqRel) && !self.handle.0.is_inherited()
+        {
             self.poll(Duration::MAX);
         }
     }
@@ -167,6 +173,9 @@ impl Reactor {
     /// Lets another event loop drive the reactor: call this whenever its descriptor
     /// ([`AsFd`]) is readable. It never blocks, and either kind of triggering works.
     pub fn drive(&mut self) {
+        if self.handle.0.is_inherited() {
+            return;
+        }
         self.look(false);
         // Bounded, so that the other loop's own work goes on under load.
         let busy = (0..16).all(|_| self.turn());
@@ -241,6 +250,7 @@ impl Reactor {
     /// Closes every endpoint, and runs until their links have drained or `timeout` has passed.
     /// An error means that some link was lost meanwhile; its event has the counts.
     pub fn shutdown(mut self, timeout: Duration) -> Result<()> {
+        self.handle.0.check_process()?;
         self.drain_and_stop(timeout)
     }
 
@@ -292,6 +302,11 @@ fn pin(cpu: usize) -> Result<()> {
 
 impl Drop for Reactor {
     fn drop(&mut self) {
+        if self.handle.0.is_inherited() {
+            // Its sockets, files and providers are the parent's.
+            return std::mem::forget(self.core.clone());
+        }
+        count_reactor(-1);
         // While unwinding, no handler runs: the peers see a loss.
         if !std::thread::panicking() {
             let _ = self.drain_and_stop(self.handle.0.config.close_timeout);

@@ -72,6 +72,10 @@ impl ReactorThread {
 
     fn join(&mut self) -> Result<()> {
         let Some(thread) = self.thread.take() else { return Ok(()) };
+        if let Err(error) = self.handle.0.check_process() {
+            std::mem::forget(thread);
+            return Err(error);
+        }
         self.handle.stop();
         self.handle.0.may_block()?;
         thread.join().unwrap_or_else(|_| Err(panicked()))

@@ -88,6 +88,9 @@ impl Exposed {
 
 impl Drop for Exposed {
     fn drop(&mut self) {
+        if self.0.reactor.is_inherited() {
+            return std::mem::forget(self.0.clone());
+        }
         self.0.revoke();
     }
 }

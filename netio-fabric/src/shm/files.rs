@@ -5,12 +5,12 @@
 
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use netio_core::{Error, ErrorKind, Result};
+use netio_core::{Error, ErrorKind, ForkGuard, Result};
 use rustix::fs::{FlockOperation, flock};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
@@ -46,6 +46,7 @@ fn socket() -> io::Result<OwnedFd> {
 /// The lock on a listener's name. The listener's files are removed on drop.
 pub(super) struct NameLock {
     name: String,
+    _fork_guard: ForkGuard,
     _lock: File,
 }
 
@@ -62,7 +63,11 @@ impl NameLock {
         // The last holder may have removed the file between our opening and locking it.
         let held = flock(&lock, FlockOperation::NonBlockingLockExclusive).is_ok()
             && lock.metadata()?.nlink() > 0;
-        Ok(held.then(|| NameLock { name: name.into(), _lock: lock }))
+        Ok(held.then(|| NameLock {
+            name: name.into(),
+            _fork_guard: ForkGuard::releasing(lock.as_fd()),
+            _lock: lock,
+        }))
     }
 
     pub fn new(name: &str) -> Result<NameLock> {

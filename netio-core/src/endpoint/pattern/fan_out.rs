@@ -68,8 +68,7 @@ where
     /// Makes room on every link for a message of `size` bytes, and sends nothing. `header` is how
     /// many of them [`Sender::try_send_spans`] will be given to copy.
     ///
-    /// After `Ok`, each sender's next message of that size is not refused as full. For a message
-    /// larger than a page, that holds only if its link has no other sender.
+    /// After `Ok`, each sender's next message of that size is not refused as full.
     #[inline]
     pub fn prepare(&mut self, size: usize, header: usize) -> Result<(), SendError> {
         self.make_room(size, header).map(drop)

@@ -16,6 +16,7 @@
 //! | Queue items for the application's threads | [`Handle::inbox_of`], [`Feed::push`], [`Feed::commit`] |
 //! | Offer a blocking call | [`Handle::check_may_block`], [`retry_until`] |
 //! | Let tasks, threads or a descriptor wait for something other than a queue | [`Notifier`] |
+//! | Follow a restarted peer | [`Follower`] |
 //! | Keep deadlines | [`Handle::now_nanos`], [`Handle::deadline_nanos`] |
 //! | Report | [`Peer::add_dropped`], [`printable`] |
 //!
@@ -39,11 +40,13 @@
 //! [`Feed::commit`]: crate::Feed::commit
 
 mod fan_out;
+mod follower;
 mod options;
 mod peer;
 mod reactor;
 
 pub use fan_out::FanOut;
+pub use follower::{Ending, Follower, Gap};
 pub use options::{LinkOptions, Service};
 
 pub use crate::endpoint::retry::retry_until;

@@ -1,7 +1,8 @@
 //! Opening the links of a pattern.
 
 use crate::address::ToAddress;
-use crate::endpoint::{Listener, Sender};
+use crate::config::Config;
+use crate::endpoint::{Listener, Sender, Settings};
 use crate::error::{Error, ErrorKind, Result};
 use crate::peer::event::Handler;
 use crate::reactor::Handle;
@@ -56,15 +57,22 @@ pub struct LinkOptions {
     /// For the end that connects: asks the listener to keep this link from holding up its others,
     /// as a lossy subscriber does.
     pub isolated: bool,
+    /// What differs from the reactor's settings.
+    pub settings: Settings,
 }
 
 impl LinkOptions {
-    /// Links of `service`, with no introduction, and not isolated.
+    /// Links of `service`, with no introduction and the reactor's settings, and not isolated.
     pub fn new(service: Service) -> LinkOptions {
-        LinkOptions { service, introduction: Vec::new(), isolated: false }
+        LinkOptions {
+            service,
+            introduction: Vec::new(),
+            isolated: false,
+            settings: Settings::default(),
+        }
     }
 
-    fn checked(&self) -> Result<Options> {
+    fn checked(&self, reactor: &Config) -> Result<Options> {
         let len = self.introduction.len();
         if len > MAX_INTRODUCTION {
             let cause =
@@ -75,6 +83,7 @@ impl LinkOptions {
             service: greeting::Service(self.service.0),
             introduction: self.introduction.clone(),
             isolated: self.isolated,
+            config: self.settings.over(reactor)?,
             ..Options::default()
         })
     }
@@ -95,8 +104,9 @@ impl Handle {
         options: &LinkOptions,
         handler: impl Handler,
     ) -> Result<Listener> {
-        let address = address.to_address()?;
-        let options = options.checked().map_err(|error| error.during("listen on", &address))?;
+        let address = self.local_address(address)?;
+        let options =
+            options.checked(self.config()).map_err(|error| error.during("listen on", &address))?;
         self.open_listener(address, Options { isolated: false, ..options }, Box::new(handler))
     }
 
@@ -107,8 +117,9 @@ impl Handle {
         options: &LinkOptions,
         handler: impl Handler,
     ) -> Result<Sender> {
-        let address = address.to_address()?;
-        let options = options.checked().map_err(|error| error.during("reach", &address))?;
+        let address = address.to_remote()?;
+        let options =
+            options.checked(self.config()).map_err(|error| error.during("reach", &address))?;
         self.open_link(address, options, Box::new(handler))
     }
 }

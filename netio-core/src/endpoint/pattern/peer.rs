@@ -24,7 +24,7 @@ impl Peer {
         if payload.len() > MAX_NOTE {
             return Err(SendError::TooLarge { size: payload.len(), limit: MAX_NOTE });
         }
-        let (label, mut outbox) = (label.into(), self.0.outbox.lock());
+        let (label, mut outbox) = (label.into(), self.lock_outbox()?);
         let result = admit_note(&mut outbox).and_then(|()| outbox.push_note(label, payload));
         drop(outbox);
         self.wake();
@@ -34,7 +34,7 @@ impl Peer {
     /// After `Ok`, the link's next note is not refused as full. Ask each link first, to send a
     /// note to all or none.
     pub fn prepare_note(&self) -> Result<(), SendError> {
-        admit_note(&mut self.0.outbox.lock())
+        admit_note(&mut *self.lock_outbox()?)
     }
 
     /// Counts messages that a pattern dropped rather than sent on this link, in

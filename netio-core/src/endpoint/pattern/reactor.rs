@@ -9,10 +9,18 @@ use crate::time::nanos;
 
 impl Handle {
     /// Fails with [`WouldDeadlock`](crate::ErrorKind::WouldDeadlock) on the reactor's own thread,
-    /// where a wait for the reactor could never end. It is cheap enough for each message.
+    /// where a wait for the reactor could never end, and in a forked child. It is cheap enough for each message.
     #[inline]
     pub fn check_may_block(&self) -> Result<()> {
         self.0.may_block()
+    }
+
+    /// True in a process that was forked from the reactor's. There, calls on the reactor's handles
+    /// fail, and dropping them does nothing. A pattern asks before it takes a lock of its own, which
+    /// a thread of the parent may have held.
+    #[inline]
+    pub fn is_inherited(&self) -> bool {
+        self.0.is_inherited()
     }
 
     /// The nanoseconds since the reactor started, on the clock that its timers follow.

@@ -170,7 +170,7 @@ impl GroupInner {
 
 impl Drop for GroupInner {
     fn drop(&mut self) {
-        if !self.members.lock().closed {
+        if !self.members.handle.is_inherited() && !self.members.lock().closed {
             self.close(self.members.handle.config().close_timeout);
         }
     }

@@ -154,6 +154,9 @@ impl Responder {
 
 impl Drop for Responder {
     fn drop(&mut self) {
+        if self.answers.peer.is_inherited() {
+            return;
+        }
         drop(self.call());
         self.answers.remove_deferred();
     }

@@ -1,14 +1,14 @@
 //! The calling side.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::outcomes::ClientHandler;
+use super::dialer::{ClientEvent, ClientOptions, Dialer};
 use super::pipeline::{Arguments, Pipeline, PipelineState};
 use super::table::{Table, Taker};
 use super::wire::{NUMBER_BITS, Request};
-use super::{CallFuture, Completion, MOST_CALLS, Reply, Ticket, options};
+use super::{CallFuture, Completion, MOST_CALLS, Reply, Ticket};
 use crate::address::ToAddress;
 use crate::error::{Error, ErrorKind, Result, SendError};
 use crate::memory::Span;
@@ -39,28 +39,32 @@ use crate::reactor::{Handle, Signal};
 /// ```
 #[derive(Clone)]
 #[must_use = "dropping the last clone of a client closes its link"]
-pub struct Client(Arc<Pipeline>);
+pub struct Client(pub(super) Arc<Pipeline>);
 
 impl Client {
     pub(in crate::patterns) fn open(
         handle: &Handle,
         address: impl ToAddress,
-        depth: usize,
+        options: &ClientOptions,
+        on_event: impl FnMut(ClientEvent) + Send + 'static,
     ) -> Result<Client> {
+        let depth = options.depth;
         if !(1..=MOST_CALLS).contains(&depth) {
             let cause = format!("the depth is {depth}, but must be from 1 to {MOST_CALLS}");
             return Err(Error::new(ErrorKind::InvalidInput, cause));
         }
-        let place = Arc::new(OnceLock::new());
-        let sender = handle.connect_with(address, &options(), ClientHandler::new(place.clone()))?;
+        let dialer = Dialer::new(handle, address.to_remote()?, options, Box::new(on_event));
+        let sender = dialer.dial()?;
         // So that a ticket given to the wrong client is an error, not another call's outcome.
         let first = (u64::from(sender.peer().id()) % 0x7fff + 1) << NUMBER_BITS;
-        let pipeline = Pipeline::new(handle.clone(), sender, Table::new(depth, first));
-        place.get_or_init(|| Arc::downgrade(&pipeline));
+        let pipeline =
+            Pipeline::new(handle.clone(), sender, Table::new(depth, first), options.follow);
+        dialer.pipeline.get_or_init(|| Arc::downgrade(&pipeline));
         Ok(Client(pipeline))
     }
 
-    /// The server's end of the link, with its counters.
+    /// The server's end of the link, with its counters. For a client that follows its server this
+    /// is the first link, and [`ClientEvent::Opened`] names the later ones.
     pub fn peer(&self) -> &Peer {
         &self.0.peer
     }
@@ -111,7 +115,8 @@ impl Client {
     ) -> Result<Ticket, SendError> {
         let (arguments, deadline) =
             (Arguments { method, bytes: header, spans }, self.0.deadline(timeout));
-        self.0.start(&mut self.0.lock(), arguments, deadline, Taker::Anyone)
+        let mut state = self.0.lock_unless_inherited().ok_or(SendError::Closed)?;
+        self.0.start(&mut state, arguments, deadline, Taker::Anyone)
     }
 
     /// As [`try_call`](Client::try_call), but waits for the connection and for room, which uses
@@ -140,7 +145,7 @@ impl Client {
     /// Makes a call that has no outcome and takes no place in the pipeline, or says at once why
     /// not. It keeps its order among the others, and [`close`](Client::close) confirms it.
     pub fn try_call_one_way(&self, method: u16, payload: &[u8]) -> Result<(), SendError> {
-        one_way(&mut self.0.lock(), method, payload)
+        one_way(&mut *self.0.lock_unless_inherited().ok_or(SendError::Closed)?, method, payload)
     }
 
     /// As [`try_call_one_way`](Client::try_call_one_way), but waits up to `timeout` for the
@@ -151,7 +156,7 @@ impl Client {
 
     /// Sends the calls that have been started, without waiting for more. Returns at once.
     pub fn flush(&self) {
-        self.0.lock().flush();
+        self.0.lock_unless_inherited().iter_mut().for_each(|state| state.flush());
     }
 
     /// The outcome of a call, if it has one now. A ticket that is not in flight gives an error of
@@ -167,7 +172,7 @@ impl Client {
         outcome.expect("a wait without a limit ends only in its result")
     }
 
-    fn claim(&self, state: &mut PipelineState, ticket: Ticket) -> Option<Result<Reply>> {
+    pub(super) fn claim(&self, state: &mut PipelineState, ticket: Ticket) -> Option<Result<Reply>> {
         if state.table.is_shared(ticket) {
             return state.table.take(ticket);
         }
@@ -178,7 +183,13 @@ impl Client {
     /// The next outcome of any call with a ticket, if there is one now.
     #[inline]
     pub fn try_recv(&self) -> Option<Completion> {
-        self.find_or_flush(|state| state.table.pop())
+        self.find_or_flush(|state| {
+            let completion = state.table.pop();
+            if completion.is_none() && !state.is_finished() {
+                self.0.announced.clear();
+            }
+            completion
+        })
     }
 
     /// Waits for the next outcome of any call with a ticket. Fails with
@@ -186,21 +197,18 @@ impl Client {
     /// no more.
     pub fn recv(&self, timeout: Duration) -> Result<Completion> {
         self.0.may_block()?;
-        let next = |state: &mut PipelineState| match state.table.pop() {
-            None if !state.table.has_shared() && self.peer().totals().is_some() => {
-                Some(Err(Error::new(ErrorKind::Closed, "the link has ended")))
-            }
-            completion => completion.map(Ok),
-        };
         let nothing =
             || Err(Error::new(ErrorKind::TimedOut, format_args!("no call ended in {timeout:?}")));
-        let result = self.0.wait(self.0.deadline(timeout), next).unwrap_or_else(nothing);
+        let result = self.0.wait(self.0.deadline(timeout), next_outcome).unwrap_or_else(nothing);
         result.map_err(|error| error.during("call", self.peer().address()))
     }
 
     #[inline]
-    fn find_or_flush<T>(&self, find: impl FnOnce(&mut PipelineState) -> Option<T>) -> Option<T> {
-        let mut state = self.0.lock();
+    pub(super) fn find_or_flush<T>(
+        &self,
+        find: impl FnOnce(&mut PipelineState) -> Option<T>,
+    ) -> Option<T> {
+        let mut state = self.0.lock_unless_inherited()?;
         let found = find(&mut state);
         match found {
             Some(_) => self.0.release(state),
@@ -213,36 +221,48 @@ impl Client {
     /// callback can then use the methods that do not block. It is kept until the link has
     /// ended, or another is set.
     pub fn set_signal(&self, signal: Signal) {
-        let mut state = self.0.lock();
+        let Some(mut state) = self.0.lock_unless_inherited() else { return };
         signal.raise();
         // The table settles after the link has its totals, and under this lock.
-        let over = self.peer().totals().is_some() && state.table.is_settled();
+        let over = state.is_over() && state.table.is_settled();
         state.signal = Some(signal).filter(|_| !over);
     }
 
     /// The calls whose outcome has not been taken.
     pub fn in_flight(&self) -> usize {
-        self.0.lock().table.in_flight()
+        self.0.lock_unless_inherited().map_or(0, |state| state.table.in_flight())
     }
 
     /// The answers that were discarded, because their call had timed out or was given up.
     pub fn late_answers(&self) -> u64 {
-        self.0.lock().late_answers
+        self.0.lock_unless_inherited().map_or(0, |state| state.late_answers)
     }
 
     /// Waits for the calls in flight to end, and closes the link, all within `timeout`. `Ok` means
-    /// that the server has had every call. Outcomes can still be taken afterwards.
+    /// that the server has had every call. Outcomes can still be taken afterwards. For a client that
+    /// follows its server, the result is that of the last link.
     pub fn close(&self, timeout: Duration) -> Result<Totals> {
         self.0.may_block()?;
         let limit = self.0.deadline(timeout);
         self.0.wait(limit, |state| state.table.is_settled().then_some(()));
-        self.peer().close(Duration::from_nanos(limit.saturating_sub(self.0.now())))
+        self.0.stop_following().close(Duration::from_nanos(limit.saturating_sub(self.0.now())))
+    }
+}
+
+/// What `recv` returns, unless it must wait.
+pub(super) fn next_outcome(state: &mut PipelineState) -> Option<Result<Completion>> {
+    match state.table.pop() {
+        None if state.is_finished() => {
+            Some(Err(Error::new(ErrorKind::Closed, "the link has ended")))
+        }
+        completion => completion.map(Ok),
     }
 }
 
 fn one_way(state: &mut PipelineState, method: u16, payload: &[u8]) -> Result<(), SendError> {
     state.unflushed = true;
-    state.sender.try_send(Request::OneWay { method }.label(), payload)
+    let sent = state.sender.try_send(Request::OneWay { method }.label(), payload);
+    sent.map_err(|refusal| state.allow_for_next_link(refusal))
 }
 
 impl fmt::Debug for Client {

@@ -50,6 +50,11 @@ impl Future for CallFuture<'_> {
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<Reply>> {
         let CallFuture { pipeline, arguments, deadline, step } = self.get_mut();
+        if pipeline.handle.is_inherited() {
+            return Poll::Ready(Err(pipeline
+                .may_block()
+                .expect_err("an inherited handle never blocks")));
+        }
         // Cloning or dropping a waker is the user's code, so it happens outside the lock.
         let mut waker = Some(context.waker().clone());
         let (mut replaced, mut result) = (None, Poll::Pending);
@@ -74,7 +79,7 @@ impl Future for CallFuture<'_> {
                     drop(state);
                     return Poll::Pending;
                 }
-                Err(refusal) => result = Poll::Ready(Err(pipeline.explain(refusal))),
+                Err(refusal) => result = Poll::Ready(Err(pipeline.explain(&state, refusal))),
             }
         }
         if let Step::Sent(ticket) = *step {
@@ -98,7 +103,7 @@ impl Future for CallFuture<'_> {
 
 impl Drop for CallFuture<'_> {
     fn drop(&mut self) {
-        if let Step::New | Step::Over = self.step {
+        if matches!(self.step, Step::New | Step::Over) || self.pipeline.handle.is_inherited() {
             return;
         }
         let mut state = self.pipeline.lock();

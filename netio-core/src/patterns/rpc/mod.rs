@@ -26,8 +26,10 @@
 //! | `PeerLost` | The link ended first. | perhaps |
 
 mod answers;
+mod awaiting;
 mod call;
 mod client;
+mod dialer;
 mod future;
 mod outcomes;
 mod pipeline;
@@ -38,16 +40,20 @@ mod wire;
 
 pub use call::{Call, Responder};
 pub use client::Client;
+pub use dialer::{ClientEvent, ClientOptions};
 pub use future::CallFuture;
 pub use reply::{Completion, Reply, Ticket};
 #[cfg(fuzzing)]
 pub use table::fuzz;
 
+use crate::endpoint::Settings;
 use crate::endpoint::pattern::{LinkOptions, Service};
 
 /// The most calls that one client may have in flight, and that a server keeps deferred for one.
 const MOST_CALLS: usize = 1 << 16;
 
-fn options() -> LinkOptions {
-    LinkOptions::new(Service::RPC)
+fn options(settings: &Settings) -> LinkOptions {
+    let mut options = LinkOptions::new(Service::RPC);
+    options.settings = settings.clone();
+    options
 }

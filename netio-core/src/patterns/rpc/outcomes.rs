@@ -1,6 +1,6 @@
-//! The client's handler, which turns its link's events into outcomes.
+//! Turns a client's pages, and the end of its link, into outcomes.
 
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::Arc;
 
 use super::Reply;
 use super::pipeline::Pipeline;
@@ -10,26 +10,16 @@ use crate::endpoint::pattern::printable;
 use crate::error::{Error, ErrorKind};
 use crate::patterns::wait::NEVER;
 use crate::peer::Peer;
-use crate::peer::event::{Event, Handler};
 use crate::peer::page::Page;
 use crate::wire::index::Label;
 
-pub(super) struct ClientHandler {
-    /// Set before the first call starts. Until then there is nothing to match and nobody to wake.
-    pipeline: Arc<OnceLock<Weak<Pipeline>>>,
+#[derive(Default)]
+pub(super) struct Outcomes {
     buffers: ReplyBuffers,
 }
 
-impl ClientHandler {
-    pub fn new(pipeline: Arc<OnceLock<Weak<Pipeline>>>) -> ClientHandler {
-        ClientHandler { pipeline, buffers: ReplyBuffers::default() }
-    }
-
-    fn pipeline(&self) -> Option<Arc<Pipeline>> {
-        self.pipeline.get()?.upgrade()
-    }
-
-    fn take_page(&mut self, pipeline: &Pipeline, mut page: Page) {
+impl Outcomes {
+    pub fn take_page(&mut self, pipeline: &Pipeline, mut page: Page) {
         let buffer = match page.detach_large() {
             Some(large) => Arc::new(ReplyBuffer::Large(large)),
             None => self.buffers.copy(&page),
@@ -49,7 +39,7 @@ impl ClientHandler {
             };
             let wanted = state.table.answer(number, now, |method| match answer {
                 Answer::Reply => Ok(Reply::new(&buffer, start, len)),
-                _ => Err(failure(&pipeline.peer, method, answer, &buffer.bytes()[start..][..len])),
+                _ => Err(failure(page.peer(), method, answer, &buffer.bytes()[start..][..len])),
             });
             state.late_answers += u64::from(!wanted);
             start += len;
@@ -58,40 +48,20 @@ impl ClientHandler {
     }
 }
 
-impl Handler for ClientHandler {
-    fn handle(&mut self, event: Event) {
-        let Some(pipeline) = self.pipeline() else { return };
-        match event {
-            Event::Page(page) => self.take_page(&pipeline, page),
-            Event::Returned { key, .. } => {
-                let mut state = pipeline.lock();
-                state.table.spans_returned(key);
-                pipeline.announce(state);
-            }
-            Event::Closed(..) | Event::Lost(..) => end(&pipeline),
-            _ => pipeline.announce(pipeline.lock()),
-        }
-    }
-}
-
-/// Fails the calls in flight even if the reactor panics, and so gives no last event.
-impl Drop for ClientHandler {
-    fn drop(&mut self) {
-        self.pipeline().inspect(|pipeline| end(pipeline));
-    }
-}
-
-fn end(pipeline: &Pipeline) {
-    let peer = &pipeline.peer;
+/// The current link has ended, so its calls fail.
+pub(super) fn end(pipeline: &Pipeline) {
+    let mut state = pipeline.lock();
+    let peer = state.sender.peer().clone();
     let why = peer.error();
     let why = why.as_ref().map_or("the link was closed", Error::cause);
-    let mut state = pipeline.lock();
     state.table.expire(NEVER, |method| {
         Error::new(ErrorKind::PeerLost, format_args!("method {method} has no answer: {why}"))
             .during("call", peer.address())
     });
     // The signal's callback may hold a clone of the client, and would then keep both alive.
-    state.signal.take().inspect(|signal| signal.raise());
+    if !state.follows {
+        state.signal.take().inspect(|signal| signal.raise());
+    }
     pipeline.announce(state);
 }
 

@@ -10,7 +10,7 @@ use super::Ticket;
 use super::table::{Table, Taker};
 use super::wire::Request;
 use crate::endpoint::Sender;
-use crate::endpoint::pattern::retry_until;
+use crate::endpoint::pattern::{Notifier, retry_until};
 use crate::error::{Error, ErrorKind, SendError};
 use crate::memory::Span;
 use crate::patterns::wait::{MILLISECOND, NEVER, Nanos, deadline, lock, wait_until};
@@ -22,7 +22,10 @@ const ALARM_GAP: Nanos = MILLISECOND;
 
 pub(super) struct Pipeline {
     pub handle: Handle,
+    /// The first link. The current one is the sender's.
     pub peer: Peer,
+    /// For tasks and the descriptor: a call may have ended, or the link may have room.
+    pub announced: Notifier,
     state: Mutex<PipelineState>,
     changed: Condvar,
     me: Weak<Pipeline>,
@@ -30,6 +33,8 @@ pub(super) struct Pipeline {
 
 pub(super) struct PipelineState {
     pub sender: Sender,
+    /// Another link will follow the sender's.
+    pub follows: bool,
     pub table: Table,
     /// Something has been sent since the last flush.
     pub unflushed: bool,
@@ -54,6 +59,22 @@ pub(super) struct Arguments<'a> {
 }
 
 impl PipelineState {
+    /// True if the last link has ended.
+    pub fn is_over(&self) -> bool {
+        !self.follows && self.sender.peer().totals().is_some()
+    }
+
+    /// True if there can be no more outcomes of calls with a ticket.
+    pub fn is_finished(&self) -> bool {
+        !self.table.has_shared() && self.is_over()
+    }
+
+    /// A link that another will follow is only not connected.
+    #[cold]
+    pub fn allow_for_next_link(&self, refusal: SendError) -> SendError {
+        if refusal == SendError::Closed && self.follows { SendError::NotConnected } else { refusal }
+    }
+
     #[inline]
     pub fn flush(&mut self) {
         if mem::take(&mut self.unflushed) {
@@ -63,10 +84,11 @@ impl PipelineState {
 }
 
 impl Pipeline {
-    pub fn new(handle: Handle, sender: Sender, table: Table) -> Arc<Pipeline> {
+    pub fn new(handle: Handle, sender: Sender, table: Table, follows: bool) -> Arc<Pipeline> {
         let peer = sender.peer().clone();
         let state = Mutex::new(PipelineState {
             sender,
+            follows,
             table,
             unflushed: false,
             late_answers: 0,
@@ -75,13 +97,36 @@ impl Pipeline {
             asleep: false,
             alarm: (NEVER, None),
         });
-        let changed = Condvar::new();
-        Arc::new_cyclic(|me| Pipeline { handle, peer, state, changed, me: me.clone() })
+        let (changed, announced) = Default::default();
+        Arc::new_cyclic(|me| Pipeline { handle, peer, announced, state, changed, me: me.clone() })
     }
 
     #[inline]
     pub fn lock(&self) -> MutexGuard<'_, PipelineState> {
         lock(&self.state)
+    }
+
+    /// In a forked child, the lock may be held by a thread that is not there.
+    #[inline]
+    pub fn lock_unless_inherited(&self) -> Option<MutexGuard<'_, PipelineState>> {
+        (!self.handle.is_inherited()).then(|| self.lock())
+    }
+
+    /// Makes the current link the last, and returns it.
+    pub fn stop_following(&self) -> Peer {
+        let mut state = self.lock();
+        state.follows = false;
+        let peer = state.sender.peer().clone();
+        self.announce(state);
+        peer
+    }
+
+    /// Moves to a new link, unless the client has been closed meanwhile.
+    pub fn replace_sender(&self, mut sender: Sender) {
+        let mut state = self.lock();
+        if state.follows {
+            mem::swap(&mut state.sender, &mut sender);
+        }
     }
 
     #[inline]
@@ -105,14 +150,20 @@ impl Pipeline {
         let Some(ticket) = state.table.vacancy() else {
             state.flush();
             // Calls fill the table, so the link has been connected.
-            return Err(if self.peer.is_open() { SendError::Full } else { SendError::Closed });
+            let is_open = state.sender.peer().is_open();
+            return Err(state.allow_for_next_link(if is_open {
+                SendError::Full
+            } else {
+                SendError::Closed
+            }));
         };
         let label = Request::Call { number: ticket.0, method }.label();
-        if spans.is_empty() {
-            state.sender.try_send(label, bytes)?;
+        let sent = if spans.is_empty() {
+            state.sender.try_send(label, bytes)
         } else {
-            state.sender.try_send_spans(label, bytes, spans, ticket.0)?;
-        }
+            state.sender.try_send_spans(label, bytes, spans, ticket.0)
+        };
+        sent.map_err(|refusal| state.allow_for_next_link(refusal))?;
         state.table.insert(method, deadline, taker, !spans.is_empty());
         state.unflushed = true;
         self.check_deadlines_by(state, deadline);
@@ -157,6 +208,7 @@ impl Pipeline {
         state.signal.iter().for_each(Signal::raise);
         state.advance_queue();
         self.wake(state);
+        self.announced.notify();
     }
 
     /// Releases the lock after a slot may have become free.
@@ -238,7 +290,7 @@ impl Pipeline {
             state
         };
         retry_until(self.lock(), Duration::MAX, |state| attempt(state), wait)
-            .map_err(|refusal| self.explain(refusal))
+            .map_err(|refusal| self.explain(&self.lock(), refusal))
     }
 
     #[inline]
@@ -247,13 +299,13 @@ impl Pipeline {
     }
 
     /// The error of a call that was never sent.
-    pub fn explain(&self, refusal: SendError) -> Error {
+    pub fn explain(&self, state: &PipelineState, refusal: SendError) -> Error {
         let error = match refusal {
             SendError::Full => {
                 Error::new(ErrorKind::TimedOut, "there was no room for the call by its deadline")
                     .with_remedy("take the outcomes of earlier calls, or raise the depth")
             }
-            SendError::Closed => self.peer.error().unwrap_or_else(|| refusal.into()),
+            SendError::Closed => state.sender.peer().error().unwrap_or_else(|| refusal.into()),
             _ => refusal.into(),
         };
         error.during("call", self.peer.address())
@@ -264,7 +316,7 @@ impl PipelineState {
     /// Has the first future in the queue try again, if that could work.
     pub fn advance_queue(&mut self) {
         if let Some(mut first) = self.queue.first_entry()
-            && (self.table.has_room() || !self.sender.peer().is_open())
+            && (self.table.has_room() || !(self.follows || self.sender.peer().is_open()))
         {
             self.table.wakers.extend(first.get_mut().1.take());
         }

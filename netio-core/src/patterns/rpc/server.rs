@@ -7,7 +7,7 @@ use super::answers::Answers;
 use super::wire::Request;
 use super::{Call, options};
 use crate::address::ToAddress;
-use crate::endpoint::Listener;
+use crate::endpoint::{Listener, Settings};
 use crate::error::{Error, ErrorKind, Result};
 use crate::patterns::wait::lock;
 use crate::peer::event::{Event, Handler};
@@ -19,6 +19,7 @@ use crate::wire::index::Label;
 pub(in crate::patterns) fn serve(
     handle: &Handle,
     address: impl ToAddress,
+    settings: &Settings,
     handler: impl FnMut(Call<'_>) + Send + 'static,
 ) -> Result<Listener> {
     let server = Arc::new_cyclic(|server: &Weak<Mutex<Server<_>>>| {
@@ -33,7 +34,7 @@ pub(in crate::patterns) fn serve(
             handle: handle.clone(),
         })
     });
-    handle.listen_with(address, &options(), ServerHandler(server))
+    handle.listen_with(address, &options(settings), ServerHandler(server))
 }
 
 struct Server<F> {

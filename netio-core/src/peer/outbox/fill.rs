@@ -57,6 +57,7 @@ impl OutboxState {
     /// Queues the rest of a lane's page. Its writer must not be used again.
     pub fn seal(&mut self, lane: usize) {
         self.lanes[lane].seal(&mut self.queue);
+        self.note_lowest_room();
     }
 
     /// Memory for a copy of a large message: an earlier one's if it suits.
@@ -90,7 +91,11 @@ impl OutboxState {
             self.terms.page_size,
             self.most_pieces,
         );
-        self.lanes[lane].large += message.size.max(self.terms.page_size);
+        let units = message.size.div_ceil(self.terms.page_size) * self.page_units();
+        let state = &mut self.lanes[lane];
+        state.large += message.size.max(self.terms.page_size);
+        (state.promised, state.large_admitted) = (state.promised.saturating_sub(units), false);
+        self.note_lowest_room();
         Ok(())
     }
 

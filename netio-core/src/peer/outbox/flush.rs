@@ -39,6 +39,11 @@ impl Outbox {
         self.attention.load(Ordering::Relaxed)
     }
 
+    /// In a forked child: sends every sender to the slow path, which refuses it.
+    pub fn divert_senders(&self) {
+        self.attention.store(true, Ordering::Relaxed);
+    }
+
     /// Answers `wants_attention`: whether the message is accepted, and the reactor must be woken.
     pub fn published(&self, lane: usize, writer: &Writer) -> Result<bool, SendError> {
         let state = &mut *self.lock();
@@ -129,6 +134,12 @@ impl OutboxState {
     fn flush_all(&mut self) {
         self.flushing = true;
         self.lanes.iter_mut().for_each(|(_, lane)| lane.flushing = true);
+    }
+
+    /// False if no lane has anything to flush.
+    pub fn flush_any(&mut self) -> bool {
+        self.flush_if_needed();
+        self.flushing
     }
 
     /// False if the lane has nothing to flush.

@@ -40,6 +40,10 @@ pub(crate) struct SenderLane {
     pub(super) sealed_units: usize,
     /// The bytes of its unconfirmed messages that are sent in pieces.
     pub(super) large: usize,
+    /// The units that are left of its last reading of the room.
+    pub(super) promised: usize,
+    /// It has been told that its next message in pieces will be taken.
+    pub(super) large_admitted: bool,
     /// How many frames the open page has made, and the size that suits the next page.
     frames_cut: usize,
     pub(super) next_page: usize,
@@ -72,6 +76,8 @@ impl SenderLane {
             sealed: VecDeque::with_capacity(16),
             sealed_units: 0,
             large: 0,
+            promised: 0,
+            large_admitted: false,
             frames_cut: 0,
             next_page: 0,
         }

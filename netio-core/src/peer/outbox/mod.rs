@@ -8,6 +8,7 @@ mod drain;
 mod fill;
 mod flush;
 mod frame;
+mod gauge;
 mod lane;
 mod room;
 
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use flush::LockFreeSends;
 pub(crate) use frame::Frame;
 use frame::FrameQueue;
+use gauge::Gauge;
 pub(crate) use lane::LargeMessage;
 use lane::SenderLane;
 use slab::Slab;
@@ -69,6 +71,7 @@ pub(crate) struct OutboxState {
     /// A note has been refused as full, and is owed an event.
     note_refused: bool,
     waiters: usize,
+    gauge: Gauge,
 
     lock_free: LockFreeSends,
     flush_interval: Nanos,
@@ -101,6 +104,7 @@ impl Outbox {
             notes: 0,
             note_refused: false,
             waiters: 0,
+            gauge: Gauge::default(),
             lock_free: LockFreeSends::OFF,
             flush_interval: nanos(config.flush_interval),
             flush_due: NEVER,

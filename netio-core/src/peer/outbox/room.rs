@@ -28,6 +28,7 @@ impl OutboxState {
         let Some(writer) = taken else { return Err(self.refuse(lane, Need::Page(len))) };
         let units = self.window_units().min(self.quota.fair_units());
         self.depth = (units / writer.page().units()).min(self.window);
+        self.lanes[lane].promised = self.lanes[lane].promised.saturating_sub(writer.page().units());
         self.lanes[lane].open(writer.page(), self.most_pieces);
         // The messages that set the timer have all left, unless another lane has some.
         if self.lanes.len() == 1 && self.flush_due != NEVER {
@@ -38,7 +39,12 @@ impl OutboxState {
 
     pub fn admit_large(&mut self, lane: usize) -> Result<(), SendError> {
         self.check_open()?;
-        if self.has_room_for_large(lane) { Ok(()) } else { Err(self.refuse(lane, Need::Large)) }
+        let SenderLane { promised, large_admitted, .. } = self.lanes[lane];
+        if !(large_admitted || promised > 0 || self.has_room_for_large(lane)) {
+            return Err(self.refuse(lane, Need::Large));
+        }
+        self.lanes[lane].large_admitted = true;
+        Ok(())
     }
 
     pub fn admit_note(&mut self) -> Result<(), SendError> {
@@ -81,7 +87,7 @@ impl OutboxState {
     }
 
     fn window_units(&self) -> usize {
-        self.window * self.reactor.pool.classes().cost(self.terms.longest_frame())
+        self.window * self.page_units()
     }
 
     /// Whether `lane` may add `more` to what it `holds`, of a `window` that all lanes share.
@@ -129,13 +135,16 @@ impl OutboxState {
             if least > keepable { least } else { sizes.size(sizes.order_for(least)).min(full) };
         let frame = sizes.size(sizes.order_for(wanted)).min(full).max(tight);
         let units = sizes.cost(frame);
-        if !self.is_turn_of(lane, units, self.window_units(), |lane| lane.sealed_units) {
+        let is_promised = self.lanes[lane].promised >= units;
+        if !is_promised
+            && !self.is_turn_of(lane, units, self.window_units(), |lane| lane.sealed_units)
+        {
             return None;
         }
         if self.quota.adjust(in_use + units, in_use) >= in_use + units {
             return Some(frame);
         }
-        if self.lanes[lane].sealed_units > 0 {
+        if self.lanes[lane].sealed_units > 0 && !is_promised {
             return None;
         }
         let covered = self.quota.exceed_share(in_use + sizes.cost(least), false);

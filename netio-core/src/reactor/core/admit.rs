@@ -119,7 +119,7 @@ impl Core {
         }
         let isolated = theirs.offer.has(Offer::ISOLATED);
         let answer = |core: &mut Core, options: &Options, channel| {
-            let ours = core.greeting(options, backend, channel)?;
+            let ours = core.greeting(options, backend, Some(channel))?;
             let mut link = Link::answer(core.now, ours, theirs, &core.config_for(options));
             if let Err(full) = core.admission.check_room(&core.control) {
                 link.refuse_for_now(core.now, &full);
@@ -172,7 +172,7 @@ impl Core {
         let made = accepted.and_then(|(channel, address): (Channel, Address)| {
             let link = make_link(self, &options, channel);
             let driver = link.and_then(|link| {
-                self.new_driver(link, address, &options, handler, (backend, channel))
+                self.new_driver(link, address, &options, handler, (backend, Some(channel)))
             });
             driver.inspect_err(|_| self.transports.get(backend).disconnect(channel))
         });

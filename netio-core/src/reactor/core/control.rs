@@ -38,6 +38,9 @@ thread_local! {
 }
 
 fn local_core(of: &Shared) -> Option<Rc<RefCell<Core>>> {
+    if of.is_inherited() {
+        return None;
+    }
     let find = |cores: &LocalCores| {
         cores.borrow().iter().find(|(shared, _)| ptr::eq(*shared, of))?.1.upgrade()
     };
@@ -96,6 +99,9 @@ impl Control {
 
     /// Queues `command` for the reactor's next turn. It is dropped if the reactor is gone.
     pub fn send(&self, command: impl FnOnce(&mut Core) + Send + 'static) {
+        if self.is_inherited() {
+            return;
+        }
         self.commands.push(Box::new(command));
         self.ring();
     }
@@ -106,6 +112,7 @@ impl Control {
         &self,
         work: impl FnOnce(&mut Core) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        self.check_process()?;
         if local_core(&self.shared).is_some() {
             let cause = "the reactor was called from inside itself";
             let reentered = || Err(Error::new(ErrorKind::WouldDeadlock, cause));

@@ -1,12 +1,15 @@
 //! Receive endpoints, which outlive their handles until their links have drained.
 
+use std::any::Any;
 use std::rc::Rc;
 
 use super::{Core, Options};
 use crate::address::Address;
 use crate::backend::{Origin, Port};
+use crate::deferred_drop::drop_later;
 use crate::error::Result;
 use crate::peer::event::Handler;
+use crate::process::{Entry, ForkGuard};
 use crate::reactor::deliveries::SharedHandler;
 use crate::time::Nanos;
 
@@ -22,7 +25,20 @@ pub(super) struct Listening {
     /// It admits nobody new, but its links may still resume.
     pub closing: bool,
     /// Dropped when the port has closed.
-    _alive: crossbeam_channel::Sender<()>,
+    alive: Option<Box<dyn Any>>,
+    _fork_guard: Option<ForkGuard>,
+}
+
+impl Drop for Listening {
+    fn drop(&mut self) {
+        drop_later(self.alive.take());
+    }
+}
+
+/// Keeps a forked child from holding the port, if it is one of the kernel's TCP.
+fn guard_port(address: &Address) -> Option<ForkGuard> {
+    let is_tcp = address.scheme().split('+').any(|part| ["tcp", "net", "sockets"].contains(&part));
+    address.socket().ok().filter(|_| is_tcp).map(|port| ForkGuard::new(Entry::Port(port)))
 }
 
 impl Core {
@@ -31,7 +47,7 @@ impl Core {
         address: &Address,
         options: Options,
         handler: Box<dyn Handler>,
-        alive: crossbeam_channel::Sender<()>,
+        alive: Box<dyn Any>,
     ) -> Result<(ListenerId, Address)> {
         let handler = SharedHandler::new(handler);
         let backend = self.open_backend(address)?;
@@ -43,7 +59,8 @@ impl Core {
             handler,
             links: 0,
             closing: false,
-            _alive: alive,
+            alive: Some(alive),
+            _fork_guard: guard_port(&address),
         });
         Ok((id, address))
     }

@@ -22,6 +22,7 @@ pub(super) use transports::Transports;
 
 use super::watches::Watches;
 use crate::address::Address;
+use crate::address::lookup::Hosts;
 use crate::backend::{Channel, Completion, MAX_HEAD};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
@@ -32,7 +33,7 @@ use crate::peer::event::{Event, Handler};
 use crate::peer::page::Receipts;
 use crate::peer::shared::Shared;
 use crate::reactor::deliveries::{Deliveries, Delivery, SharedHandler};
-use crate::reactor::driver::{Arrival, Io, LinkDriver};
+use crate::reactor::driver::{Arrival, ByName, Io, LinkDriver};
 use crate::support::log_limiter::LogLimiter;
 use crate::sync::Ordering;
 use crate::time::{MILLISECOND, NEVER, Nanos, nanos};
@@ -65,6 +66,7 @@ pub(crate) struct Core {
     table: Table,
     listeners: Vec<Listening>,
     admission: Admission,
+    hosts: Hosts,
     /// The handler of links that have no endpoint.
     nobody: Rc<SharedHandler>,
     /// No more endpoints may open.
@@ -104,6 +106,7 @@ impl Core {
             table: Table::new(),
             listeners: Vec::new(),
             admission: Admission::new(),
+            hosts: Hosts::default(),
             nobody: SharedHandler::new(Box::new(|_: Event| {})),
             closing: false,
             head: Vec::with_capacity(MAX_HEAD),
@@ -149,18 +152,26 @@ impl Core {
     ) -> Result<T> {
         let handler = SharedHandler::new(handler);
         let backend = self.open_backend(address)?;
-        let channel = self.transports.get(backend).connect(address)?;
+        let now = self.shared.clock.now();
+        let by_name = address.host().map(|name| ByName::new(self.hosts.get(name), address, now));
+        // A name that must be looked up first starts like a peer that is not up yet.
+        let unknown = by_name.as_ref().and_then(|by_name| by_name.current().err());
+        let channel =
+            unknown.is_none().then(|| self.transports.get(backend).connect(address)).transpose()?;
         // Loading a provider may have taken a while.
         self.read_clock();
         let reserved = self.greeting(options, backend, channel).and_then(|ours| {
             let link = Link::dial(self.now, ours, &self.config_for(options), self.random.u64(..));
             let mut driver =
                 self.new_driver(link, address.clone(), options, handler, (backend, channel))?;
+            driver.by_name = by_name.map(Box::new);
+            unknown.into_iter().for_each(|error| driver.link.handle_break(self.now, error));
             driver.reserve()?;
             Ok((make_user(&driver.peer)?, driver))
         });
-        let (user, driver) =
-            reserved.inspect_err(|_| self.transports.get(backend).disconnect(channel))?;
+        let (user, driver) = reserved.inspect_err(|_| {
+            channel.into_iter().for_each(|channel| self.transports.get(backend).disconnect(channel))
+        })?;
         self.table.insert(driver, true);
         Ok(user)
     }
@@ -169,12 +180,13 @@ impl Core {
         &mut self,
         options: &Options,
         backend: usize,
-        channel: Channel,
+        channel: Option<Channel>,
     ) -> Result<Greeting> {
         assert!(options.introduction.len() <= MAX_INTRODUCTION);
         let no_randomness =
             |cause| Error::new(ErrorKind::Io, format_args!("no random numbers: {cause}"));
-        let frame = self.transports.get(backend).limits(channel).frame;
+        let frame = channel
+            .map_or(usize::MAX, |channel| self.transports.get(backend).limits(channel).frame);
         let mut offer = Offer::default();
         getrandom::fill(&mut offer.nonce).map_err(no_randomness)?;
         offer.id.set(getrandom::u64().map_err(no_randomness)?.max(1));
@@ -196,7 +208,7 @@ impl Core {
         address: Address,
         options: &Options,
         handler: Rc<SharedHandler>,
-        way: (usize, Channel),
+        way: (usize, Option<Channel>),
     ) -> Result<LinkDriver> {
         let (slot, config) = (self.table.next_slot(), self.config_for(options));
         let peer = Peer::new(&self.shared, slot, address, link.handshake.dials, config)?;

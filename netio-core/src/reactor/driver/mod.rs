@@ -1,6 +1,7 @@
 //! One link at work: its state machine joined to a channel, an outbox and a handler.
 
 mod arrival;
+mod by_name;
 mod receive;
 mod receive_window;
 mod remote;
@@ -12,6 +13,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 pub(super) use arrival::Arrival;
+pub(super) use by_name::ByName;
 use receive::Inbound;
 use receive_window::ReceiveWindow;
 use send::Blocked;
@@ -50,6 +52,8 @@ pub(super) struct LinkDriver {
     pub peer: Peer,
     pub backend: usize,
     pub channel: Option<Channel>,
+    /// For a link that dials a host name.
+    pub by_name: Option<Box<ByName>>,
     /// For an accepted link: its listener, where it came in, and its reply address.
     pub listener: Option<Port>,
     pub return_path: Option<(Origin, Vec<u8>)>,
@@ -97,13 +101,14 @@ impl LinkDriver {
         receipts: Arc<Receipts>,
         handler: Rc<SharedHandler>,
         takes_messages: bool,
-        (backend, channel): (usize, Channel),
+        (backend, channel): (usize, Option<Channel>),
     ) -> LinkDriver {
         LinkDriver {
             link,
             peer: receipts.peer.clone(),
             backend,
-            channel: Some(channel),
+            channel,
+            by_name: None,
             listener: None,
             return_path: None,
             was_open: false,
@@ -147,6 +152,9 @@ impl LinkDriver {
         let state = &self.peer.0;
         let limits = self.channel.map(|channel| io.backend.limits(channel)).unwrap_or_default();
         let name = self.link.handshake.theirs.extended().map_or(&[][..], |(_, name)| name);
+        if let Some(Ok(reached)) = self.by_name.as_ref().map(|by_name| by_name.current()) {
+            let _ = state.reached.set(reached.clone());
+        }
         let _ = state.name.set(printable(name));
         let _ = state.introduction.set(self.link.handshake.theirs.introduction.clone());
         lock(&io.registry.peers).insert(self.peer.id(), self.peer.clone());
@@ -218,7 +226,7 @@ impl LinkDriver {
     fn redial(&mut self, io: &mut Io<'_>) {
         log::debug!("opening a new channel to {}", self.peer.address());
         let opened = match &self.return_path {
-            None => io.backend.connect(self.peer.address()),
+            None => self.dial(io),
             Some((origin, reply)) if origin.connection.is_none() => {
                 io.backend.accept(*origin, reply, self.is_isolated()).map(|(channel, _)| channel)
             }
@@ -259,6 +267,7 @@ impl LinkDriver {
         if self.link.poll_redial(io.now) {
             self.redial(io);
         }
+        due = due.min(self.leave_silent_address(io));
         due = due.min(self.transmit(io));
         if self.counters.resumes != self.link.resumes {
             self.counters.resumes = self.link.resumes;
@@ -332,6 +341,7 @@ impl LinkDriver {
         }
         outbox.finish(&mut state, totals, outcome.clone());
         drop(state);
+        peer.wake_tasks_soon();
         match outcome {
             outcome if !self.was_open && !peer.0.dialed => self.refusal = outcome.err(),
             Ok(()) => self.emit(deliveries, Event::Closed(peer.clone(), totals)),

@@ -96,6 +96,10 @@ impl LinkDriver {
         if self.link.phase == Phase::Open && outbox.poll_writable(&mut state) {
             self.emit(io.deliveries, Event::Writable(peer.clone()));
         }
+        if let Some(is_low) = state.poll_threshold() {
+            let event = if is_low { Event::RoomLow } else { Event::RoomRestored };
+            self.emit(io.deliveries, event(peer.clone()));
+        }
         self.lacks_buffer = state.lacks_buffer();
         due = due.min(state.flush_due()).min(if self.lacks_buffer {
             io.now + POOL_RETRY
