@@ -42,6 +42,9 @@ pub(crate) struct Traits {
     pub rdma: bool,
     /// The provider's addresses are files in /dev/shm.
     pub shared_memory: bool,
+    /// The provider runs over TCP, so its path may be slow, and it shows nothing of a frame until
+    /// all of it has arrived.
+    pub over_tcp: bool,
     /// A frame waits in the provider until a receive is posted, at no cost. Then few receives are
     /// kept posted, and the same few pages stay in the cache.
     pub holds_frames: bool,
@@ -67,6 +70,7 @@ const OTHER: Traits = Traits {
     refusal: None,
     rdma: false,
     shared_memory: false,
+    over_tcp: false,
     holds_frames: false,
     stalls_spread: true,
     reconnects: false,
@@ -77,6 +81,7 @@ const OTHER: Traits = Traits {
 };
 
 const TCP: Traits = Traits {
+    over_tcp: true,
     holds_frames: true,
     stalls_spread: false,
     reconnects: true,

@@ -187,7 +187,7 @@ fn a_flood_of_large_messages_does_not_keep_the_budget_to_itself(on: &Scheme) {
     // With room for one, the flooder holds nothing when it asks again. With three, it does. The
     // other waits only if its message does not fit beside one of the flooder's.
     for (room, len, waits) in [(1, 100 * KIB, true), (3, 100 * KIB, false), (3, 300 * KIB, true)] {
-        let mut config = on.widen(config_with(|config| config.page_size = 64 * KIB));
+        let mut config = config_with(|config| config.page_size = 64 * KIB);
         config.large_budget = room * 100 * KIB;
         let mut link = on.pair(config);
         let (mut other, _events) = connect(&link.near, link.receiver.address());

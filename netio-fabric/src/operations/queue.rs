@@ -11,6 +11,7 @@ use super::slots::Slots;
 use super::target::ReceiveTarget;
 use crate::direct_access::Grants;
 use crate::ofi::CompletionQueue;
+use crate::provider::Traits;
 use crate::registry::MemoryRegistry;
 use crate::resources::Resources;
 use crate::wait::{Sleep, Watch};
@@ -41,12 +42,11 @@ pub(crate) struct Operations {
     pub(super) pool: Pool,
     /// The longest frame that the provider copies at once, with no completion.
     pub(super) inject: usize,
-    pub(super) max_frame: usize,
+    pub(super) traits: Traits,
     /// The most pieces that the provider takes in one send.
     pub(super) gather: usize,
     /// The links' flow-control window, in pages.
     window: usize,
-    holds_frames: bool,
     /// The last read found the queue empty, and nothing has been posted since.
     pub(super) drained: bool,
     /// The last read left a receive to be posted again.
@@ -138,10 +138,9 @@ impl Operations {
             receives,
             pool: pool.clone(),
             inject: info.send().inject_size,
-            max_frame: traits.max_frame,
+            traits: *traits,
             gather: info.send().iov_limit.clamp(1, MAX_PIECES),
             window: config.window,
-            holds_frames: traits.holds_frames,
             drained: false,
             deferred: false,
             last_received: now,
@@ -155,7 +154,7 @@ impl Operations {
     /// needs one for each, and any more would only push the pages out of the cache.
     #[inline]
     pub fn share_among(&mut self, connections: usize) {
-        if self.holds_frames {
+        if self.traits.holds_frames {
             self.receives.limit(connections + 1);
         }
     }
@@ -164,7 +163,7 @@ impl Operations {
     pub fn tick(&mut self, target: ReceiveTarget<'_>, now: Instant, peers: usize) {
         self.registry.sweep();
         self.receives.max_taken = (peers + 2) * self.window;
-        if self.holds_frames && self.last_received < self.last_tick {
+        if self.traits.holds_frames && self.last_received < self.last_tick {
             self.receives.probe(target);
             self.drained = false;
         }

@@ -28,7 +28,8 @@ impl Operations {
     pub fn limits(&self) -> Limits {
         let mut limits = Limits::default();
         limits.transfer = self.registry.info().endpoint().max_msg_size;
-        limits.frame = limits.transfer.min(self.max_frame);
+        limits.frame = limits.transfer.min(self.traits.max_frame);
+        limits.slow_start = self.traits.over_tcp;
         limits.pieces = (self.gather - 1).max(3);
         limits
     }
@@ -102,10 +103,10 @@ impl Operations {
         })
     }
 
-    /// Copies a whole frame into a page.
+    /// Copies a whole frame into one buffer.
     #[cold]
     fn bounce(&self, head: &[u8], body: &Body) -> Result<Buffer, Refusal> {
-        let mut copy = self.pool.take().ok_or(Refusal::Busy)?;
+        let mut copy = self.pool.take_for(head.len() + body.len()).ok_or(Refusal::Busy)?;
         let mut len = 0;
         for bytes in std::iter::once(head).chain(body.pieces().map(|part| part.bytes)) {
             let Some(room) = copy.space().get_mut(len..len + bytes.len()) else {

@@ -176,14 +176,6 @@ impl Scheme {
         if is_rxm { config.page_size.min(16 * KIB) } else { config.page_size }
     }
 
-    /// `config`, with as many bytes in its window where the scheme has smaller pages.
-    pub fn widen(&self, mut config: Config) -> Config {
-        let page_size = self.page_size(&config);
-        (config.window, config.page_size) =
-            (config.window * config.page_size / page_size, page_size);
-        config
-    }
-
     /// A fresh place to listen on.
     pub fn url(&self) -> String {
         static NEXT: AtomicU32 = AtomicU32::new(0);

@@ -59,7 +59,7 @@ fn small_and_large_messages_keep_their_order_buffered_or_from_a_ring(on: &Scheme
 
 #[test]
 fn a_ring_is_released_only_over_a_finished_prefix_and_names_who_holds_it(on: &Scheme) {
-    let (net, far) = (on.start(on.widen(config())), on.start(on.widen(config())));
+    let (net, far) = (on.start(config()), on.start(config()));
     let receivers = [0, 1].map(|_| far.receiver(on.url()).unwrap());
     let mut senders = receivers.each_ref().map(|it| net.sender(it.address()).unwrap());
     let peers = senders.each_ref().map(|sender| sender.peer().clone());
@@ -91,7 +91,7 @@ fn a_ring_is_released_only_over_a_finished_prefix_and_names_who_holds_it(on: &Sc
 #[test]
 fn a_killed_subscriber_gives_its_part_of_the_ring_back(on: &Scheme) {
     let len = |number| number as usize * 7919 % 50_000;
-    let (net, far) = (on.start(on.widen(impatient())), on.start(config()));
+    let (net, far) = (on.start(impatient()), on.start(config()));
     let (mut publisher, news) = publisher(&net, on.url());
     let victim = on.spawn(publisher.address(), |on, at| idle_subscriber(on, Mode::Lossless, at));
     victim.hear();
