@@ -87,7 +87,8 @@ fn address_label(label: &'static str, address: &Address) -> (&'static str, Strin
 
 /// Prometheus takes an empty label for a missing one, so a peer with no name gets none.
 fn link_labels(peer: &Peer) -> Labels {
-    let mut labels = vec![("peer", peer.id().to_string()), address_label("address", peer.address())];
+    let mut labels =
+        vec![("peer", peer.id().to_string()), address_label("address", peer.address())];
     labels.extend((!peer.name().is_empty()).then(|| ("name", escape(peer.name()))));
     labels
 }

@@ -33,6 +33,11 @@ all_are!(Debug, Send, Sync, Clone =>
     remote::Notice, remote::Outcome, group::Buffer, group::Group, group::Membership,
     Body, backend::Memory, backend::Pool,
 );
+all_are!(Debug, Send, Sync, Clone =>
+    pubsub::Entry, pubsub::Observer, pubsub::PublisherStatus, pubsub::SubscriberOptions,
+    pubsub::SubscriberStatus,
+);
+all_are!(Debug, pubsub::Directory => pubsub::Folder);
 all_are!(Debug, Send, Sync, Copy => Span<'_>, Spans<'_>, backend::Limits, backend::Piece<'_>);
 all_are!(Debug, Send, Sync, Copy, Eq =>
     Counters, Message<'_>, PeerCounters, PoolCounters, SendError, TagCounters, Totals,
@@ -97,6 +102,8 @@ fn closed_types_stay_closed() {
         from.into()
     }
     assert_eq!([label(7), label((7, 0))], [Label { tag: 7, status: 0 }; 2]);
+    // A dependency that compares integers with a type of its own would make this ambiguous.
+    assert_eq!(3usize, [1, 2].iter().sum());
     let _ = SendError::TooLarge { size: 2, limit: 1 };
     let _ = |outcome| {
         let (remote::Outcome::Done | remote::Outcome::Refused(_) | remote::Outcome::Unknown(_)) =
@@ -114,9 +121,10 @@ fn metrics_keep_their_names() {
         submitted_messages submitted_bytes delivered_messages delivered_bytes received_messages \
         received_bytes dropped_messages read_bytes written_bytes direct_bytes frames_sent \
         frames_received resumes blocked_on_credit_seconds blocked_on_transport_seconds \
-        tag_submitted_messages tag_submitted_bytes tag_received_messages tag_received_bytes";
+        tag_submitted_messages tag_submitted_bytes tag_received_messages tag_received_bytes \
+        corrupt_frames stalls reactor_corrupt_frames reactor_stalls";
     const GAUGES: &str = "peers pool_pages pool_free_pages pool_low_water_pages \
-        pool_reserved_pages page_size_bytes page_fill_ratio";
+        pool_reserved_pages page_size_bytes page_fill_ratio tag_idle_seconds";
 
     let (mut config, patience) = (Config::default(), Duration::from_secs(60));
     config.count_tags = true;

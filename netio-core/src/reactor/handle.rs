@@ -87,11 +87,8 @@ impl Handle {
 
     /// Runs `callback` once on the reactor's thread, after `delay`.
     pub fn after(&self, delay: Duration, callback: impl FnOnce() + Send + 'static) -> Watch {
-        let mut callback = Some(callback);
         let cause = Cause::Timer { due: self.0.clock.now() + nanos(delay), period: None };
-        self.guard(
-            self.add(cause, move || callback.take().into_iter().for_each(|callback| callback())),
-        )
+        self.guard(self.add(cause, once(callback)))
     }
 
     /// Runs `callback` on the reactor's thread once each `period`. Missed ticks are skipped.
@@ -117,7 +114,16 @@ impl Handle {
         descriptor: impl AsFd,
         callback: impl FnMut() + Send + 'static,
     ) -> Result<Watch> {
-        let cause = Cause::Descriptor(descriptor.as_fd().try_clone_to_owned()?);
+        self.add_at_once(Cause::Descriptor(descriptor.as_fd().try_clone_to_owned()?), callback)
+    }
+
+    /// Runs `callback` on the reactor's thread when the reactor shuts down, before it closes its
+    /// links. This is a [pattern](crate::pattern)'s last chance to send on them.
+    pub fn before_shutdown(&self, callback: impl FnOnce() + Send + 'static) -> Result<Watch> {
+        self.add_at_once(Cause::Shutdown, once(callback))
+    }
+
+    fn add_at_once(&self, cause: Cause, callback: impl FnMut() + Send + 'static) -> Result<Watch> {
         let (flags, watch) = (Flags::new(), self.clone());
         self.0.call(move |core| {
             core.watches.add(flags.clone(), cause, Box::new(callback), &mut core.deliveries)?;
@@ -138,6 +144,11 @@ impl Handle {
     fn guard(&self, flags: Arc<Flags>) -> Watch {
         Watch { flags: Some(flags), reactor: self.0.clone() }
     }
+}
+
+fn once(callback: impl FnOnce() + Send) -> impl FnMut() + Send {
+    let mut callback = Some(callback);
+    move || callback.take().into_iter().for_each(|callback| callback())
 }
 
 impl fmt::Debug for Handle {

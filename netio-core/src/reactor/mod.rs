@@ -270,6 +270,7 @@ impl Reactor {
         let lost_before = shared.registry.peers_lost.load(Ordering::Relaxed);
         let simulated = shared.clock.is_simulated();
         let deadline = shared.clock.now() + if simulated { 0 } else { nanos(timeout) };
+        self.inside(|core| core.watches.for_shutdown()).into_iter().for_each(|callback| callback());
         self.inside(|core| core.close_all(deadline));
         self.turn();
         while !simulated && !self.core.borrow().is_empty() && shared.clock.now() < deadline + GRACE

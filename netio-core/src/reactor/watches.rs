@@ -53,6 +53,7 @@ pub(super) enum Cause {
     Timer { due: Nanos, period: Option<Nanos> },
     Signal,
     Descriptor(OwnedFd),
+    Shutdown,
 }
 
 struct Entry {
@@ -116,6 +117,7 @@ impl Watches {
                     .map_err(unwatchable)?;
                 self.descriptors += 1;
             }
+            Cause::Shutdown => {}
         }
         let entry = Entry { flags, callback: Rc::new(move || callback.run()), cause };
         entry.fire_if_raised(deliveries);
@@ -134,7 +136,14 @@ impl Watches {
                 let _ = self.registry.deregister(&mut SourceFd(&fd.as_raw_fd()));
                 self.descriptors -= 1;
             }
+            Cause::Shutdown => {}
         }
+    }
+
+    /// The callbacks that are to run before the reactor closes its links.
+    pub fn for_shutdown(&self) -> Vec<Rc<dyn Fn()>> {
+        let entries = self.entries.values().filter(|entry| matches!(entry.cause, Cause::Shutdown));
+        entries.map(|entry| entry.callback.clone()).collect()
     }
 
     pub fn has_descriptors(&self) -> bool {

@@ -124,6 +124,22 @@ fn drops_are_reported_in_place_even_if_nothing_follows_them(on: &Scheme) {
 }
 
 #[test]
+fn a_reactor_that_shuts_down_reports_the_last_drops_first(on: &Scheme) {
+    let (net, far) = (on.start(tiny()), on.start(tiny()));
+    let (mut publisher, _news) = publisher(&net, on.url());
+    let monitor = subscriber(&far, Mode::Lossy, publisher.address(), ..);
+    (0..1000).for_each(|n| publisher.try_publish(n, payload(n, 100)).unwrap());
+    let (peer, mut tally) = (publisher.subscribers().remove(0), Tally::default());
+    net.stop();
+    eventually("the link starts to close", || !peer.is_open());
+    assert_eq!(publisher.try_publish(0, &[]), Err(SendError::Closed));
+    while tally.next < 1000 {
+        tally.take(&monitor, 100);
+    }
+    assert!(tally.dropped > 0 && tally.dropped == peer.counters().dropped);
+}
+
+#[test]
 fn a_lossy_subscriber_thousands_of_runs_behind_is_cut_off(on: &Scheme) {
     let net = on.start(forbearing());
     let (mut publisher, news) = publisher(&net, on.url());

@@ -31,7 +31,7 @@ use crate::endpoint::Listener;
 use crate::endpoint::pattern::{LinkOptions, Service, retry_until};
 use crate::error::{Error, ErrorKind, Result, SendError};
 use crate::patterns::wait::lock;
-use crate::reactor::{Handle, Signal};
+use crate::reactor::{Handle, Signal, Watch};
 
 /// Listens for subscribers, and sends each message to those that want its tag.
 ///
@@ -80,6 +80,8 @@ struct Endpoint {
     /// Has the reactor send a writable event that no link caused.
     writable: Signal,
     listener: Listener,
+    /// Makes the last reports if the reactor goes before the publisher does.
+    _shutdown: Watch,
 }
 
 impl Endpoint {
@@ -111,8 +113,10 @@ impl Publisher {
         let callback: Callback = Arc::new(Mutex::new(Box::new(handler)));
         let link_handler = PublisherHandler::new(subscribers.clone(), callback.clone());
         let options = LinkOptions::new(Service::PUBSUB);
+        let closing = subscribers.clone();
         let endpoint = Endpoint {
             listener: handle.listen_with(address, &options, link_handler)?,
+            _shutdown: handle.before_shutdown(move || closing.close())?,
             name: handle.config().name.clone(),
             settled: handle.signal(handler::return_settled(subscribers.clone(), callback.clone())),
             writable: handle.signal(move || lock(&callback)(PublisherEvent::Writable)),
