@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -11,6 +10,7 @@ use netio::{Address, Config, Error, ErrorKind, Handle, Key};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::harness::*;
+use crate::isolated::{record_warnings, warnings_with};
 
 #[track_caller]
 fn refusal(net: &Handle, address: &Address) -> Error {
@@ -44,25 +44,8 @@ fn past_max_peers_a_sender_is_refused_until_one_leaves(on: &Scheme) {
 
 #[test]
 fn a_storm_of_refusals_is_counted_in_full_and_logged_once_a_second() {
-    struct Warnings(AtomicU64);
-
-    impl log::Log for Warnings {
-        fn enabled(&self, _: &log::Metadata<'_>) -> bool {
-            true
-        }
-
-        fn log(&self, record: &log::Record<'_>) {
-            let counts = record.args().to_string().contains("cannot admit");
-            self.0.fetch_add(counts.into(), Ordering::Relaxed);
-        }
-
-        fn flush(&self) {}
-    }
-
-    static WARNINGS: Warnings = Warnings(AtomicU64::new(0));
     Scheme::named("tcp").alone(|on, _| {
-        log::set_logger(&WARNINGS).unwrap();
-        log::set_max_level(log::LevelFilter::Warn);
+        record_warnings();
         let link = on.pair(config_with(|config| {
             (config.max_peers, config.connect_timeout) = (1, millis(1000))
         }));
@@ -72,7 +55,7 @@ fn a_storm_of_refusals_is_counted_in_full_and_logged_once_a_second() {
             .iter()
             .for_each(|sender| drop(sender.peer().wait_connected(patience()).unwrap_err()));
         eventually("all are counted", || link.far.counters().peers_refused == 50);
-        let logged = WARNINGS.0.load(Ordering::Relaxed);
+        let logged = warnings_with("cannot admit") as u64;
         assert!((1..=1 + start.elapsed().as_secs()).contains(&logged), "{logged} warnings");
     });
 }

@@ -298,6 +298,7 @@ impl LinkDriver {
     /// For a link that has ended: returns what keys it can, and reports the end once.
     pub fn finish(&mut self, deliveries: &mut Deliveries, registry: &Registry) {
         let (peer, outcome) = (self.peer.clone(), self.link.poll_outcome());
+        let outcome = outcome.map(|outcome| outcome.map_err(|error| self.explain_loss(error)));
         let outbox = &peer.0.outbox;
         if let Some(outcome) = &outcome {
             self.stop_receiving();

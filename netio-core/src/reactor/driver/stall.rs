@@ -6,11 +6,16 @@ use std::mem::discriminant;
 use super::{Io, LinkDriver};
 use crate::error::{Error, ErrorKind};
 use crate::link::Phase;
+use crate::peer::outbox::Frame;
 use crate::sync::Ordering;
 use crate::time::{MILLISECOND, NEVER, Nanos};
 
 /// How long a link stands still before that is reported.
 const STALL: Nanos = 2000 * MILLISECOND;
+
+const SMALLEST_MTU: usize = 1280;
+const CHECK_MTU: &str =
+    "check that the MTU is the same on both hosts and on every switch between them";
 
 #[derive(Clone, Copy)]
 pub(super) enum Stall {
@@ -28,6 +33,8 @@ pub(super) enum Stall {
 pub(super) struct StallWatch {
     /// What holds the link up, since when, and whether that has been reported.
     current: Option<(Stall, Nanos, bool)>,
+    /// The length of the oldest frame that the peer had not received at the last look.
+    oldest_unreceived: usize,
 }
 
 impl fmt::Display for Stall {
@@ -86,13 +93,16 @@ impl LinkDriver {
         if self.link.phase != Phase::Open {
             return;
         }
+        let position = (self.link.outgoing.received - self.released) as usize;
+        self.stalls.oldest_unreceived = self.flight.get(position).map_or(0, Frame::len);
         if self.link.resumes_in_vain(io.now) {
             return self.give_up_on_path(io.now);
         }
         let found = self.find_stall(io.now);
         self.stalls.current = match (found, self.stalls.current) {
             (Some((new, _)), Some(old)) if discriminant(&new) == discriminant(&old.0) => Some(old),
-            _ => found.map(|(stall, since)| (stall, since, false)),
+            // A stall whose cause changes as the link recovers is still the same stall.
+            (_, old) => found.map(|(stall, since)| (stall, since, old.is_some_and(|old| old.2))),
         };
         if let Some((stall, since, reported @ false)) = &mut self.stalls.current
             && io.now >= *since + STALL
@@ -106,12 +116,28 @@ impl LinkDriver {
     }
 
     fn give_up_on_path(&mut self, now: Nanos) {
-        let len = self.flight[(self.link.outgoing.received - self.released) as usize].len();
+        let len = self.stalls.oldest_unreceived;
         let cause = format_args!(
             "small frames pass and large ones do not: the link keeps resuming, but a frame of {len} bytes never arrives"
         );
-        let remedy =
-            "check that the MTU is the same on both hosts and on every switch between them";
-        self.link.abort(now, Error::new(ErrorKind::PeerLost, cause).with_remedy(remedy));
+        self.link.abort(now, Error::new(ErrorKind::PeerLost, cause).with_remedy(CHECK_MTU));
+    }
+
+    /// A provider that keeps its own connections cannot resume past a frame that never crosses, so
+    /// the peer finds us silent. We can tell that from its heartbeats, which kept coming.
+    pub(super) fn explain_loss(&self, error: Error) -> Error {
+        let (len, waiting) = (self.stalls.oldest_unreceived, self.link.outgoing.waiting_since);
+        let heard_meanwhile =
+            self.link.last_heard() >= waiting.saturating_add(8 * self.link.heartbeat());
+        if error.kind() != ErrorKind::PeerLost
+            || error.remedy().is_some()
+            || !heard_meanwhile
+            || len < SMALLEST_MTU
+        {
+            return error;
+        }
+        error.with_remedy(format_args!(
+            "its heartbeats came while a frame of {len} bytes never reached it, as when small frames pass and large ones do not: {CHECK_MTU}"
+        ))
     }
 }
