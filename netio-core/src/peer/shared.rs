@@ -2,7 +2,7 @@
 
 use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use crossbeam_queue::{ArrayQueue, SegQueue};
 
@@ -30,6 +30,8 @@ pub(crate) struct Shared {
     /// How many links are open, and how many senders exist.
     pub links: AtomicUsize,
     pub senders: AtomicUsize,
+    /// The least time, in nanoseconds, from a link's last frame to its next timed flush.
+    pub flush_spacing: AtomicU64,
     pub doorbell: Doorbell,
     pub waker: mio::Waker,
     /// User code for the reactor's thread to run.
@@ -69,6 +71,7 @@ impl Shared {
             fences: Fences::default(),
             links: 0.into(),
             senders: 0.into(),
+            flush_spacing: 0.into(),
             clock,
             doorbell: Doorbell::default(),
             waker,

@@ -111,8 +111,14 @@ impl OutboxState {
     /// True if that brought the timer forward, which the reactor must be told.
     pub(super) fn start_timer(&mut self, now: Nanos) -> bool {
         let before = self.flush_due;
-        self.flush_due = before.min(now + self.flush_interval);
+        self.flush_due = before.min(self.next_flush(now));
         self.flush_due < before
+    }
+
+    /// When a message that is accepted `now` is to leave.
+    pub(super) fn next_flush(&self, now: Nanos) -> Nanos {
+        let spaced = self.last_cut + self.reactor.flush_spacing.load(Ordering::Relaxed);
+        spaced.max(now + self.flush_interval)
     }
 
     fn pass_fence(&mut self, now: Nanos, urgent: bool) -> Result<(), Nanos> {
@@ -158,7 +164,7 @@ impl OutboxState {
         for (_, lane) in self.lanes.iter_mut().filter(|(_, lane)| lane.flushing && lane.queued == 0)
         {
             lane.cut(&mut self.queue);
-            (lane.flushing, any_cut) = (false, true);
+            (lane.flushing, any_cut, self.last_cut) = (false, true, now);
         }
         self.flushing = self.lanes.iter().any(|(_, lane)| lane.flushing);
         if any_cut && self.lanes.len() == 1 {

@@ -5,6 +5,7 @@ use std::mem;
 
 use super::frame::{Frame, FrameQueue};
 use crate::memory::{BufferRef, Span, Writer};
+use crate::time::{MILLISECOND, Nanos};
 use crate::wire::header::Kind;
 use crate::wire::index::{Entries, Label};
 
@@ -44,9 +45,10 @@ pub(crate) struct SenderLane {
     pub(super) promised: usize,
     /// It has been told that its next message in pieces will be taken.
     pub(super) large_admitted: bool,
-    /// How many frames the open page has made, and the size that suits the next page.
+    /// Of its latest page: how many frames it has made, its size, and when it was opened.
     frames_cut: usize,
-    pub(super) next_page: usize,
+    page_size: usize,
+    opened: Nanos,
 }
 
 /// What a sender was refused.
@@ -79,27 +81,38 @@ impl SenderLane {
             promised: 0,
             large_admitted: false,
             frames_cut: 0,
-            next_page: 0,
+            page_size: 0,
+            opened: 0,
         }
     }
 
-    pub(super) fn open(&mut self, page: &BufferRef, most_pieces: usize) {
+    pub(super) fn open(&mut self, page: &BufferRef, most_pieces: usize, now: Nanos) {
+        (self.frames_cut, self.page_size, self.opened) = (0, page.size(), now);
         let gap = page.unpublished();
         (self.front, self.back, self.framed) = (gap.start, gap.end, gap.end);
         (self.page, self.most_pieces) = (Some(page.clone()), most_pieces);
     }
 
-    /// Queues the rest of the open page, and sizes the next by how this one was used. A page should
-    /// last a few flushes: a smaller one makes short frames, and a larger one wastes the cache.
+    /// The size that suits the next page, by how the last one was used. Pages that are mostly cut by
+    /// flushes shrink, and those that fill first grow. Beyond `AMPLE` that saves little, and many
+    /// such pages overflow the cache, so only a fast sender gets one.
+    pub(super) fn next_page(&self, now: Nanos) -> usize {
+        const AMPLE: usize = 32 << 10;
+        const QUICK: Nanos = 8 * MILLISECOND;
+        let (size, lasted) = (self.page_size, now.saturating_sub(self.opened));
+        match self.frames_cut {
+            9.. => size / 2,
+            ..=2 if size < AMPLE => (4 * size).min(AMPLE),
+            ..=2 if lasted < QUICK => 2 * size,
+            _ if size > AMPLE && lasted > 4 * QUICK => size / 2,
+            _ => size,
+        }
+    }
+
+    /// Queues the rest of the open page.
     pub(super) fn seal(&mut self, queue: &mut FrameQueue) {
         self.cut(queue);
         let Some(page) = self.page.take() else { return };
-        self.next_page = match mem::take(&mut self.frames_cut) {
-            ..=1 => 4 * page.size(),
-            2 => 2 * page.size(),
-            3..=8 => page.size(),
-            _ => page.size() / 2,
-        };
         self.sealed_units += page.units();
         self.sealed.push_back(page);
     }

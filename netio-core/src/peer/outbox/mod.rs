@@ -76,6 +76,8 @@ pub(crate) struct OutboxState {
     lock_free: LockFreeSends,
     flush_interval: Nanos,
     flush_due: Nanos,
+    /// When a page was last flushed or opened.
+    last_cut: Nanos,
     /// Some lane is to be flushed.
     flushing: bool,
 
@@ -108,6 +110,7 @@ impl Outbox {
             lock_free: LockFreeSends::OFF,
             flush_interval: nanos(config.flush_interval),
             flush_due: NEVER,
+            last_cut: 0,
             flushing: false,
             close_deadline: NEVER,
             abort: None,

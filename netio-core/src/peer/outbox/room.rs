@@ -29,10 +29,12 @@ impl OutboxState {
         let units = self.window_units().min(self.quota.fair_units());
         self.depth = (units / writer.page().units()).min(self.window);
         self.lanes[lane].promised = self.lanes[lane].promised.saturating_sub(writer.page().units());
-        self.lanes[lane].open(writer.page(), self.most_pieces);
+        let now = self.reactor.clock.now();
+        self.lanes[lane].open(writer.page(), self.most_pieces, now);
         // The messages that set the timer have all left, unless another lane has some.
         if self.lanes.len() == 1 && self.flush_due != NEVER {
-            self.flush_due = self.reactor.clock.now() + self.flush_interval;
+            self.last_cut = now;
+            self.flush_due = self.next_flush(now);
         }
         Ok(writer)
     }
@@ -128,7 +130,11 @@ impl OutboxState {
         let keepable =
             (self.quota.fair_units() / 2).min(self.reactor.pool.units() / 4 / senders.max(1));
         let keepable = sizes.size(sizes.order_within(keepable));
-        let wanted = if senders <= FEW { full } else { self.lanes[lane].next_page };
+        let wanted = if senders <= FEW {
+            full
+        } else {
+            self.lanes[lane].next_page(self.reactor.clock.now())
+        };
         let wanted = wanted.min(self.advised_frame).min(keepable);
         // A page that just holds its message is sealed at once.
         let tight =

@@ -3,6 +3,7 @@
 mod admit;
 mod control;
 mod deadlines;
+mod flush_load;
 mod listeners;
 mod route;
 mod table;
@@ -15,6 +16,7 @@ use std::time::Duration;
 
 use admit::Admission;
 pub(crate) use control::Control;
+use flush_load::FlushLoad;
 pub(crate) use listeners::ListenerId;
 use listeners::Listening;
 use table::Table;
@@ -31,7 +33,7 @@ use crate::memory::{FRAME_OVERHEAD, Lease, Memory};
 use crate::peer::Peer;
 use crate::peer::event::{Event, Handler};
 use crate::peer::page::Receipts;
-use crate::peer::shared::Shared;
+use crate::peer::shared::{FEW, Shared};
 use crate::reactor::deliveries::{Deliveries, Delivery, SharedHandler};
 use crate::reactor::driver::{Arrival, ByName, Io, LinkDriver};
 use crate::support::log_limiter::LogLimiter;
@@ -79,6 +81,7 @@ pub(crate) struct Core {
     /// Seeds the links' random waits.
     random: fastrand::Rng,
     warnings: LogLimiter,
+    flush_load: FlushLoad,
 
     // Scratch space, kept so that a turn allocates nothing.
     head: Vec<u8>,
@@ -91,6 +94,7 @@ impl Core {
         Core {
             now: control.clock.now(),
             paused: 0,
+            flush_load: FlushLoad::default(),
             last_traffic: 0,
             random: if control.clock.is_simulated() {
                 fastrand::Rng::with_seed(0)
@@ -344,9 +348,20 @@ impl Core {
         self.read_clock();
         let mut slots = mem::take(&mut self.slots);
         self.table.take_touched(&mut slots);
+        let is_crowded = self.shared.links.load(Ordering::Relaxed) > FEW;
         for slot in slots.drain(..) {
             self.table.untouch(slot);
+            let flushes = is_crowded
+                && self.table.get(slot).is_some_and(|driver| driver.is_flush_due(self.now));
+            let began = flushes.then(|| self.shared.clock.now());
             self.service(slot);
+            began
+                .into_iter()
+                .for_each(|began| self.flush_load.add(self.shared.clock.now() - began));
+        }
+        let spacing = self.flush_load.spacing(self.now);
+        if self.shared.flush_spacing.load(Ordering::Relaxed) != spacing {
+            self.shared.flush_spacing.store(spacing, Ordering::Relaxed);
         }
         self.slots = slots;
     }

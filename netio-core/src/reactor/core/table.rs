@@ -16,10 +16,6 @@ use crate::time::Nanos;
 /// How many ended links are remembered, so that their last frames are not taken for a stranger's.
 const REMEMBERED: usize = 256;
 
-/// The most links whose timers one turn serves. When thousands are due at once, arriving frames and
-/// the application still get their turns in between.
-const TIMERS_IN_A_TURN: usize = 16;
-
 pub(super) struct Table {
     drivers: Slab<LinkDriver>,
     by_id: HashMap<u64, usize>,
@@ -163,10 +159,9 @@ impl Table {
         self.deadlines.earliest()
     }
 
-    /// Touches some of the links whose timers have expired. The rest wait for the next turns.
+    /// Touches the links whose timers have expired.
     pub fn touch_due(&mut self, now: Nanos) {
-        for _ in 0..TIMERS_IN_A_TURN {
-            let Some(slot) = self.deadlines.pop_due(now) else { return };
+        while let Some(slot) = self.deadlines.pop_due(now) {
             self.touch(slot);
         }
     }

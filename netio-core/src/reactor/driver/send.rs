@@ -120,6 +120,10 @@ impl LinkDriver {
         due
     }
 
+    pub fn is_flush_due(&self, now: Nanos) -> bool {
+        self.peer.0.outbox.lock().flush_due() <= now
+    }
+
     /// Gives a frame from the outbox its place in the sequence.
     pub(super) fn add_to_flight(&mut self, frame: Frame) {
         self.counters.submitted += frame.messages;
