@@ -24,6 +24,12 @@ impl Backoff {
         }
     }
 
+    /// As `start`, but waits for no less than `least`.
+    pub fn start_slowly(&mut self, now: Nanos, least: Nanos, longest: Nanos) {
+        self.delay = self.delay.max(least);
+        self.start(now, longest);
+    }
+
     /// True if it was due. It is then stopped, and the next start waits longer.
     pub fn expire(&mut self, now: Nanos) -> bool {
         let expired = now >= self.due;

@@ -7,6 +7,10 @@ use crate::time::{NEVER, Nanos};
 use crate::wire::header::{Header, Kind, flag};
 use crate::wire::limits::MAX_NOTE;
 
+/// An answer may wait this long for each other link of the reactor to have its turn. Asking again
+/// sooner would only add to the queue.
+const TURN_OF_A_LINK: Nanos = 100_000;
+
 impl<F> Link<F> {
     pub fn is_attached(&self) -> bool {
         self.phase == Phase::Open && self.has_channel && self.attached == self.attempt
@@ -91,8 +95,9 @@ impl<F> Link<F> {
         }
     }
 
-    /// The kind of control frame that is due. `backlog` says that frames are waiting for credit.
-    pub fn poll_control(&mut self, now: Nanos, backlog: bool) -> Option<Kind> {
+    /// The kind of control frame that is due. `backlog` says that frames are waiting for credit,
+    /// and `links` how many the reactor has.
+    pub fn poll_control(&mut self, now: Nanos, backlog: bool, links: usize) -> Option<Kind> {
         self.looked = now;
         let waiting = match self.phase {
             Phase::Dialing | Phase::Confirming => true,
@@ -107,7 +112,7 @@ impl<F> Link<F> {
         };
         self.probing |= self.probe.expire(now) && waiting;
         if waiting {
-            self.probe.start(now, self.heartbeat());
+            self.probe.start_slowly(now, links as Nanos * TURN_OF_A_LINK, self.heartbeat());
         }
         let asked = self.owes_answer || self.probing;
         let (kind, due) = match self.phase {

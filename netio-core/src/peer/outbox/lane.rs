@@ -102,7 +102,7 @@ impl SenderLane {
         let (size, lasted) = (self.page_size, now.saturating_sub(self.opened));
         match self.frames_cut {
             9.. => size / 2,
-            ..=2 if size < AMPLE => (4 * size).min(AMPLE),
+            ..=2 if size < AMPLE => (8 * size).min(AMPLE),
             ..=2 if lasted < QUICK => 2 * size,
             _ if size > AMPLE && lasted > 4 * QUICK => size / 2,
             _ => size,

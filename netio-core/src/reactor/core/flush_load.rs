@@ -9,6 +9,8 @@ use crate::time::{MILLISECOND, Nanos};
 
 const PERIOD: Nanos = 5 * MILLISECOND;
 const LEAST_SPACING: Nanos = 2 * MILLISECOND;
+/// For each link, about five times what a flush takes.
+const FIRST_GUESS: Nanos = 50_000;
 const MOST_SPACING: Nanos = 50 * MILLISECOND;
 
 #[derive(Default)]
@@ -25,11 +27,13 @@ impl FlushLoad {
     }
 
     /// The least time from a link's last frame to its next timed flush.
-    pub fn spacing(&mut self, now: Nanos) -> Nanos {
+    pub fn spacing(&mut self, now: Nanos, links: usize) -> Nanos {
         let period = now - self.period_began;
         if period >= PERIOD.max(self.spacing) {
             let spacing = match (100 * self.spent / period, self.spacing) {
-                (50.., spacing) => (4 * spacing).max(LEAST_SPACING),
+                (50.., spacing) => {
+                    (2 * spacing).max(links as Nanos * FIRST_GUESS).max(LEAST_SPACING)
+                }
                 (15.., spacing) => 2 * spacing,
                 (5.., spacing) => spacing,
                 (_, spacing) if period < 4 * MOST_SPACING => spacing - spacing / 8,
@@ -50,10 +54,10 @@ mod tests {
     fn after_a_second(load: &mut FlushLoad, now: &mut Nanos, links: u64) -> Nanos {
         let (end, round) = (*now + 1000 * MILLISECOND, links * 10_000);
         while *now < end {
-            *now += load.spacing(*now).max(MILLISECOND).max(round);
+            *now += load.spacing(*now, links as usize).max(MILLISECOND).max(round);
             load.add(round);
         }
-        load.spacing(*now)
+        load.spacing(*now, links as usize)
     }
 
     #[test]

@@ -228,6 +228,7 @@ impl Core {
         slot: usize,
         work: impl FnOnce(&mut LinkDriver, &mut Io<'_>) -> T,
     ) -> Option<T> {
+        let links = self.table.len();
         let driver = self.table.get(slot)?;
         let before = driver.channel;
         if driver.pauses_seen != self.paused {
@@ -241,6 +242,7 @@ impl Core {
             driver,
             &mut Io {
                 now: self.now,
+                links,
                 backend,
                 deliveries: &mut self.deliveries,
                 head: &mut self.head,
@@ -359,7 +361,7 @@ impl Core {
                 .into_iter()
                 .for_each(|began| self.flush_load.add(self.shared.clock.now() - began));
         }
-        let spacing = self.flush_load.spacing(self.now);
+        let spacing = self.flush_load.spacing(self.now, self.table.len());
         if self.shared.flush_spacing.load(Ordering::Relaxed) != spacing {
             self.shared.flush_spacing.store(spacing, Ordering::Relaxed);
         }
@@ -427,7 +429,7 @@ impl Core {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.table.iter().next().is_none()
+        self.table.len() == 0
     }
 
     /// Ends every link at once. Dropping the backends first makes them give up what they hold.

@@ -42,6 +42,10 @@ impl Table {
         }
     }
 
+    pub fn len(&self) -> usize {
+        self.drivers.len()
+    }
+
     pub fn next_slot(&self) -> usize {
         self.drivers.vacant_key()
     }

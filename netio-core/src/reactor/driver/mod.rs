@@ -40,6 +40,8 @@ use crate::wire::greeting::Offer;
 /// What the core lends to a driver for one step.
 pub(super) struct Io<'a> {
     pub now: Nanos,
+    /// How many links the reactor has, open or not.
+    pub links: usize,
     pub backend: &'a mut dyn Backend,
     pub deliveries: &'a mut Deliveries,
     pub head: &'a mut Vec<u8>,

@@ -86,7 +86,12 @@ impl ReceiveWindow {
     }
 
     pub fn count_traffic(&mut self, len: usize, terms: &Terms) {
-        self.volume[0] += if terms.sized_credit { len } else { terms.longest_frame() };
+        self.volume[0] += match terms.sized_credit {
+            // A frame that fills half of a buffer suggests that its sender had more.
+            true if len > terms.our_sizes.size(0) / 2 => 4 * len,
+            true => len,
+            false => terms.longest_frame(),
+        };
     }
 
     fn freed(&self) -> u64 {

@@ -195,7 +195,7 @@ impl LinkDriver {
 
     pub(super) fn send_control(&mut self, io: &mut Io<'_>, backlog: bool) {
         // `Attached` is followed at once by a status.
-        while let Some(kind) = self.link.poll_control(io.now, backlog) {
+        while let Some(kind) = self.link.poll_control(io.now, backlog, io.links) {
             // A link may have no later chance to refuse, so its first Refuse does not wait for a
             // pending Status.
             let first_refuse = kind == Kind::Refuse && !self.has_refused;
