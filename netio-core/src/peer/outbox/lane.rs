@@ -98,7 +98,7 @@ impl SenderLane {
     /// such pages overflow the cache, so only a fast sender gets one.
     pub(super) fn next_page(&self, now: Nanos) -> usize {
         const AMPLE: usize = 32 << 10;
-        const QUICK: Nanos = 8 * MILLISECOND;
+        const QUICK: Nanos = 16 * MILLISECOND;
         let (size, lasted) = (self.page_size, now.saturating_sub(self.opened));
         match self.frames_cut {
             9.. => size / 2,
