@@ -7,9 +7,6 @@ use netio::Peer;
 
 use crate::session::Session;
 
-/// A link keeps the earliest deadline that it is given, so this stands for none.
-const NO_DEADLINE: Duration = Duration::from_secs(365 * 24 * 3600);
-
 pub struct Drain<'a> {
     session: &'a Session,
     /// The last measure of progress, and when it was first seen.
@@ -17,6 +14,9 @@ pub struct Drain<'a> {
 }
 
 impl Drain<'_> {
+    /// A link keeps the earliest deadline that it is given, so this stands for none.
+    pub const NO_DEADLINE: Duration = Duration::from_secs(365 * 24 * 3600);
+
     pub fn new(session: &Session) -> Drain<'_> {
         Drain { session, last: None }
     }
@@ -30,7 +30,7 @@ impl Drain<'_> {
         } else if self.session.signals.is_stopping() {
             self.session.signals.drain_time()
         } else {
-            NO_DEADLINE
+            Drain::NO_DEADLINE
         }
     }
 

@@ -7,16 +7,20 @@ mod console;
 mod drain;
 mod failure;
 mod fair_queue;
+mod faults;
 mod files;
 mod info;
 mod input;
 mod inspect;
+mod list;
 mod mesh;
 mod monitor;
 mod options;
 mod output;
 mod perf;
 mod publish;
+mod pull;
+mod push;
 mod recv;
 mod send;
 mod session;
@@ -64,9 +68,17 @@ enum Command {
     /// Cut a file or stdin into messages, and publish them by tag
     #[command(after_help = publish::EXAMPLES)]
     Pub(publish::Publish),
-    /// Subscribe to a publisher's tags, and write one run's messages to a file or stdout
+    /// Subscribe to publishers' tags, and write their runs to files or stdout
     #[command(after_help = subscribe::EXAMPLES)]
     Sub(subscribe::Subscribe),
+    /// Show the publishers in a directory, with their tags
+    List(list::List),
+    /// Cut a file or stdin into messages, and give each to one worker until it is done
+    #[command(after_help = push::EXAMPLES)]
+    Push(push::Push),
+    /// Be a worker: take messages from `netio push`, and write them to a file or stdout
+    #[command(after_help = pull::EXAMPLES)]
+    Pull(pull::Pull),
     /// Count the messages in a capture file, by tag
     Inspect(inspect::Inspect),
     /// Measure rates and round trips
@@ -96,6 +108,9 @@ impl Command {
             Command::Recv(command) => command.run(session),
             Command::Pub(command) => command.run(session),
             Command::Sub(command) => command.run(session),
+            Command::List(command) => command.run(session),
+            Command::Push(command) => command.run(session),
+            Command::Pull(command) => command.run(session),
             Command::Inspect(command) => command.run(session),
             Command::Perf(Measurement::Pair(command)) => command.run(session),
             Command::Perf(Measurement::Mesh(command)) => command.run(session),

@@ -13,7 +13,7 @@ use netio_cli::{parse_size, parse_time, settings};
 use crate::failure::{Failure, Result};
 use crate::files::{self, Access};
 
-/// More than any settings or key file holds, so that a wrong path is not read whole.
+/// More than any settings file holds, so that a wrong path is not read whole.
 const LARGEST_FILE: u64 = 1 << 20;
 
 #[derive(Args, Clone, Debug)]
@@ -46,12 +46,18 @@ pub struct Options {
     /// The largest message; two ends agree on the smaller [default: 64MiB]
     #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size)]
     pub max_message: Option<usize>,
-    /// The most links at a time [default: 1024]
+    /// The most links at a time [default: 4096]
     #[arg(long, global = true, value_name = "N")]
     pub max_peers: Option<usize>,
     /// How the reactor waits for work [default: adaptive]
     #[arg(long, global = true, value_name = "MODE", ignore_case = true)]
     pub wait: Option<WaitMode>,
+    /// What peers call this end in their messages, metrics and CSV
+    #[arg(long, global = true)]
+    pub name: Option<String>,
+    /// Have frames carry a CRC; a damaged one is counted and sent again
+    #[arg(long, global = true)]
+    pub checksum: bool,
     /// Link only with peers that hold the secret in this file (16 bytes or more)
     #[arg(long, global = true, value_name = "FILE")]
     pub key_file: Option<PathBuf>,
@@ -120,8 +126,7 @@ impl Options {
         }
         if let Some(path) = key_file {
             files::claim(&path, Access::Read, "--key-file")?;
-            let key = Key::new(settings::secret(&read_small(&path)?));
-            config.key = Some(key.map_err(|why| wrong_in(&path, why))?);
+            config.key = Some(Key::from_file(&path)?);
         }
         config.connect_timeout = self.connect_timeout.unwrap_or(config.connect_timeout);
         config.peer_timeout = self.peer_timeout.unwrap_or(config.peer_timeout);
@@ -132,6 +137,8 @@ impl Options {
         config.pool_size = self.pool_size.unwrap_or(config.pool_size);
         config.max_message = self.max_message.unwrap_or(config.max_message);
         config.max_peers = self.max_peers.unwrap_or(config.max_peers);
+        config.name = self.name.clone().unwrap_or(config.name);
+        config.checksum |= self.checksum;
         config.count_tags |= self.reporting.count_tags;
         config.wait = match self.wait {
             Some(WaitMode::Spin) => Wait::Spin,
@@ -152,7 +159,7 @@ fn read_small(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     match File::open(path).and_then(|file| file.take(LARGEST_FILE).read_to_end(&mut bytes)) {
         Ok(len) if (len as u64) < LARGEST_FILE => Ok(bytes),
-        Ok(_) => Err(wrong_in(path, "too large to be settings or a key")),
+        Ok(_) => Err(wrong_in(path, "too large to be settings")),
         Err(error) => Err(wrong_in(path, error)),
     }
 }

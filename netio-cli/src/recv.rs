@@ -3,10 +3,10 @@
 use clap::Args;
 use netio::{Address, Error, ErrorKind, Event, Listener};
 
-use crate::console;
 use crate::drain::Drain;
 use crate::failure::{Failure, Result, TICK};
 use crate::fair_queue::FairQueue;
+use crate::faults::Faults;
 use crate::monitor::{Monitor, describe};
 use crate::options::parse_count;
 use crate::output::file::OutputFile;
@@ -61,12 +61,15 @@ impl Recv {
     ) -> Result {
         let (summary, signals) = (&session.summary, &session.signals);
         let (progress, mut drain) = (show_progress(Some(output), summary), Drain::new(session));
-        let (mut came, mut ended, mut first_loss) = (0, 0, None);
+        let (mut came, mut ended, mut losses) = (0, 0, Faults::default());
         loop {
             // The earliest deadline holds, so saying it again can only bring it forward.
             if ended >= self.senders || signals.is_stopping() {
                 listener.start_close(drain.timeout(summary.count("messages")));
-            } else if came < self.senders {
+            } else {
+                losses.warn();
+            }
+            if came < self.senders {
                 progress.waiting_for(|| format!("senders ({came} of {} have come)", self.senders));
             }
             let peer = match events.recv(TICK) {
@@ -91,10 +94,7 @@ impl Recv {
                 }
                 Ok(Event::Lost(peer, _, error)) => {
                     summary.add("peers_lost", 1);
-                    if self.senders > 1 || first_loss.is_some() {
-                        console::warn(&error);
-                    }
-                    first_loss.get_or_insert(error);
+                    losses.add(Failure::new(error));
                     peer
                 }
                 Err(error) if error.kind() == ErrorKind::Closed => break,
@@ -105,10 +105,9 @@ impl Recv {
             summary.add_link(&peer);
             monitor.link_ended(&peer);
         }
-        match first_loss {
-            Some(error) => Err(Failure::new(error)),
-            None if ended >= self.senders || signals.is_stopping() => Ok(()),
-            None => Err(Failure::new("the reactor stopped before every sender had ended")),
-        }
+        losses.finish(match ended >= self.senders || signals.is_stopping() {
+            true => Ok(()),
+            false => Err(Failure::new("the reactor stopped before every sender had ended")),
+        })
     }
 }

@@ -1,5 +1,6 @@
 //! What every command starts from: its settings, its summary and its signals.
 
+use netio::metrics::Report;
 use netio::{Address, Config, Handle, ReactorThread};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -49,7 +50,17 @@ impl Session {
     /// Starts `--metrics` and `--stats-csv`, and prints the command's first lines. Every command
     /// with a reactor calls this once, a listener as soon as it knows its address.
     pub fn announce(&self, handle: &Handle, listening: Option<&Address>) -> Result<Monitor> {
-        let monitor = Monitor::start(&self.options.reporting, handle)?;
+        self.announce_with(handle, listening, |report| report)
+    }
+
+    /// As `announce`, with more metrics.
+    pub fn announce_with(
+        &self,
+        handle: &Handle,
+        listening: Option<&Address>,
+        extend: impl Fn(Report) -> Report + Send + Sync + 'static,
+    ) -> Result<Monitor> {
+        let monitor = Monitor::start(&self.options.reporting, handle, extend)?;
         if let Some(address) = listening {
             console::say(format_args!("listening on {address}"));
         }

@@ -1,4 +1,4 @@
-//! The files behind `--config` and `--key-file`, as people save them.
+//! The file behind `--config`, as people save it.
 
 use std::path::PathBuf;
 
@@ -38,7 +38,7 @@ pub fn parse(bytes: &[u8]) -> Result<Settings, String> {
         Some(_) => return Err("key_file must be a path in quotes".into()),
     };
     // Templates tend to put every value in quotes.
-    for (_, value) in table.iter_mut() {
+    for (_, value) in table.iter_mut().filter(|(key, _)| *key != "name") {
         let Some(text) = value.as_str().map(|text| text.trim().to_ascii_lowercase()) else {
             continue;
         };
@@ -62,15 +62,6 @@ fn explain(text: &str, error: &toml::de::Error) -> String {
     let hint = if bare { "; sizes with units, times and words go in double quotes" } else { "" };
     let line: String = line.trim().chars().take(60).collect();
     format!("line {} (`{line}`): {}{hint}", number + 1, error.message().trim_end())
-}
-
-/// The secret in a key file: UTF-8 text without its byte-order mark and the blanks around it, so
-/// that an editor cannot change it, or else the bytes as they are.
-pub fn secret(bytes: &[u8]) -> &[u8] {
-    match str::from_utf8(bytes) {
-        Ok(text) => text.trim_start_matches('\u{feff}').trim_ascii().as_bytes(),
-        Err(_) => bytes,
-    }
 }
 
 #[cfg(test)]
@@ -104,6 +95,11 @@ mod tests {
     }
 
     #[test]
+    fn a_name_that_looks_like_a_number_stays_text() {
+        assert_eq!(parse(b"name = '007'").unwrap().config.name, "007");
+    }
+
+    #[test]
     fn a_mistake_is_named() {
         for (text, words) in [
             ("page_sise = 1", &["unknown key", "page_sise", "page_size"][..]),
@@ -119,11 +115,5 @@ mod tests {
             let error = parse(text.as_bytes()).unwrap_err();
             assert!(words.iter().all(|word| error.contains(word)), "{text}: {error}");
         }
-    }
-
-    #[test]
-    fn an_editor_does_not_change_a_key_and_random_bytes_stay_whole() {
-        assert_eq!(secret(b"\xef\xbb\xbf0123 abcd\r\n"), b"0123 abcd");
-        assert_eq!(secret(b" \xff\x00\n"), b" \xff\x00\n");
     }
 }

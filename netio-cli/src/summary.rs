@@ -11,6 +11,9 @@ use serde_json::{Map, Value, json};
 use crate::console;
 use crate::failure::Result;
 
+/// Bounds what peers that come and go for days leave behind.
+const LONGEST_LIST: usize = 10_000;
+
 /// Kept up to date as the work goes on, so that it can be printed even if that work is stuck.
 #[derive(Clone, Default)]
 pub struct Summary(Arc<Mutex<State>>);
@@ -38,10 +41,13 @@ impl Summary {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// For a command that moves data: starts `messages`, `bytes` and `counts` at 0.
+    /// For a command that moves data: starts `counts`, and those that all such have, at 0.
     pub fn declare(&self, verb: &'static str, counts: &'static [&'static str]) {
         self.lock().line = Some((verb, counts));
-        ["messages", "bytes"].iter().chain(counts).for_each(|key| self.set(key, 0));
+        ["messages", "bytes", "corrupt_frames", "stalls"]
+            .iter()
+            .chain(counts)
+            .for_each(|key| self.set(key, 0));
     }
 
     /// Prints no JSON object, because another process reports for this one.
@@ -63,13 +69,25 @@ impl Summary {
         self.lock().keys.get_mut(key).into_iter().for_each(|value| add(value, more));
     }
 
+    /// Adds to a list that has been set. Entries past `LONGEST_LIST` are left out.
+    pub fn append(&self, key: &str, entry: Value) {
+        let mut state = self.lock();
+        let list = state.keys.get_mut(key).and_then(Value::as_array_mut);
+        if let Some(list) = list.filter(|list| list.len() < LONGEST_LIST) {
+            list.push(entry);
+        }
+    }
+
     pub fn count(&self, key: &str) -> u64 {
         self.lock().count(key)
     }
 
     /// Adds the faults of a link that has ended, and its tags if they are being counted.
     pub fn add_link(&self, peer: &Peer) {
-        self.add("resumes", peer.counters().resumes);
+        let counters = peer.counters();
+        self.add("resumes", counters.resumes);
+        self.add("corrupt_frames", counters.corrupt_frames);
+        self.add("stalls", counters.stalls);
         let mut state = self.lock();
         for (tag, counts) in peer.tag_counters() {
             let entry = &mut state.keys.entry("tags").or_insert(json!({}))[tag.to_string()];
@@ -118,7 +136,8 @@ impl State {
         let rate = ByteSize((bytes as f64 / seconds) as u64);
         let noun = if messages == 1 { "message" } else { "messages" };
         let listed = |key: &&str| format!("{} {}", key.replace('_', " "), self.count(key));
-        let counts = counts.iter().map(listed).collect::<Vec<_>>().join(", ");
+        let rare = ["corrupt_frames", "stalls"].iter().filter(|key| self.count(key) > 0);
+        let counts = counts.iter().chain(rare).map(listed).collect::<Vec<_>>().join(", ");
         let bytes = ByteSize(bytes);
         format!("{verb} {messages} {noun}, {bytes} in {seconds:.2} s ({rate}/s); {counts}")
     }

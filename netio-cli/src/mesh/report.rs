@@ -80,6 +80,8 @@ impl Report {
             entry["rank"] = rank.into();
             entry["cpu_seconds"] = results.cpu_seconds.into();
             entry["resumes"] = results.resumes.into();
+            entry["corrupt_frames"] = results.corrupt_frames.into();
+            entry["stalls"] = results.stalls.into();
             entry
         };
         let hosts = self.hosts.iter().zip(&self.results).enumerate().map(describe_rank);
@@ -98,6 +100,7 @@ impl Report {
             "hosts": hosts.collect::<Value>(),
             "settings": {
                 "zero_copy": zero_copy,
+                "checksum": config.checksum,
                 "page_size": config.page_size,
                 "window": config.window,
                 "pool_size": config.pool_size,
@@ -124,17 +127,18 @@ impl Report {
                 gigabits(*bytes_per_s)
             );
         }
-        text += "\nrank   out Gb/s    in Gb/s    CPU s  resumes  host\n";
+        text += "\nrank   out Gb/s    in Gb/s    CPU s  resumes  corrupt  stalls  host\n";
         // Ranks that are set up alike are described once.
         let mut setups = BTreeMap::<String, Vec<usize>>::new();
         for (rank, (host, results)) in self.hosts.iter().zip(&self.results).enumerate() {
             let sent = gigabits(self.rate_of(|pair| pair.from == rank));
             let received = gigabits(self.rate_of(|pair| pair.to == rank));
-            let Results { cpu_seconds, resumes, .. } = results;
+            let Results { cpu_seconds, resumes, corrupt_frames, stalls, .. } = results;
             let place = printable(format!("{} at {}", host.host, host.address).as_bytes());
             let _ = writeln!(
                 text,
-                "{rank:>4} {sent:>10} {received:>10} {cpu_seconds:>8.2} {resumes:>8}  {place}"
+                "{rank:>4} {sent:>10} {received:>10} {cpu_seconds:>8.2} {resumes:>8} \
+                 {corrupt_frames:>8} {stalls:>7}  {place}"
             );
             setups.entry(describe_setup(host)).or_default().push(rank);
         }

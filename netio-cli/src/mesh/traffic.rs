@@ -63,6 +63,8 @@ pub struct Results {
     pub received: Vec<(u64, f64)>,
     pub cpu_seconds: f64,
     pub resumes: u64,
+    pub corrupt_frames: u64,
+    pub stalls: u64,
 }
 
 #[derive(Clone, Default)]
@@ -236,6 +238,8 @@ impl Traffic {
             received: self.inflows.iter().map(|link| (link.timed_messages, link.seconds)).collect(),
             cpu_seconds: self.started.map_or(0.0, |(_, before)| cpu_seconds() - before),
             resumes: counters.iter().map(|link| link.resumes).sum(),
+            corrupt_frames: counters.iter().map(|link| link.corrupt_frames).sum(),
+            stalls: counters.iter().map(|link| link.stalls).sum(),
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::failure::{Failure, Result};
 
 const COLUMNS: &str = "time,peer,address,state,submitted,submitted_bytes,delivered,delivered_bytes,\
     received,received_bytes,dropped,resumes,blocked_on_credit_s,blocked_on_transport_s,page_fill,\
-    pool_free,refused_frames";
+    pool_free,refused_frames,name,corrupt_frames,stalls";
 
 pub struct Recorder {
     ended: mpsc::Sender<Peer>,
@@ -87,14 +87,17 @@ fn write_row(file: &mut impl Write, handle: &Handle, peer: &Peer, state: &str) -
     for blocked in [link.blocked_on_credit, link.blocked_on_transport] {
         write!(file, ",{:.6}", blocked.as_secs_f64())?;
     }
-    writeln!(file, ",{:.4},{},{}", link.page_fill(), reactor.pool.free, reactor.refused_frames)
+    write!(file, ",{:.4},{},{}", link.page_fill(), reactor.pool.free, reactor.refused_frames)?;
+    writeln!(file, ",{},{},{}", quote(peer.name()), link.corrupt_frames, link.stalls)
 }
 
-/// An address may hold a peer's text. It starts with our own scheme, so it is never a formula.
+/// Keeps a peer's text inside its cell, and keeps a spreadsheet from taking it for a formula.
 fn quote(text: &str) -> String {
+    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
+    let text = if is_formula { format!("'{text}") } else { text.into() };
     match text.contains([',', ';', '"', '\t', '\r', '\n']) {
         true => format!("\"{}\"", text.replace('"', "\"\"")),
-        false => text.into(),
+        false => text,
     }
 }
 
@@ -103,6 +106,7 @@ mod tests {
     #[test]
     fn a_peers_text_stays_inside_its_cell() {
         assert_eq!(super::quote("tcp://[::1]:7"), "tcp://[::1]:7");
+        assert_eq!(super::quote("=SUM(1,2)"), "\"'=SUM(1,2)\"");
         assert_eq!(super::quote("ofi+shm://a\",=1\n"), "\"ofi+shm://a\"\",=1\n\"");
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use netio::{Address, Handle, metrics};
+use netio::{Address, metrics};
 
 use crate::failure::{Failure, Result, TICK};
 
@@ -16,7 +16,10 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const LONGEST_REQUEST: usize = 8192;
 
 /// Serves until the process ends, and returns the address that it really has.
-pub fn serve(address: &str, handle: Handle) -> Result<SocketAddr> {
+pub fn serve(
+    address: &str,
+    render: impl Fn() -> String + Send + Sync + 'static,
+) -> Result<SocketAddr> {
     let place = address.parse::<Address>().or_else(|error| {
         address.strip_suffix("/metrics").and_then(|rest| rest.parse().ok()).ok_or(error)
     });
@@ -26,13 +29,13 @@ pub fn serve(address: &str, handle: Handle) -> Result<SocketAddr> {
     let failed = Failure::during("serve metrics on", place);
     let listener = TcpListener::bind(place).map_err(&failed)?;
     let bound = listener.local_addr().map_err(&failed)?;
-    let handle = Arc::new(handle);
+    let render = Arc::new(render);
     let accept = move || {
         for client in listener.incoming() {
             match client {
-                Ok(client) if Arc::strong_count(&handle) <= MOST_CLIENTS => {
-                    let handle = handle.clone();
-                    let _ = thread::Builder::new().spawn(move || answer(client, &handle));
+                Ok(client) if Arc::strong_count(&render) <= MOST_CLIENTS => {
+                    let render = render.clone();
+                    let _ = thread::Builder::new().spawn(move || answer(client, &*render));
                 }
                 Ok(_) => {}
                 Err(_) => thread::sleep(TICK),
@@ -43,7 +46,7 @@ pub fn serve(address: &str, handle: Handle) -> Result<SocketAddr> {
     Ok(bound)
 }
 
-fn answer(mut client: TcpStream, handle: &Handle) -> io::Result<()> {
+fn answer(mut client: TcpStream, render: impl Fn() -> String) -> io::Result<()> {
     let deadline = Instant::now() + PATIENCE;
     let (mut request, mut len) = ([0; LONGEST_REQUEST], 0);
     while !request[..len].ends_with(b"\r\n\r\n") && !request[..len].ends_with(b"\n\n") {
@@ -57,7 +60,7 @@ fn answer(mut client: TcpStream, handle: &Handle) -> io::Result<()> {
     let mut words = request[..len].split(|byte| b" ?".contains(byte));
     let (method, path) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
     let (status, body) = match (method, path) {
-        (b"GET" | b"HEAD", b"/metrics" | b"/") => ("200 OK", metrics::render(handle)),
+        (b"GET" | b"HEAD", b"/metrics" | b"/") => ("200 OK", render()),
         _ => ("404 Not Found", "try GET /metrics\n".into()),
     };
     let (kind, len) = (metrics::CONTENT_TYPE, body.len());

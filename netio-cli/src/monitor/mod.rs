@@ -6,6 +6,8 @@ mod progress;
 
 use std::net::SocketAddr;
 
+use netio::metrics::Report;
+use netio::pubsub::Tags;
 use netio::{Handle, Peer};
 
 use crate::failure::Result;
@@ -14,7 +16,15 @@ pub use progress::Progress;
 
 /// A peer as people know it.
 pub fn describe(peer: &Peer) -> String {
-    peer.address().to_string()
+    match peer.name() {
+        "" => peer.address().to_string(),
+        name => format!("\"{name}\" at {}", peer.address()),
+    }
+}
+
+/// The first few ranges of `tags`.
+pub fn list_tags(tags: &Tags) -> String {
+    list_some(tags.ranges().map(Tags::from))
 }
 
 /// The first few of `items`, and how many more there are.
@@ -33,8 +43,15 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    pub fn start(options: &Reporting, handle: &Handle) -> Result<Monitor> {
-        let metrics = options.metrics.as_ref().map(|address| http::serve(address, handle.clone()));
+    /// `extend` adds a pattern's own metrics to the reactor's.
+    pub fn start(
+        options: &Reporting,
+        handle: &Handle,
+        extend: impl Fn(Report) -> Report + Send + Sync + 'static,
+    ) -> Result<Monitor> {
+        let reactor = handle.clone();
+        let render = move || extend(Report::new(&reactor)).render();
+        let metrics = options.metrics.as_ref().map(|address| http::serve(address, render));
         let metrics = metrics.transpose()?;
         let record = |path| csv::Recorder::start(path, options.stats_interval, handle.clone());
         Ok(Monitor { metrics, stats: options.stats_csv.as_deref().map(record).transpose()? })

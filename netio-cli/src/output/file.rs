@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::path::Path;
 use std::time::SystemTime;
 
-use netio::{Message, Page};
+use netio::{Label, Message, Page};
 use netio_cli::capture::{FILE_HEADER, RECORD_HEADER, RecordHeader};
 use rustix::event::{PollFd, PollFlags, poll};
 
@@ -123,24 +123,23 @@ impl OutputFile {
             Format::Raw => self.commit(|output| {
                 write_all(&output.file, page.payload()).map(|()| (page.len(), page.payload().len()))
             }),
-            Format::Capture => self.write(page),
+            Format::Capture => self.write(page.iter().map(labelled)),
         }
     }
 
     /// Writes messages through to the file, and adds them to `messages` and `bytes`. After a
     /// failure a regular file has none of them, and so ends with a whole message.
-    pub fn write<'a>(&mut self, messages: impl IntoIterator<Item = Message<'a>>) -> Result {
+    pub fn write<'a>(&mut self, messages: impl IntoIterator<Item = (Label, &'a [u8])>) -> Result {
         let arrival = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as u64);
         self.commit(|output| {
             let (mut count, mut bytes) = (0, 0);
-            for message in messages {
+            for (Label { tag, status }, data) in messages {
                 if output.format == Format::Capture {
-                    let (tag, status, len) =
-                        (message.tag, message.status, message.data.len() as u32);
+                    let len = data.len() as u32;
                     output.gather(&RecordHeader { tag, arrival, len, status }.to_bytes())?;
                 }
-                output.gather(message.data)?;
-                (count, bytes) = (count + 1, bytes + message.data.len());
+                output.gather(data)?;
+                (count, bytes) = (count + 1, bytes + data.len());
             }
             output.flush().map(|()| (count, bytes))
         })
@@ -185,6 +184,10 @@ impl OutputFile {
         self.buffer.clear();
         written
     }
+}
+
+pub fn labelled(message: Message<'_>) -> (Label, &[u8]) {
+    (Label { tag: message.tag, status: message.status }, message.data)
 }
 
 /// Waits for room even if whoever shares the descriptor has made it non-blocking.

@@ -10,7 +10,7 @@ use netio::Page;
 use netio_cli::{parse_size, parse_time};
 use rustix::fs::{Access, access};
 
-use super::file::OutputFile;
+use super::file::{OutputFile, labelled};
 use crate::console;
 use crate::failure::{Failure, Result};
 use crate::options::Format;
@@ -195,7 +195,7 @@ impl Series {
             }) {
                 (count, bytes) = (count + 1, bytes + message.data.len());
             }
-            file.write(messages.by_ref().take(count))?;
+            file.write(messages.by_ref().take(count).map(labelled))?;
             rotate = true;
         }
         Ok(())

@@ -1,10 +1,10 @@
 //! Peers that are killed, frozen or restarted, and strangers at the port.
 
-use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
-use std::{env, fs};
+use std::{env, fs, thread};
 
 use rustix::process::Signal;
 
@@ -109,6 +109,65 @@ fn a_killed_servers_child_holds_neither_its_port_nor_its_peers(scheme: &str) {
     assert!(fs::read_dir(&descriptors).unwrap().count() > 0, "the child should still live");
 }
 
+/// Passes connections on to `url`, and flips one bit in the first run of zeros that is sent to it.
+fn damaging_relay(url: &str) -> String {
+    let target: SocketAddr = url.strip_prefix("tcp://").unwrap().parse().unwrap();
+    let relay = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = relay.local_addr().unwrap().to_string();
+    thread::spawn(move || {
+        let mut is_done = false;
+        for mut near in relay.incoming().flatten() {
+            let Ok(mut far) = TcpStream::connect(target) else { return };
+            let (mut from, mut to) = (far.try_clone().unwrap(), near.try_clone().unwrap());
+            thread::spawn(move || (io::copy(&mut from, &mut to), to.shutdown(Shutdown::Both)));
+            let mut bytes = [0; 4096];
+            while let Ok(count @ 1..) = near.read(&mut bytes) {
+                if !is_done && bytes[..count] == [0; 4096] {
+                    (bytes[2000], is_done) = (1, true);
+                }
+                let _ = far.write_all(&bytes[..count]);
+            }
+            let _ = far.shutdown(Shutdown::Both);
+        }
+    });
+    address
+}
+
+#[test]
+fn a_checksum_that_either_end_asks_for_catches_a_flipped_bit() {
+    let (scratch, zeros) = (Scratch::new(), vec![0; 1 << 20]);
+    let [input, out, csv] =
+        [scratch.file("input", &zeros), scratch.path("out"), scratch.path("csv")];
+    let (asks, does_not) = (&["--checksum"][..], &[][..]);
+    for (receiving, sending, caught) in
+        [(asks, does_not, 1), (does_not, asks, 1), (does_not, does_not, 0)]
+    {
+        let (receiver, url) =
+            recv("tcp", &[&["-o", &out, "--json", "--stats-csv", &csv], receiving].concat());
+        send(&damaging_relay(&url), &[&[&*input, "--name=crate"], sending].concat()).success();
+        assert_eq!(receiver.success().count("corrupt_frames"), caught);
+        assert_eq!(fs::read(&out).unwrap() == zeros, caught == 1);
+        let rows = fs::read_to_string(&csv).unwrap();
+        assert!(rows.lines().last().unwrap().contains(&format!(",crate,{caught},")), "{rows}");
+    }
+}
+
+#[test]
+fn a_sender_past_max_peers_is_told_why_and_gets_in_when_there_is_room() {
+    let (mut receiver, url) = recv("tcp", &["--max-peers", "1", "--senders", "2"]);
+    let mut first = send(&url, &["--size", "1"]);
+    first.feed(b"a");
+    receiver.expect_output(b"a");
+    let refused = send(&url, &["--connect-timeout", "500ms"]).exit(1);
+    assert!(refused.json()["error"].as_str().unwrap().contains("max_peers"));
+    let mut second = send(&url, &["--connect-timeout", "60s"]);
+    assert!(second.line("warn: ").contains("max_peers"));
+    second.feed(b"b");
+    first.success();
+    second.success();
+    assert_eq!(receiver.success().stdout, b"b");
+}
+
 /// Random bytes, a frame of them, a cut-off frame or an absurd length.
 fn nonsense(random: &mut fastrand::Rng) -> Vec<u8> {
     let body = noise(random.usize(1..500));
@@ -139,7 +198,7 @@ fn nonsense_at_the_port_leaves_a_transfer_intact_and_memory_flat(scheme: &str) {
                 held.push(stream);
             } else if stranger == 39 {
                 // Its end shows that the listener has got this far.
-                let _ = stream.shutdown(std::net::Shutdown::Write);
+                let _ = stream.shutdown(Shutdown::Write);
                 stream.set_read_timeout(Some(Duration::from_millis(200))).unwrap();
                 let _ = stream.read(&mut [0]);
             }

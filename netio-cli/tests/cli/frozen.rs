@@ -8,8 +8,8 @@ use crate::harness::*;
 
 const EVERYWHERE: &str = "config connect-timeout peer-timeout close-timeout flush-interval \
     page-size window pool-size max-message wait key-file json count-tags metrics stats-csv \
-    stats-interval verbose";
-const INPUT: &str = "size length tag format zero-copy repeat";
+    stats-interval verbose name checksum max-peers";
+const INPUT: &str = "size length tag format zero-copy repeat header only rate";
 const MEASURE: &str = "local cpus size duration zero-copy links tags depth defaults worker";
 
 #[test]
@@ -25,9 +25,14 @@ fn every_command_keeps_its_flags() {
         }
     };
     check("send", &[INPUT]);
-    check("pub", &[INPUT, "subscribers"]);
+    check("pub", &[INPUT, "subscribers run require directory offer"]);
     check("recv", &["out format senders"]);
-    check("sub", &["out format tags lossy"]);
+    check("sub", &["out format tags lossy latest directory runs rotate"]);
+    check("push", &[INPUT, "workers"]);
+    check("pull", &["out format depth"]);
+    check("list", &[]);
+    check("inspect", &["dump"]);
+    check("perf mesh", &["directory rank ranks size duration zero-copy defaults plot"]);
     check("info", &[]);
     check("perf serve", &[]);
     check("perf sweep", &["local cpus sizes duration csv plot"]);
@@ -47,7 +52,10 @@ fn every_report_keeps_its_keys_and_columns() {
     let scratch = Scratch::new();
     let (input, out, csv) = (scratch.file("in", "data"), scratch.path("out"), scratch.path("csv"));
     let moved = |process: Process, own: &str| {
-        has(&process.success().json(), &format!("ok messages bytes resumes seconds {own}"))
+        has(
+            &process.success().json(),
+            &format!("ok messages bytes resumes corrupt_frames stalls seconds {own}"),
+        )
     };
 
     let (receiver, url) = recv("tcp", &["--out", &out, "--json", "--stats-csv", &csv]);
@@ -59,12 +67,22 @@ fn every_report_keeps_its_keys_and_columns() {
     assert!(fs::read_to_string(csv).unwrap().starts_with(
         "time,peer,address,state,submitted,submitted_bytes,delivered,delivered_bytes,received,\
          received_bytes,dropped,resumes,blocked_on_credit_s,blocked_on_transport_s,page_fill,\
-         pool_free,refused_frames"
+         pool_free,refused_frames,name,corrupt_frames,stalls"
     ));
 
     let (publisher, url) = netio(&["pub", &any_url("tcp"), &input, "--json"]).listening();
-    moved(netio(&["sub", &url, "--tags", "all", "--out", &out, "--json"]), "dropped gaps");
-    moved(publisher, "no_subscribers delivered unconfirmed unconfirmed_lossy dropped");
+    moved(
+        netio(&["sub", &url, "--tags", "all", "--out", &out, "--json"]),
+        "dropped gaps runs aborted",
+    );
+    moved(
+        publisher,
+        "no_subscribers delivered unconfirmed unconfirmed_lossy dropped run subscribers/0/name subscribers/0/held_up_s",
+    );
+
+    let (pusher, url) = netio(&["push", &any_url("tcp"), &input, "--json"]).listening();
+    moved(netio(&["pull", &url, "--out", &out, "--json"]), "repeated");
+    moved(pusher, "done repeated failed unsettled workers_lost");
 
     has(
         &netio(&["info", "--json"]).success().json(),

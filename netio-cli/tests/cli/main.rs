@@ -17,6 +17,7 @@
 extern crate netio_test;
 
 mod chaos;
+mod control_room;
 mod faults;
 mod frozen;
 mod harness;
@@ -26,12 +27,14 @@ mod namespace;
 mod network;
 mod perf;
 mod pubsub;
+mod recording;
 mod replay;
 mod soak;
 mod starting;
 mod stopping;
 mod transfer;
 mod usage;
+mod work;
 
 fn main() -> std::process::ExitCode {
     if let Ok(url) = std::env::var("NETIO_TEST_SERVE") {

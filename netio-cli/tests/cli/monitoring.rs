@@ -7,7 +7,7 @@ use std::process::Command;
 
 use crate::harness::*;
 
-fn get(place: &str, path: &str) -> (String, String) {
+pub fn get(place: &str, path: &str) -> (String, String) {
     let (mut stream, mut response) = (TcpStream::connect(place).unwrap(), String::new());
     write!(stream, "GET {path} HTTP/1.1\r\nHost: {place}\r\n\r\n").unwrap();
     stream.read_to_string(&mut response).unwrap();
@@ -74,26 +74,44 @@ fn the_statistics_file_has_rows_while_a_link_runs_and_one_at_its_end() {
     }
 }
 
+/// The command, on a terminal of its own.
+pub struct Terminal(pub Process);
+
+impl Terminal {
+    pub fn run(arguments: &str) -> Terminal {
+        if Command::new("script").arg("--version").output().is_err() {
+            skip("script, which provides a terminal, is missing");
+        }
+        let (mut script, line) = (Command::new("script"), format!("exec '{NETIO}' {arguments}"));
+        Terminal(Process::start(script.args(["-qec", &line, "/dev/null"]).env("TERM", "xterm")))
+    }
+
+    fn read_up_to(&mut self, end: &str) -> String {
+        let (mut seen, mut byte) = (Vec::new(), [0]);
+        while !seen.ends_with(end.as_bytes()) {
+            let read = self.0.stdout.as_mut().unwrap().read_exact(&mut byte);
+            assert!(read.is_ok(), "no {end:?} in {}", String::from_utf8_lossy(&seen));
+            seen.extend(byte);
+        }
+        String::from_utf8_lossy(&seen[..seen.len() - end.len()]).into()
+    }
+
+    /// Waits until `start` is shown, and returns what follows it up to `end`.
+    pub fn after(&mut self, start: &str, end: &str) -> String {
+        self.read_up_to(start);
+        self.read_up_to(end)
+    }
+}
+
 #[test]
 fn a_terminal_gets_a_progress_bar_and_a_pipe_does_not() {
-    if Command::new("script").arg("--version").output().is_err() {
-        skip("script, which provides a terminal, is missing");
-    }
     let scratch = Scratch::new();
     let (path, pattern) = scratch.pattern();
-    let (mut receiver, url) = recv("tcp", &[]);
-    let line = format!("'{NETIO}' send {url} '{path}' --repeat 20");
-    let mut script = Command::new("script");
-    let mut terminal =
-        Process::start(script.args(["-qec", &line, "/dev/null"]).env("TERM", "xterm"));
-    let (mut seen, mut byte) = (Vec::new(), [0]);
-    while !seen.ends_with(b" messages, ") {
-        terminal.stdout.as_mut().unwrap().read_exact(&mut byte).unwrap();
-        seen.extend(byte);
-    }
-    assert!(seen.contains(&b'%'), "{}", String::from_utf8_lossy(&seen));
+    let (mut receiver, url) = recv("tcp", &["--name", "disk"]);
+    let mut terminal = Terminal::run(&format!("send {url} '{path}' --repeat 20"));
+    assert_eq!(terminal.after("% waiting for room at \"disk\" at ", ";"), url);
     receiver.expect_repeats(&pattern, |_| {});
-    assert!(String::from_utf8_lossy(&terminal.exit(0).stdout).contains("sent 320 messages"));
+    assert!(String::from_utf8_lossy(&terminal.0.exit(0).stdout).contains("sent 320 messages"));
     assert_eq!(receiver.success().stderr.lines().count(), 1);
 }
 

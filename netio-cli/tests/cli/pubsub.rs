@@ -7,11 +7,11 @@ use rustix::process::Signal;
 use crate::harness::*;
 use crate::transfer::{MODES, READOUTS};
 
-fn publish(url: &str, flags: &[&str]) -> (Process, String) {
+pub fn publish(url: &str, flags: &[&str]) -> (Process, String) {
     netio(&[&["pub", url, "--json"], flags].concat()).listening()
 }
 
-fn subscribe(url: &str, tags: &str, flags: &[&str]) -> Process {
+pub fn subscribe(url: &str, tags: &str, flags: &[&str]) -> Process {
     netio(&[&["sub", url, "--tags", tags], flags].concat())
 }
 
@@ -84,7 +84,7 @@ fn under_way(scheme: &str, flags: &[&str]) -> (Process, Process, String) {
 fn only_the_loss_of_a_lossless_subscriber_fails_the_publisher(scheme: &str) {
     let (publisher, handler, _) = under_way(scheme, &[]);
     drop(handler);
-    publisher.exit(1).says(&["error: ", "silent"]);
+    assert_eq!(publisher.exit(1).says(&["error: cannot"]).stderr.matches("silent").count(), 1);
     let (publisher, monitor, _) = under_way(scheme, &["--lossy"]);
     drop(monitor);
     assert_eq!(publisher.success().says(&["warn: "]).count("unconfirmed"), 0);
@@ -127,12 +127,22 @@ fn a_signal_ends_either_command_cleanly(scheme: &str) {
 }
 
 #[test]
-fn a_cut_off_record_fails_the_publisher_and_still_ends_the_run() {
+fn a_cut_off_record_aborts_the_run_and_the_subscriber_keeps_what_came() {
     let scratch = Scratch::new();
     let input = scratch.file("cut", b"\x03ab\x09cd");
     let (publisher, url) = publish(&any_url("tcp"), &[&input, "--length", "u8@0"]);
-    assert_eq!(subscribe(&url, "0", &[]).success().stdout, b"\x03ab");
+    let ended = subscribe(&url, "0", &[]).exit(1).says(&["error: run 0 was aborted", "byte 3"]);
+    assert_eq!((ended.stderr.matches("aborted").count(), &ended.stdout[..]), (1, &b"\x03ab"[..]));
     assert_eq!(publisher.exit(1).says(&["byte 3"]).count("delivered"), 1);
+}
+
+#[test]
+fn repeated_tags_add_up() {
+    let (mut publisher, url) = publish(&any_url("tcp"), &["--size", "1", "--tag", "u8@0"]);
+    let subscriber = subscribe(&url, "1", &["--tags", "2"]);
+    publisher.feed(&[1, 2, 3]);
+    publisher.success();
+    assert_eq!(subscriber.success().stdout, [1, 2]);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-const GOLDEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/golden.cap");
+pub const GOLDEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/golden.cap");
 
 /// Sends with `flags`, and returns how the sender ended and what arrived.
 fn replay(flags: &[&str]) -> (Ended, Vec<u8>) {

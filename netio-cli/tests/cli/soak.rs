@@ -73,3 +73,10 @@ fn both_commands_stay_under_128_mib_over_10_gib_and_with_the_output_blocked(sche
 fn fifty_senders_outlast_a_consumer_of_15_mb_a_second_on_default_settings() {
     crate::stopping::crowd_a_slow_consumer(50, 8 << 20, 15e6, &[]);
 }
+
+#[test]
+#[ignore = "run by scripts/soak"]
+fn a_gibibyte_is_worked_off_while_two_workers_are_killed_and_two_join(scheme: &str) {
+    let len = fs::metadata(data_file(READOUTS[1].name)).unwrap().len();
+    crate::work::survive_two_deaths(scheme, GIB.div_ceil(len), &[]);
+}

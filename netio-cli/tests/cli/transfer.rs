@@ -35,7 +35,7 @@ pub const MODES: [&[&str]; 2] = [&[], &["--zero-copy"]];
 /// Tag, arrival time, status and payload. Written from the format's description alone.
 type Record<'a> = (u64, u64, u8, &'a [u8]);
 
-fn records(capture: &[u8]) -> Vec<Record<'_>> {
+pub fn records(capture: &[u8]) -> Vec<Record<'_>> {
     let mut rest = capture.strip_prefix(b"NETIOCAP\x01\0\0\0\0\0\0\0").expect("a capture header");
     let number = |bytes: &[u8]| bytes.iter().rfold(0, |sum, byte| sum << 8 | u64::from(*byte));
     let mut found = Vec::new();
@@ -198,4 +198,15 @@ fn only_a_sender_with_the_key_is_admitted_or_counted(scheme: &str) {
     send(&url, &[&input, "--config", &settings, "--key-file", &wrong]).exit(1).says(&["key"]);
     send(&url, &[&input, "--config", &settings]).success();
     assert_eq!(receiver.success().stdout, b"data");
+}
+
+#[test]
+fn a_program_and_the_command_read_one_key_file_alike() {
+    let scratch = Scratch::new();
+    let (key, mut config) = (scratch.file("key", "a well-kept secret\n"), netio::Config::default());
+    config.key = Some(netio::Key::from_file(&key).unwrap());
+    let net = netio::start(config).unwrap();
+    let listener = net.listen(any_url("tcp"), drop).unwrap();
+    let sent = send(&listener.address().to_string(), &[&key, "--key-file", &key]).success();
+    assert_eq!(sent.count("delivered"), 1);
 }
