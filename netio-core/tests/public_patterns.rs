@@ -8,15 +8,12 @@
 
 #[path = "../src/patterns"]
 mod patterns {
+    pub mod events;
     pub mod group;
     pub mod pubsub;
     pub mod rpc;
     mod wait;
     pub mod work;
-
-    mod open_work {
-        pub use netio_core::work::KeptSpan;
-    }
 }
 
 use netio_core::remote;

@@ -12,6 +12,7 @@
 //! | End a link, with a reason | [`Peer::abort`] |
 //! | Send to several links or to none | [`FanOut`] |
 //! | Decide when a page counts as delivered | [`Handler::marks_delivered`], [`Page::mark_delivered`] |
+//! | Send bytes later, or again, without a copy | [`KeptSpan`] |
 //! | Take a page apart | [`Page::pop_front`], [`Page::detach_large`] |
 //! | Queue items for the application's threads | [`Handle::inbox_of`], [`Feed::push`], [`Feed::commit`] |
 //! | Offer a blocking call | [`Handle::check_may_block`], [`retry_until`] |
@@ -41,12 +42,14 @@
 
 mod fan_out;
 mod follower;
+mod kept_span;
 mod options;
 mod peer;
 mod reactor;
 
 pub use fan_out::FanOut;
 pub use follower::{Ending, Follower, Gap};
+pub use kept_span::KeptSpan;
 pub use options::{LinkOptions, Service};
 
 pub use crate::endpoint::retry::retry_until;

@@ -86,7 +86,12 @@ impl Dispatcher {
     /// As [`offer`](Dispatcher::offer), to `.await`, with no timeout.
     pub async fn offer_async(&mut self, label: impl Into<Label>, data: &[u8]) -> Result<u64> {
         let label = label.into();
-        self.producer.retry_async(|producer| producer.try_copy(label, data)).await
+        loop {
+            match self.try_offer(label, data) {
+                Err(SendError::Full) => self.producer.until_room().await,
+                result => return Ok(result?),
+            }
+        }
     }
 
     /// Offers one item made of `header`, which is copied and has up to 1 KiB, and then `spans`.

@@ -210,18 +210,10 @@ impl<R: Role> Producer<R> {
         }
     }
 
-    /// As `retry`, with no timeout.
-    pub async fn retry_async<T>(
-        &mut self,
-        mut attempt: impl FnMut(&mut Self) -> Result<T, SendError>,
-    ) -> Result<T> {
-        loop {
-            match attempt(self) {
-                Err(SendError::Full) => {}
-                result => return Ok(result?),
-            }
-            self.runner.until(|_| self.intake.is_worth_trying().then_some(())).await?;
-        }
+    /// Waits until another try is worthwhile.
+    pub async fn until_room(&self) {
+        // This fails only if the role has stopped, which the next try reports.
+        let _ = self.runner.until(|_| self.intake.is_worth_trying().then_some(())).await;
     }
 }
 

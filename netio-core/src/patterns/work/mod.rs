@@ -43,5 +43,3 @@ pub use types::{
 };
 pub use wire::{MAX_DEPTH, MAX_MARKER};
 pub use worker::{Worker, WorkerEvent};
-
-pub use super::open_work::KeptSpan;

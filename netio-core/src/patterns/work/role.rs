@@ -18,6 +18,11 @@ use crate::wire::index::Label;
 /// How long a close waits past its deadlines. It only matters if nobody runs the reactor.
 pub const CLOSE_MARGIN: Duration = Duration::from_secs(5);
 
+/// `duration` on the reactor's clock. Add it to a time with `saturating_add`.
+pub fn span_of(duration: Duration) -> Nanos {
+    duration.as_nanos().try_into().unwrap_or(NEVER)
+}
+
 pub trait Role: Send + 'static {
     type Event: Send + 'static;
 
@@ -227,6 +232,13 @@ impl<R: Role> Drop for StopOnDrop<R> {
 
 /// Passes the events of links to a role.
 pub struct RoleHandler<R: Role>(Arc<StopOnDrop<R>>);
+
+impl<R: Role> RoleHandler<R> {
+    /// Changes the role for an event of another kind of link. `after_batch` must follow.
+    pub fn apply(&self, change: impl FnOnce(&mut R)) {
+        change(&mut lock(&self.0.0.locked).role);
+    }
+}
 
 impl<R: Role> Clone for RoleHandler<R> {
     fn clone(&self) -> RoleHandler<R> {

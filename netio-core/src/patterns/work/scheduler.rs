@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::time::Duration;
 
+use super::role::span_of;
 use super::wire::{ACKS, Ack, LEAVE, MAX_DEPTH, Outcome, READY, violation};
 use crate::error::{Error, ErrorKind, Result};
 use crate::patterns::wait::{NEVER, Nanos};
@@ -165,7 +166,7 @@ impl Scheduler {
         }
         Ok(Scheduler {
             attempts,
-            deadline: deadline.map(|deadline| deadline.as_nanos().try_into().unwrap_or(NEVER)),
+            deadline: deadline.map(span_of),
             depth,
             workers: BTreeMap::new(),
             ready: VecDeque::new(),

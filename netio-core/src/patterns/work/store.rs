@@ -5,9 +5,9 @@ use std::mem;
 use std::ops::Range;
 
 use crate::endpoint::Sender;
+use crate::endpoint::pattern::KeptSpan;
 use crate::error::SendError;
 use crate::memory::Span;
-use crate::patterns::open_work::KeptSpan;
 use crate::wire::index::Label;
 
 /// A zero-copy item below this size is copied to the link, which costs less than tracking the send.

@@ -1,0 +1,109 @@
+//! The application's handle to a coordinator.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::coordination::Coordination;
+use super::types::{CoordinatorEvent, CoordinatorOptions, EventCounts};
+use crate::address::{Address, ToAddress};
+use crate::endpoint::pattern::{LinkOptions, Service};
+use crate::error::{Error, ErrorKind, Result};
+use crate::patterns::wait::NEVER;
+use crate::patterns::work::ledger::Ledger;
+use crate::patterns::work::role::Runner;
+use crate::reactor::Handle;
+
+/// Listens for the sources and the builders of one run, and keeps its ledger.
+///
+/// The run ends, and the coordinator closes, once every source has finished or is lost and every
+/// event is settled. Dropping it starts a close, with
+/// [`close_timeout`](crate::Config::close_timeout).
+#[must_use = "dropping a coordinator closes it"]
+pub struct Coordinator(Arc<Runner<Coordination>>);
+
+impl Coordinator {
+    pub(in crate::patterns) fn open(
+        handle: &Handle,
+        address: impl ToAddress,
+        options: &CoordinatorOptions,
+        handler: impl FnMut(CoordinatorEvent) + Send + 'static,
+    ) -> Result<Coordinator> {
+        let links = LinkOptions::new(Service::COORDINATION);
+        let (runner, _) = Runner::listen(handle, address, &links, Coordination::new(options)?)?;
+        runner.start(handler);
+        Ok(Coordinator(runner))
+    }
+
+    /// Where it really listens.
+    pub fn address(&self) -> &Address {
+        self.0.address()
+    }
+
+    /// The ledger now.
+    pub fn counts(&self) -> EventCounts {
+        self.0.read(|role| role.counts)
+    }
+
+    /// A handle that reads the ledger on any thread.
+    pub fn ledger(&self) -> Ledger<EventCounts> {
+        self.0.read(|role| role.ledger.clone())
+    }
+
+    /// Waits until there are at least `count` builders.
+    pub fn wait_builders(&self, count: usize, timeout: Duration) -> Result<()> {
+        let enough = |role: &Coordination| (role.counts.builders >= count as u64).then_some(());
+        let result = self.0.wait(timeout, "too few have joined", enough);
+        result.map_err(|error| error.during("wait for builders on", self.address()))
+    }
+
+    /// Gives the run `timeout` to end, after which the links close anyway. Returns at once, and
+    /// [`CoordinatorEvent::Closed`] follows.
+    pub fn start_close(&self, timeout: Duration) {
+        let deadline = self.0.handle.deadline_nanos(timeout);
+        self.0.update(|role| role.close_by = role.close_by.min(deadline));
+    }
+
+    /// As [`start_close`](Coordinator::start_close), and waits for the end. With `Duration::MAX`,
+    /// this waits for the run. Fails if the run was cut short, and [`counts`](Coordinator::counts)
+    /// then says where it stood. Incomplete events are settled, so look for them in the result.
+    pub fn close(&self, timeout: Duration) -> Result<EventCounts> {
+        self.0.handle.check_may_block()?;
+        self.start_close(timeout);
+        let result = self.0.wait_stopped(timeout).and_then(|()| self.outcome());
+        result.map_err(|error| error.during("close", self.address()))
+    }
+
+    /// As [`close`](Coordinator::close), to `.await`.
+    pub async fn close_async(&self, timeout: Duration) -> Result<EventCounts> {
+        self.start_close(timeout);
+        self.0.until_stopped().await;
+        self.outcome().map_err(|error| error.during("close", self.address()))
+    }
+
+    fn outcome(&self) -> Result<EventCounts> {
+        match self.0.read(|role| (role.has_ended, role.counts)) {
+            (true, counts) => Ok(counts),
+            (false, EventCounts { unsettled, events, .. }) => Err(Error::new(
+                ErrorKind::TimedOut,
+                format_args!(
+                    "the run had not ended, and {unsettled} of {events} events are unsettled"
+                ),
+            )),
+        }
+    }
+}
+
+impl Drop for Coordinator {
+    fn drop(&mut self) {
+        if self.0.read(|role| role.close_by == NEVER) {
+            self.start_close(self.0.handle.config().close_timeout);
+        }
+    }
+}
+
+impl fmt::Debug for Coordinator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Coordinator({})", self.address())
+    }
+}

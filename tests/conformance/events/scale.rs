@@ -1,0 +1,74 @@
+//! Runs of the size and shape of real ones, with builders in processes of their own.
+
+use std::collections::BTreeSet;
+
+use super::*;
+
+/// The packets of each of the 12 links in the ALICE file, as two heartbeat frames.
+fn alice_fragments() -> Vec<[Vec<u8>; 2]> {
+    let file = std::fs::read(data_file("alice-its-12-links.raw")).unwrap();
+    let (mut links, mut rest) = (vec![Vec::new(); 12], &file[..]);
+    while !rest.is_empty() {
+        let packet;
+        (packet, rest) = rest.split_at(u16::from_le_bytes([rest[8], rest[9]]).into());
+        links[usize::from(packet[12])].push(packet);
+    }
+    let halves = |packets: &Vec<&[u8]>| {
+        let (first, second) = packets.split_at(packets.len() / 2);
+        [first.concat(), second.concat()]
+    };
+    links.iter().map(halves).collect()
+}
+
+/// Checks each event and says its number. Told to hang, it stops at its 20th.
+fn build_alice_events(on: &Scheme, address: &str) {
+    let (net, links, hangs) = (on.start(config()), alice_fragments(), hear() == "hang");
+    let builder = net.event_builder(address, &BuilderOptions::default()).unwrap();
+    for count in 1.. {
+        let BuilderEvent::Event(event) = builder.recv(patience()).unwrap() else { break };
+        let expected = links.iter().map(|link| &link[event.number() as usize % 2][..]);
+        assert!(event.is_complete() && event.fragments().map(|it| it.data).eq(expected));
+        if hangs && count == 20 {
+            say("end");
+            hear();
+        }
+        say(event.number());
+        event.done();
+    }
+    say("end");
+}
+
+fn numbers_said(child: &Child) -> Vec<u64> {
+    std::iter::from_fn(|| child.hear().parse().ok()).collect()
+}
+
+#[test]
+fn the_alice_links_are_built_whole_although_a_builder_is_killed(on: &Scheme) {
+    let (net, links, count) =
+        (on.start(impatient()), alice_fragments(), volume(1500).max(300) as u64);
+    let (coordinator, _events) = coordinator(on, &net, 12, |_| {});
+    let [doomed, survivors @ ..] = ["hang", "", ""].map(|order| {
+        let mut child = on.spawn(coordinator.address(), build_alice_events);
+        child.tell(order);
+        child
+    });
+    coordinator.wait_builders(3, patience()).unwrap();
+    let mut sources = Vec::from_iter((0..12).map(|number| source(on, &net, &coordinator, number)));
+    for event in 0..count {
+        for (source, link) in sources.iter_mut().zip(&links) {
+            source.add(event, &link[event as usize % 2], patience()).unwrap();
+        }
+    }
+    sources.iter_mut().for_each(|source| source.start_close(patience()));
+    let mut built = BTreeSet::from_iter(numbers_said(&doomed));
+    doomed.kill();
+    built.extend(survivors.iter().flat_map(numbers_said));
+    assert!(built.into_iter().eq(0..count));
+    let counts = coordinator.close(patience()).unwrap();
+    assert_eq!((counts.events, counts.complete, counts.builders_lost), (count, count, 1));
+    assert!(counts.repeated > 0 && counts.fragments == 12 * count);
+    sources
+        .iter_mut()
+        .for_each(|source| assert_eq!(source.close(patience()).unwrap().released, count));
+    survivors.into_iter().for_each(Child::finish);
+}
