@@ -24,7 +24,7 @@ pub(crate) struct Counts {
 
 pub(crate) struct Incoming<F> {
     pub counts: Counts,
-    told: Counts,
+    reported: Counts,
     /// Frames from `taken` on, with holes for those that are missing.
     frames: VecDeque<Option<F>>,
     pub taken: u64,
@@ -49,7 +49,7 @@ impl<F> Incoming<F> {
     pub(super) fn new() -> Incoming<F> {
         Incoming {
             counts: Counts::default(),
-            told: Counts::default(),
+            reported: Counts::default(),
             frames: VecDeque::new(),
             taken: 0,
             arrived: 0,
@@ -160,17 +160,18 @@ impl<F> Incoming<F> {
             self.ask_resend |= self.gap.expire(now);
             self.gap.start(now, heartbeat);
         }
-        let (counts, told) = (self.counts, self.told);
-        if counts != told {
+        let (counts, reported) = (self.counts, self.reported);
+        if counts != reported {
             self.ack_due = self.ack_due.min(now + ACK_DELAY);
         }
         let due = now >= self.ack_due;
         let step = (self.window / 4).max(1);
-        let may_be_blocked = told.credit < self.spent + (1 << told.advice);
+        let may_be_blocked = reported.credit < self.spent + (1 << reported.advice);
         due || self.ask_resend
-            || counts.credit >= told.credit + step
-            || ((counts.credit > told.credit || counts.advice < told.advice) && may_be_blocked)
-            || (counts.delivered > told.delivered && self.prompt > told.delivered)
+            || counts.credit >= reported.credit + step
+            || ((counts.credit > reported.credit || counts.advice < reported.advice)
+                && may_be_blocked)
+            || (counts.delivered > reported.delivered && self.prompt > reported.delivered)
     }
 
     pub(super) fn deadline(&self) -> Nanos {
@@ -187,7 +188,7 @@ impl<F> Incoming<F> {
     }
 
     /// The header from `stamp` has left.
-    pub(super) fn told(&mut self) {
-        (self.told, self.ack_due, self.ask_resend) = (self.counts, NEVER, false);
+    pub(super) fn reported(&mut self) {
+        (self.reported, self.ack_due, self.ask_resend) = (self.counts, NEVER, false);
     }
 }

@@ -79,13 +79,13 @@ pub(crate) struct Link<F> {
     /// How often the transport reconnected by itself. Only the end that sends first notices, so
     /// each status carries this count.
     reconnections: u64,
-    /// The next resend is put down to the last reconnection, which has been counted.
+    /// The last reconnection has been counted as a resume, so the resend that follows is not.
     loss_counted: bool,
     /// `resumes` when the peer last received a frame, or when none was on its way.
     resumes_at_progress: u64,
     /// Spaces out the resends that the peer asks for.
     resend_pause: Backoff,
-    /// How it ended, until the owner takes that.
+    /// How the link ended, until `poll_outcome` takes that.
     outcome: Option<Result<()>>,
     refuse_reason: Option<RefuseReason>,
     timed_out: bool,
@@ -95,9 +95,9 @@ pub(crate) struct Link<F> {
     limit: Nanos,
     /// When the peer was last heard from, and when we last sent it a frame.
     heard: Nanos,
-    spoke: Nanos,
+    last_sent: Nanos,
     /// When `poll_control` was last called.
-    looked: Nanos,
+    last_polled: Nanos,
     /// Since when the peer has been saying that it does not hear us.
     unheard_since: Nanos,
     /// The peer is waiting for a control frame.
@@ -112,7 +112,8 @@ pub(crate) struct Link<F> {
     /// Why the listener last had no room for us.
     no_room: Option<Error>,
     last_break: Option<Error>,
-    /// Counts the dialer's channels. It sends no data until the listener has answered on a new one.
+    /// The number of the dialer's current channel, and of the last one that the listener answered
+    /// on. The dialer sends no data while they differ.
     attempt: u64,
     attached: u64,
     /// The last attempt whose `Attach` has left.
@@ -144,8 +145,8 @@ impl<F> Link<F> {
             peer_timeout,
             limit: now + patience,
             heard: now,
-            spoke: now,
-            looked: now,
+            last_sent: now,
+            last_polled: now,
             unheard_since: NEVER,
             owes_answer: true,
             owes_attached: false,

@@ -46,7 +46,7 @@ pub(crate) struct Outgoing {
     pub(super) resend_asked: bool,
     /// The frame that is to go again as a `REPEAT`.
     pub(super) repeat: Option<u64>,
-    /// How many of those the peer has said that it needed.
+    /// How many `REPEAT` frames the peer has reported as lost rather than late.
     pub(super) repairs: u32,
     /// Since when the peer has missed a frame that the backend still holds.
     pub(super) stuck_since: Nanos,

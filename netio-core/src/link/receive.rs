@@ -10,7 +10,7 @@ use crate::wire::limits::MAX_NOTE;
 /// For this long after a frame has left, the peer's frames may have been sent before it came.
 const CROSSING: Nanos = 20 * MILLISECOND;
 
-/// What a frame came to.
+/// What the link made of a frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Verdict {
     Accepted,
@@ -18,7 +18,7 @@ pub(crate) enum Verdict {
     Opened,
     /// A duplicate, or one that has been overtaken.
     Ignored,
-    /// It was impossible, and has ended the link.
+    /// No correct peer sends such a frame, so the link has been ended.
     Bad,
 }
 
@@ -47,7 +47,7 @@ impl<F> Link<F> {
     pub fn handle_hello(&mut self, now: Nanos) {
         // Without connections the answer goes to an address that the hello chose, so a flood of
         // hellos must not become a flood of answers.
-        self.owes_answer |= self.phase != Phase::Open && now >= self.spoke + CROSSING / 2;
+        self.owes_answer |= self.phase != Phase::Open && now >= self.last_sent + CROSSING / 2;
     }
 
     /// Part of a frame has arrived.
@@ -161,8 +161,8 @@ impl<F> Link<F> {
         match (kind, self.phase) {
             (Kind::Status, Phase::Open) => self.handle_status(now, header),
             (Kind::Status, Phase::Ended) => {
-                // A status that cannot have crossed our refusal shows that it was lost.
-                let unheard = self.refuse_reason.is_some() && now >= self.spoke + CROSSING;
+                // A Status that was sent well after our Refuse shows that the Refuse was lost.
+                let unheard = self.refuse_reason.is_some() && now >= self.last_sent + CROSSING;
                 self.owes_answer |= header.has(flag::PROMPT) || unheard;
                 Verdict::Ignored
             }
@@ -184,7 +184,7 @@ impl<F> Link<F> {
             (Kind::Refuse, phase)
                 if phase == Phase::Dialing || (phase != Phase::Ended && from_our_peer) =>
             {
-                // Its last counts may confirm messages that would otherwise stay in doubt.
+                // The counts in a Refuse may confirm messages that would otherwise stay in doubt.
                 if phase == Phase::Open && self.handle_counts(now, header) == Verdict::Bad {
                     return Verdict::Bad;
                 }

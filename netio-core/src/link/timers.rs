@@ -20,7 +20,8 @@ impl<F> Link<F> {
     }
 
     fn redial_due(&self) -> Nanos {
-        // After a reconnection, a frame that the peer misses was on the connection that broke.
+        // A missing frame that the backend still holds is usually just slow. After a reconnection it
+        // is stuck on the connection that broke, so there is no point in waiting.
         let slow =
             if self.loss_counted { 0 } else { (2 * self.heartbeat()).max(1000 * MILLISECOND) };
         let stuck = self.outgoing.stuck_since.saturating_add(slow);
@@ -100,7 +101,7 @@ impl<F> Link<F> {
     /// When to speak if there is nothing to say. Links round this down to common moments, so that
     /// one wake-up of the reactor serves many of them.
     pub(super) fn heartbeat_due(&self) -> Nanos {
-        let due = self.spoke + self.heartbeat();
+        let due = self.last_sent + self.heartbeat();
         due - due % (self.heartbeat() / 8)
     }
 
@@ -136,7 +137,7 @@ impl<F> Link<F> {
         } else {
             self.end(now, Err(error))
         }
-        // Its time is up, and the memory that the channel holds must come back.
+        // The deadline has passed, so give the channel up at once: it holds senders' memory.
         self.stop_lingering(now);
         self.timed_out = true;
     }

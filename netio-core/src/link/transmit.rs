@@ -44,7 +44,7 @@ impl<F> Link<F> {
         header.link.set(self.remote_id());
         header.sequence.set(self.outgoing.next);
         self.incoming.stamp(header);
-        if self.phase == Phase::Open && self.looked >= self.heard + 2 * self.heartbeat() {
+        if self.phase == Phase::Open && self.last_polled >= self.heard + 2 * self.heartbeat() {
             header.flags |= flag::UNHEARD;
         }
     }
@@ -55,9 +55,9 @@ impl<F> Link<F> {
         }
         self.outgoing.next += 1;
         self.outgoing.sent = self.outgoing.sent.max(self.outgoing.next);
-        self.incoming.told();
+        self.incoming.reported();
         self.probe.reset();
-        self.spoke = now;
+        self.last_sent = now;
     }
 
     /// The frame that the peer misses, if it has asked for it. One request makes us send a whole
@@ -98,7 +98,7 @@ impl<F> Link<F> {
     /// The kind of control frame that is due. `backlog` says that frames are waiting for credit,
     /// and `links` how many the reactor has.
     pub fn poll_control(&mut self, now: Nanos, backlog: bool, links: usize) -> Option<Kind> {
-        self.looked = now;
+        self.last_polled = now;
         let waiting = match self.phase {
             Phase::Dialing | Phase::Confirming => true,
             Phase::Welcoming | Phase::Ended => false,
@@ -165,7 +165,7 @@ impl<F> Link<F> {
     }
 
     pub fn control_sent(&mut self, now: Nanos, kind: Kind) {
-        self.spoke = now;
+        self.last_sent = now;
         if kind == Kind::Attach && self.owes_attach() {
             // The wait for an answer starts here, however long the channel took to open.
             (self.tried, self.redial.dialed) = (self.attempt, now);
@@ -176,7 +176,7 @@ impl<F> Link<F> {
         }
         (self.owes_answer, self.probing) = (false, false);
         if kind == Kind::Status {
-            self.incoming.told();
+            self.incoming.reported();
             self.flags_told = self.closing_flags();
         }
     }

@@ -117,7 +117,7 @@ impl Budget {
 }
 
 impl Large {
-    /// What it counts as. The floor keeps tiny ones from piling up without bound.
+    /// What the message counts as in its link's share. The floor bounds the number of tiny ones.
     pub fn cost(&self) -> usize {
         self.size.max(1024)
     }

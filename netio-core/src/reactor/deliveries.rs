@@ -14,7 +14,7 @@ use crate::wire::index::Label;
 /// A handler, shared by all the links of its endpoint.
 pub(crate) struct SharedHandler {
     handler: RefCell<Box<dyn Handler>>,
-    /// It is owed an `after_batch`.
+    /// The handler has taken an event since its last `after_batch`.
     in_batch: Cell<bool>,
 }
 

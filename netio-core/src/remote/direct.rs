@@ -36,28 +36,29 @@ pub(super) struct Direct {
     moved: Nanos,
 }
 
-/// Our standing with one region.
+/// Our access to one region of the peer.
 #[derive(Default)]
 struct Route {
-    /// The owner's word on the region, once it has answered, and the grant unless it wants frames.
+    /// The region's true size and rights, once its owner has answered, and the grant unless the owner
+    /// wants frames.
     terms: Option<(RegionHandle, Option<Grant>)>,
     flights: usize,
-    /// It takes no more operations, and is released after its last.
+    /// The route takes no more operations, and its grant is released after the last one.
     leaving: bool,
-    /// An operation has failed, and some of it may still be on its link.
-    spoilt: bool,
+    /// An operation has failed, and some of it may still be in flight.
+    may_have_strays: bool,
 }
 
 struct Flight {
     operation: Arc<Operation>,
     grant: Grant,
     posted: usize,
-    /// No more of it will be posted.
+    /// No further part of the operation will be posted.
     cut: bool,
 }
 
-fn broke() -> Error {
-    Error::new(ErrorKind::Io, "the connection broke during the operation")
+fn connection_broke() -> Error {
+    Error::new(ErrorKind::Io, "the connection connection_broke during the operation")
 }
 
 impl Direct {
@@ -155,8 +156,8 @@ impl Direct {
             self.moved = link.now;
         }
         self.outstanding = outstanding;
-        self.land(requests);
-        let busy = link.channel.is_some_and(|channel| self.launch(link, channel, requests));
+        self.settle_finished(requests);
+        let busy = link.channel.is_some_and(|channel| self.post_transfers(link, channel, requests));
         if link.closing && self.waiting.is_empty() {
             self.leave_all(requests);
         }
@@ -175,8 +176,8 @@ impl Direct {
         Ok(link.now + if busy { MILLISECOND } else { 10 * MILLISECOND })
     }
 
-    /// Settles the flights that the backend has finished with.
-    fn land(&mut self, requests: &mut Requests) {
+    /// Gives an outcome to the operations that the backend has finished with.
+    fn settle_finished(&mut self, requests: &mut Requests) {
         self.flights.retain_mut(|flight| {
             let (operation, key) = (&flight.operation, flight.operation.handle.key);
             let (outstanding, confirmed) =
@@ -184,18 +185,19 @@ impl Direct {
             let failed = outstanding + confirmed < flight.posted;
             flight.cut |= failed;
             let route = self.routes.get_mut(&key).expect("a route outlives its flights");
-            (route.leaving, route.spoilt) = (route.leaving || failed, route.spoilt || failed);
+            (route.leaving, route.may_have_strays) =
+                (route.leaving || failed, route.may_have_strays || failed);
             if outstanding > 0 || !(flight.cut || confirmed == operation.len) {
                 return true;
             }
             match (confirmed == operation.len, operation.notice) {
                 (true, Some(_)) => requests.push_back(Request::Notify(operation.clone())),
                 (true, None) => operation.answer(Code::DONE),
-                // It never began, so this repeats nothing.
+                // No part of the operation was posted, so starting it again repeats nothing.
                 (false, _) if flight.posted == 0 && !operation.has_outcome() => {
                     self.waiting.push_front(operation.clone());
                 }
-                (false, _) => operation.fail(broke()),
+                (false, _) => operation.fail(connection_broke()),
             }
             route.flights -= 1;
             if route.release(key, requests) {
@@ -206,7 +208,7 @@ impl Direct {
     }
 
     /// Posts what there is room for. True if the backend wants another try soon.
-    fn launch(
+    fn post_transfers(
         &mut self,
         link: &mut LinkContext<'_>,
         channel: Channel,
@@ -247,7 +249,7 @@ impl Direct {
         false
     }
 
-    /// Sends the first waiting operation on its link. False if there is none, or it has no grant yet.
+    /// Starts the first waiting operation. False if there is none, or it has no grant yet.
     fn take_next(&mut self, requests: &mut Requests) -> bool {
         let Some(key) = self.waiting.front().map(|operation| operation.handle.key) else {
             return false;
@@ -283,7 +285,7 @@ impl Route {
     /// Gives the grant back if that is due. If true, the route must be forgotten.
     fn release(&self, key: Secret, requests: &mut Requests) -> bool {
         let due = self.leaving && self.flights == 0 && self.terms.is_some();
-        requests.extend(due.then_some(Request::Release { key, quiet: !self.spoilt }));
+        requests.extend(due.then_some(Request::Release { key, quiet: !self.may_have_strays }));
         due
     }
 }

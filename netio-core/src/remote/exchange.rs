@@ -30,7 +30,7 @@ impl Exchange {
                 self.holder.handle(verb, &record, data)
             }
             Some(verb) => self.owner.handle(link, verb, &record, data),
-            // It is from a later version.
+            // An unknown verb is from a later version, and is ignored.
             None => Ok(()),
         }
     }

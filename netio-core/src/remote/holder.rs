@@ -19,9 +19,9 @@ pub(super) struct Holder {
     /// The requests that wait for an answer. The first has the id `answered`.
     asked: VecDeque<Request>,
     answered: u32,
-    /// How much of the first of them has been read.
+    /// How many bytes of the oldest unanswered read have arrived.
     filled: usize,
-    /// The last of them, and how much of it has been sent, if it is a write with more to send.
+    /// A write that has more bytes to send, and how many it has sent.
     writing: Option<(Arc<Operation>, usize)>,
 }
 

@@ -71,7 +71,7 @@ impl Owner {
                 self.grants.release(link.backend, key, request.has(flag::QUIET));
                 return Ok(());
             }
-            // The holder gives up on these when it sees the end of our frames.
+            // We can send no answer. The holder fails its requests when it sees our FINAL.
             _ if link.finished => return Ok(()),
             (Verb::More, Some(writing)) if writing.request.id.get() == id => {
                 return self.write(link, data);

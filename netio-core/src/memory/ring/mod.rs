@@ -32,7 +32,7 @@ use crate::error::{Error, ErrorKind, Result};
 /// # Ok::<(), netio_core::Error>(())
 /// ```
 pub struct Ring {
-    /// Its lease is the one that `peek` hands out.
+    /// The region's own lease is the open one, which `peek` hands out.
     region: Region,
     released: u64,
     taken: u64,

@@ -32,9 +32,9 @@ pub(crate) struct SenderLane {
     pub(super) has_sender: bool,
     /// How many of its frames wait in the queue.
     pub(super) queued: usize,
-    /// Its page is to leave as soon as it may. Until then, the page keeps filling.
+    /// The open page is to leave as soon as it may. Until then, the page keeps filling.
     pub(super) flushing: bool,
-    /// It has been told "full", and is owed an event.
+    /// What the sender was refused as "full". It is owed a `Writable` event.
     pub(super) refused: Option<Need>,
     /// Pages that are finished, but whose frames are not all confirmed, and their units.
     sealed: VecDeque<BufferRef>,

@@ -20,9 +20,9 @@ pub(super) struct Listening {
     pub id: ListenerId,
     pub options: Options,
     pub handler: Rc<SharedHandler>,
-    /// Its drivers, half-open ones too.
+    /// How many links the listener has, unfinished handshakes included.
     pub links: usize,
-    /// It admits nobody new, but its links may still resume.
+    /// The listener admits nobody new, but its links may still resume.
     pub closing: bool,
     /// Dropped when the port has closed.
     alive: Option<Box<dyn Any>>,

@@ -69,7 +69,7 @@ pub(crate) struct Core {
     listeners: Vec<Listening>,
     admission: Admission,
     hosts: Hosts,
-    /// The handler of links that have no endpoint.
+    /// The handler of links that only refuse, and so have no events.
     nobody: Rc<SharedHandler>,
     /// No more endpoints may open.
     closing: bool,

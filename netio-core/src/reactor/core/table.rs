@@ -19,10 +19,10 @@ const REMEMBERED: usize = 256;
 pub(super) struct Table {
     drivers: Slab<LinkDriver>,
     by_id: HashMap<u64, usize>,
-    /// An entry of `by_id`.
+    /// The entry of `by_id` that was looked up last.
     last_found: Option<(u64, usize)>,
     by_channel: HashMap<(usize, Channel), usize>,
-    /// Their ids, and the Refuse of those that were open and then given up.
+    /// The ids of the links that ended last, and the Refuse of those that were open and given up.
     ended: VecDeque<(u64, Option<RefuseReason>)>,
     touched: Vec<usize>,
     deadlines: Deadlines,
@@ -50,7 +50,7 @@ impl Table {
         self.drivers.vacant_key()
     }
 
-    /// Frames can reach it only if it is `addressable`.
+    /// Adds a link. Frames are routed to it by its id only if it is `addressable`.
     pub fn insert(&mut self, driver: LinkDriver, addressable: bool) -> usize {
         if addressable {
             self.last_found = None;
@@ -63,7 +63,7 @@ impl Table {
         slot
     }
 
-    /// Its channel must have been disconnected.
+    /// Removes a link whose channel has been disconnected.
     pub fn remove(&mut self, slot: usize) -> LinkDriver {
         let mut driver = self.drivers.remove(slot);
         if self.find(driver.link.local_id()) == Some(slot) {
@@ -127,7 +127,7 @@ impl Table {
         self.drivers.into_iter().map(|(_, driver)| driver)
     }
 
-    /// Has the link serviced at the end of this turn. Until then, nobody else needs to ask.
+    /// Has the link serviced at the end of this turn. Until then, other threads need not wake it.
     pub fn touch(&mut self, slot: usize) {
         if let Some(driver) = self.drivers.get_mut(slot)
             && !mem::replace(&mut driver.touched, true)
@@ -137,7 +137,8 @@ impl Table {
         }
     }
 
-    /// Call just before servicing. Reading the flag orders that after what the last waker did.
+    /// Call just before servicing a link. The swap makes visible all that a thread did before it
+    /// woke the link.
     pub fn untouch(&mut self, slot: usize) {
         if let Some(driver) = self.drivers.get_mut(slot) {
             driver.touched = false;

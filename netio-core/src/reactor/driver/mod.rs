@@ -59,7 +59,7 @@ pub(super) struct LinkDriver {
     /// For an accepted link: its listener, where it came in, and its reply address.
     pub listener: Option<Port>,
     pub return_path: Option<(Origin, Vec<u8>)>,
-    /// Its `Connected` event has been queued.
+    /// The link's `Connected` event has been queued.
     pub was_open: bool,
     /// The core will service this link at the end of the turn.
     pub touched: bool,
@@ -67,7 +67,7 @@ pub(super) struct LinkDriver {
     pub endpoint_closing: bool,
     /// Why an incoming handshake came to nothing, for the log.
     pub refusal: Option<Error>,
-    /// Its dialer has been refused before, so another refusal is not news.
+    /// The dialer has been refused before, so another refusal is neither counted nor logged.
     pub is_retry: bool,
     /// The reactor's total of its own pauses, when the link was last told of them.
     pub pauses_seen: Nanos,
@@ -88,7 +88,9 @@ pub(super) struct LinkDriver {
     has_refused: bool,
     /// The backend has refused a frame, and has not yet said that it is ready.
     pub busy: bool,
+    /// What the backlog is waiting for, and since when.
     blocked: Option<(Blocked, Nanos)>,
+    /// The frames sent since the last one that asked for a prompt acknowledgement.
     unprompted: usize,
     last_sent: Nanos,
 
