@@ -48,6 +48,10 @@ mod peer {
     pub mod page {
         pub use netio_core::{Message, Page};
     }
+
+    pub mod room {
+        pub use netio_core::{Room, Threshold};
+    }
 }
 
 mod reactor {

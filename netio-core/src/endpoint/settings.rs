@@ -37,6 +37,11 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Fails, naming the setting, if these are impossible on a reactor with those settings.
+    pub fn check(&self, reactor: &Config) -> Result<()> {
+        self.over(reactor).map(drop)
+    }
+
     /// The settings that result, unless they are the reactor's own. An error names the setting.
     pub(super) fn over(&self, reactor: &Config) -> Result<Option<Arc<Config>>> {
         let config = Config {

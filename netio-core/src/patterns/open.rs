@@ -17,7 +17,17 @@ impl Handle {
         address: impl ToAddress,
         handler: impl FnMut(PublisherEvent) + Send + 'static,
     ) -> Result<Publisher> {
-        Publisher::open(self, address, handler)
+        self.publisher_with(address, &Settings::default(), handler)
+    }
+
+    /// As [`publisher`](Handle::publisher), with `settings` for its links.
+    pub fn publisher_with(
+        &self,
+        address: impl ToAddress,
+        settings: &Settings,
+        handler: impl FnMut(PublisherEvent) + Send + 'static,
+    ) -> Result<Publisher> {
+        Publisher::open(self, address, settings, handler)
     }
 
     /// A subscriber with no subscriptions yet.

@@ -7,9 +7,11 @@ mod latest;
 mod lossy;
 mod refusals;
 mod ring;
+mod room;
 mod runs;
 mod subscriptions;
 mod threads;
+mod waiting;
 
 use std::sync::mpsc;
 

@@ -19,6 +19,7 @@
 //! | Let tasks, threads or a descriptor wait for something other than a queue | [`Notifier`] |
 //! | Follow a restarted peer | [`Follower`] |
 //! | Keep deadlines | [`Handle::now_nanos`], [`Handle::deadline_nanos`] |
+//! | Send a last note before the reactor stops | [`Handle::before_shutdown`](crate::Handle::before_shutdown) |
 //! | Report | [`Peer::add_dropped`], [`printable`] |
 //!
 //! [`Handle::listen_with`]: crate::Handle::listen_with

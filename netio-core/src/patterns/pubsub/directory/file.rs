@@ -59,7 +59,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<(Entry, Duration), String> {
     }
     let wrong = |key| format!("its `{key}` is missing or wrong");
     let short = |text: Option<String>| text.filter(|text| text.len() <= MAX_TEXT);
-    let address = short(fields.address).and_then(|text| text.parse().ok());
+    let address = short(fields.address).and_then(|text| Address::unresolved(&text).ok());
     let lease = fields.lease_ms.map(Duration::from_millis).filter(|it| LEASES.contains(it));
     let entry = Entry {
         address: address.ok_or_else(|| wrong("address"))?,

@@ -3,6 +3,8 @@
 //! A message is accepted only in the poll that returns `Ok`. So a future that is dropped sooner has
 //! published nothing, and can be raced against a timer.
 
+use std::time::Duration;
+
 use super::Publisher;
 use crate::error::{Result, SendError};
 use crate::memory::Span;
@@ -32,7 +34,17 @@ impl Publisher {
     /// `try_` call can be awaited.
     pub async fn wait_writable_async(&mut self) {
         let (subscribers, place) = (&*self.subscribers, self.place);
-        subscribers.until(|table| !table.handles[place].refused).await;
+        subscribers.until(|table| !table.is_refused(place)).await;
+    }
+
+    /// As [`close`](Publisher::close), to `.await`. If the future is dropped after its first poll,
+    /// the close goes on.
+    pub async fn close_async(&mut self, timeout: Duration) -> Result<()> {
+        let before = self.status();
+        self.start_close(timeout);
+        self.endpoint.listener.close_async(timeout).await?;
+        self.subscribers.until(|table| table.present == 0).await;
+        before.first_loss().map_or(Ok(()), Err)
     }
 
     async fn retry(

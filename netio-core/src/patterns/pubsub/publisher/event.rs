@@ -48,6 +48,15 @@ pub enum PublisherEvent {
     /// A publish that was refused as full, or for want of a required subscriber, is worth
     /// another try.
     Writable,
+    /// A lossless subscriber's room has fallen to the
+    /// [threshold](super::Publisher::set_room_threshold), and no other's was low.
+    #[non_exhaustive]
+    RoomLow {
+        /// Its link.
+        subscriber: Peer,
+    },
+    /// Every subscriber whose room was low has recovered or left.
+    RoomRestored,
     /// A zero-copy publish is over for every subscriber, and its memory may change.
     #[non_exhaustive]
     Returned {

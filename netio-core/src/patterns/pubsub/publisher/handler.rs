@@ -135,6 +135,11 @@ impl PublisherHandler {
         self.announce_room(mode);
     }
 
+    fn handle_room(&self, peer: &Peer, is_low: bool) {
+        let event = self.subscribers.lock().note_room(peer, is_low);
+        event.into_iter().for_each(|event| self.emit(event));
+    }
+
     fn handle_end(&mut self, subscriber: Peer, totals: Totals, error: Option<Error>) {
         self.parsers.remove(&subscriber.id());
         let (mut table, now) = (self.subscribers.lock(), self.subscribers.handle.now_nanos());
@@ -143,10 +148,12 @@ impl PublisherHandler {
         if mode == Mode::Lossless {
             table.find_missing(now);
         }
+        let restored = table.note_room(&subscriber, false);
         drop(table);
         // This counts what still waited for it as dropped.
         subscription.close();
         self.emit(PublisherEvent::Left { subscriber, mode, totals, error, held_up });
+        restored.into_iter().for_each(|event| self.emit(event));
         self.announce_room(mode);
         self.subscribers.lock().present -= 1;
         self.subscribers.updated.notify();
@@ -166,6 +173,8 @@ impl Handler for PublisherHandler {
                 }
             }
             Event::Writable(peer) => self.handle_writable(&peer),
+            Event::RoomLow(peer) => self.handle_room(&peer, true),
+            Event::RoomRestored(peer) => self.handle_room(&peer, false),
             Event::Page(page) => self.refuse(page.peer(), "a subscriber may not send messages"),
             Event::Closed(peer, totals) => self.handle_end(peer, totals, None),
             Event::Lost(peer, totals, error) => self.handle_end(peer, totals, Some(error)),

@@ -7,6 +7,7 @@ mod latest;
 mod link;
 mod publish;
 mod readiness;
+mod room;
 mod routes;
 mod runs;
 mod shared_keys;
@@ -15,7 +16,7 @@ mod subscription;
 mod table;
 
 use std::fmt;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -27,8 +28,8 @@ pub use status::{Observer, PublisherStatus, SubscriberStatus};
 use table::Subscribers;
 
 use crate::address::{Address, ToAddress};
-use crate::endpoint::Listener;
 use crate::endpoint::pattern::{LinkOptions, Service, retry_until};
+use crate::endpoint::{Listener, Settings};
 use crate::error::{Error, ErrorKind, Result, SendError};
 use crate::patterns::wait::lock;
 use crate::reactor::{Handle, Signal, Watch};
@@ -106,18 +107,20 @@ impl Publisher {
     pub(in crate::patterns) fn open(
         handle: &Handle,
         address: impl ToAddress,
+        settings: &Settings,
         handler: impl FnMut(PublisherEvent) + Send + 'static,
     ) -> Result<Publisher> {
         let subscribers = Subscribers::new(handle);
         let place = subscribers.add_handle()?;
         let callback: Callback = Arc::new(Mutex::new(Box::new(handler)));
         let link_handler = PublisherHandler::new(subscribers.clone(), callback.clone());
-        let options = LinkOptions::new(Service::PUBSUB);
+        let mut options = LinkOptions::new(Service::PUBSUB);
+        options.settings = settings.clone();
         let closing = subscribers.clone();
         let endpoint = Endpoint {
             listener: handle.listen_with(address, &options, link_handler)?,
             _shutdown: handle.before_shutdown(move || closing.close())?,
-            name: handle.config().name.clone(),
+            name: settings.name.as_ref().unwrap_or(&handle.config().name).clone(),
             settled: handle.signal(handler::return_settled(subscribers.clone(), callback.clone())),
             writable: handle.signal(move || lock(&callback)(PublisherEvent::Writable)),
             subscribers,
@@ -146,6 +149,9 @@ impl Publisher {
     ///
     /// It sets a page of the pool aside for each subscriber, and fails if the pool has too few.
     pub fn try_clone(&self) -> Result<Publisher> {
+        if self.handle.is_inherited() {
+            return Err(self.explain(SendError::Closed));
+        }
         let place = self.subscribers.add_handle().map_err(|error| self.during(error))?;
         Ok(Publisher::new(self.endpoint.clone(), place))
     }
@@ -204,6 +210,13 @@ impl Publisher {
         before.first_loss().map_or(Ok(()), Err)
     }
 
+    #[inline]
+    fn follow_changes(&mut self) {
+        if self.changed.load(Ordering::Acquire) {
+            self.catch_up();
+        }
+    }
+
     /// Copies the table. A closed publisher is left with no links, which is how a publish finds
     /// out.
     #[cold]
@@ -236,7 +249,7 @@ impl Publisher {
 
     #[cold]
     fn wait_for_room(&self, timeout: Duration) -> bool {
-        self.subscribers.wait(timeout, |table| !table.handles[self.place].refused)
+        self.subscribers.wait(timeout, |table| !table.is_refused(self.place))
     }
 
     fn explain(&self, refusal: SendError) -> Error {
@@ -263,7 +276,7 @@ impl Publisher {
 
 impl Drop for Publisher {
     fn drop(&mut self) {
-        self.subscribers.lock().handles.remove(self.place);
+        self.subscribers.lock().handles.try_remove(self.place);
     }
 }
 

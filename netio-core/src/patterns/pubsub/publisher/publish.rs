@@ -77,9 +77,7 @@ impl Publisher {
 
     #[inline]
     fn audience(&mut self, tag: u64) -> Audience {
-        if self.changed.load(Ordering::Acquire) {
-            self.catch_up();
-        }
+        self.follow_changes();
         self.routes.find(tag, &self.links)
     }
 
@@ -93,6 +91,9 @@ impl Publisher {
         (tag, size, header): (u64, usize, usize),
         attempt: impl Fn(&mut Publisher, Audience) -> Result<T, SendError>,
     ) -> Result<(T, Audience), SendError> {
+        if self.handle.is_inherited() {
+            return Err(SendError::Closed);
+        }
         let limit = self.handle.config().max_message;
         if size > limit {
             return Err(SendError::TooLarge { size, limit });

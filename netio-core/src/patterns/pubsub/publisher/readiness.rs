@@ -39,6 +39,9 @@ impl Publisher {
     /// [`Writable`](super::PublisherEvent::Writable) event follows it. The blocking calls wait.
     pub fn require(&self, tags: impl Into<Tags>) {
         let mut table = self.subscribers.lock();
+        if table.closed {
+            return;
+        }
         table.required = Arc::new(tags.into());
         table.find_missing(self.handle.now_nanos());
         table.mark_changed();
@@ -92,15 +95,21 @@ impl Publisher {
         self.announce_as(plain.as_ref().unwrap_or(own), directory, tags)
     }
 
-    /// As [`announce`](Publisher::announce), with the address that subscribers are to use.
+    /// As [`announce`](Publisher::announce), with the address that subscribers are to use. A host
+    /// name in it is left for them to look up.
     pub fn announce_as(
         &self,
         address: impl ToAddress,
         directory: impl Directory,
         tags: impl Into<Tags>,
     ) -> Result<()> {
-        let entry = Entry::new(address.to_address()?, &self.endpoint.name, tags.into());
-        let address = entry.address.clone();
+        let mut address = address.to_remote()?;
+        // This host may know its own name by a loopback address.
+        if let (Some(host), Ok(socket)) = (address.host(), address.socket()) {
+            address =
+                Address::unresolved(&format!("{}://{host}:{}", address.scheme(), socket.port()))?;
+        }
+        let entry = Entry::new(address.clone(), &self.endpoint.name, tags.into());
         self.replace_announcement(directory, entry).map_err(|it| it.during("announce", address))
     }
 

@@ -1,7 +1,7 @@
 //! Who is subscribed to what. The reactor keeps this, so that subscriptions are confirmed even
 //! while the publishing threads are busy elsewhere. Each of them works from a copy.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -18,12 +18,15 @@ use crate::patterns::pubsub::directory::announcement::Announcement;
 use crate::patterns::pubsub::{Mode, Tags};
 use crate::patterns::wait::{Nanos, lock};
 use crate::peer::PeerId;
+use crate::peer::room::Threshold;
 use crate::reactor::Handle;
 
 /// What the reactor and all the handles of a publisher share.
 pub(super) struct Subscribers {
     pub handle: Handle,
     table: Mutex<SubscriberTable>,
+    /// What a forked child sees in its place: a closed table, whose lock no lost thread can hold.
+    inherited: Mutex<SubscriberTable>,
     pub updated: Notifier,
     pub shared_keys: Mutex<SharedKeys>,
 }
@@ -40,6 +43,9 @@ pub(super) struct SubscriberTable {
     pub waited_for_tags: Stopwatch,
     /// The number and the information of the run that has begun and not ended.
     pub run: Option<(u64, Vec<u8>)>,
+    pub threshold: Option<Threshold>,
+    /// The subscribers whose room is low by that threshold.
+    pub low: BTreeSet<PeerId>,
     pub announcement: Option<Arc<Announcement>>,
     /// The publisher takes no more messages.
     pub closed: bool,
@@ -59,11 +65,12 @@ pub(super) struct HandleState {
 impl Subscribers {
     pub fn new(handle: &Handle) -> Arc<Subscribers> {
         let (table, updated, shared_keys) = Default::default();
-        Arc::new(Subscribers { handle: handle.clone(), table, updated, shared_keys })
+        let inherited = Mutex::new(SubscriberTable { closed: true, ..SubscriberTable::default() });
+        Arc::new(Subscribers { handle: handle.clone(), table, inherited, updated, shared_keys })
     }
 
     pub fn lock(&self) -> MutexGuard<'_, SubscriberTable> {
-        lock(&self.table)
+        lock(if self.handle.is_inherited() { &self.inherited } else { &self.table })
     }
 
     /// Blocks until `done`, and says whether that came within `timeout`.
@@ -98,6 +105,9 @@ impl Subscribers {
 
     /// Takes no more messages from any handle, and queues what lossy subscribers are still owed.
     pub fn close(&self) {
+        if self.handle.is_inherited() {
+            return;
+        }
         let mut table = self.lock();
         table.closed = true;
         table.mark_changed();
@@ -116,11 +126,16 @@ impl SubscriberTable {
         self.handles.iter().for_each(|(_, state)| state.changed.store(true, Ordering::SeqCst));
     }
 
+    pub fn is_refused(&self, handle: usize) -> bool {
+        self.handles.get(handle).is_some_and(|state| state.refused)
+    }
+
     /// Brings one handle's links up to date.
     pub fn update(&mut self, handle: usize, links: &mut Vec<SubscriberLink>) {
-        let state = &mut self.handles[handle];
-        state.changed.store(false, Ordering::Relaxed);
-        links.append(&mut state.new_links);
+        if let Some(state) = self.handles.get_mut(handle) {
+            state.changed.store(false, Ordering::Relaxed);
+            links.append(&mut state.new_links);
+        }
         links.retain_mut(|link| {
             let subscription = self.subscriptions.get(&link.sender.peer().id());
             subscription.map(|it| link.tags = it.tags.clone()).is_some() && !self.closed
@@ -133,6 +148,9 @@ impl SubscriberTable {
         let links = links.collect::<Result<Vec<_>>>()?;
         for ((_, state), link) in self.handles.iter_mut().zip(links) {
             state.new_links.push(link);
+        }
+        if subscription.mode == Mode::Lossless && self.threshold.is_some() {
+            subscription.peer.set_room_threshold(self.threshold);
         }
         self.present += 1;
         self.subscriptions.insert(subscription.peer.id(), subscription);

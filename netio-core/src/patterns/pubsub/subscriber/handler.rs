@@ -27,11 +27,12 @@ const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(1);
 impl Source {
     /// Starts a link. The lock is not held meanwhile, since the reactor may need it.
     pub fn dial(self: &Arc<Source>, feed: Feed<SubscriberEvent>) -> Result<()> {
-        let SubscriberOptions { mode, replace } = *self.options;
+        let SubscriberOptions { mode, replace, ref settings } = *self.options;
         // Only a first link replaces, or two live subscribers of one name would take turns for ever.
         let replaces = replace && !self.lock().was_confirmed;
         let mut options = LinkOptions::new(Service::PUBSUB);
         options.introduction = Introduction { mode, replaces }.write();
+        options.settings = settings.clone();
         options.isolated = mode != Mode::Lossless;
         let handler = LinkHandler::new(self.clone(), feed);
         let sender = self.handle.connect_with(&self.address, &options, handler)?;

@@ -83,7 +83,7 @@ impl Subscriber {
     /// Returns the request's number, for [`Confirmed`](SubscriberEvent::Confirmed). Numbers rise.
     /// A request that would exceed [`MAX_RANGES`](super::MAX_RANGES) fails, and changes nothing.
     pub fn subscribe(&self, publisher: impl ToAddress, tags: impl Into<Tags>) -> Result<u64> {
-        let address = publisher.to_address()?;
+        let address = publisher.to_remote()?;
         let added = self.sources.add(&address, tags.into(), true);
         added.map_err(|error| error.during("subscribe at", address))
     }
@@ -117,7 +117,7 @@ impl Subscriber {
     /// Gives up tags, as [`subscribe`](Subscriber::subscribe) asks for them. Their messages may
     /// still come until the confirmation, and so may one whose publish had begun by then.
     pub fn unsubscribe(&self, publisher: impl ToAddress, tags: impl Into<Tags>) -> Result<u64> {
-        let address = publisher.to_address()?;
+        let address = publisher.to_remote()?;
         let removed = self.sources.remove(&address, tags.into());
         removed.map_err(|error| error.during("unsubscribe at", address))
     }
@@ -135,7 +135,7 @@ impl Subscriber {
     /// What it has accepted still comes, for up to `timeout`. Only a bad URL makes this fail. A
     /// publisher that a directory still lists is reached again.
     pub fn disconnect(&self, publisher: impl ToAddress, timeout: Duration) -> Result<()> {
-        self.sources.forget(&publisher.to_address()?, timeout);
+        self.sources.forget(&publisher.to_remote()?, timeout);
         Ok(())
     }
 
@@ -172,7 +172,8 @@ impl Subscriber {
 
     /// True if every event has been taken, and there can be no more.
     pub fn is_finished(&self) -> bool {
-        lock(&self.page).as_ref().is_none_or(|page| page.len() == 0) && self.inbox.is_finished()
+        let is_taken = || lock(&self.page).as_ref().is_none_or(|page| page.len() == 0);
+        self.inbox.is_finished() && (self.sources.handle.is_inherited() || is_taken())
     }
 
     /// As [`Inbox::recv_storing`]. The rest of a page that
@@ -199,6 +200,9 @@ impl Subscriber {
     }
 
     fn rest_of_page(&self) -> Option<SubscriberEvent> {
+        if self.sources.handle.is_inherited() {
+            return None;
+        }
         lock(&self.page).take().filter(|page| page.len() > 0).map(SubscriberEvent::Page)
     }
 
@@ -236,7 +240,8 @@ impl Subscriber {
 
 impl Drop for Subscriber {
     fn drop(&mut self) {
-        self.start_close(self.sources.handle.config().close_timeout);
+        let timeout = self.sources.options.settings.close_timeout;
+        self.start_close(timeout.unwrap_or(self.sources.handle.config().close_timeout));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Condvar, Mutex, Weak};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant};
 
 use super::event::SubscriberEvent;
@@ -46,6 +46,17 @@ fn closed() -> Error {
     Error::new(ErrorKind::Closed, "the subscriber or its reactor has been closed")
 }
 
+impl OpenSources {
+    /// A host name may have stood for another IP address, or for none, when it was first given.
+    fn find(&self, address: &Address) -> Option<Arc<Source>> {
+        let by_name = || {
+            address.host()?;
+            self.sources.values().find(|source| source.address.is_same_target(address))
+        };
+        self.sources.get(address).or_else(by_name).cloned()
+    }
+}
+
 impl Sources {
     pub fn new(
         handle: &Handle,
@@ -71,8 +82,13 @@ impl Sources {
         self.feed.upgrade().map(|feed| Feed::clone(&feed)).ok_or_else(closed)
     }
 
+    /// Fails in a forked child, where a thread that is not there may hold the lock.
+    fn lock(&self) -> Result<MutexGuard<'_, Option<OpenSources>>> {
+        if self.handle.is_inherited() { Err(closed()) } else { Ok(lock(&self.open)) }
+    }
+
     fn with_open<T>(&self, act: impl FnOnce(&mut OpenSources) -> T) -> Result<T> {
-        lock(&self.open).as_mut().map(act).ok_or_else(closed)
+        self.lock()?.as_mut().map(act).ok_or_else(closed)
     }
 
     fn next_number(&self) -> u64 {
@@ -84,15 +100,15 @@ impl Sources {
     }
 
     pub fn has(&self, address: &Address) -> bool {
-        self.with_open(|open| open.sources.contains_key(address)).unwrap_or(false)
+        self.with_open(|open| open.find(address).is_some()).unwrap_or(false)
     }
 
     /// Asks a publisher for more tags. It is `named` by the application, or else by a directory.
     pub fn add(&self, address: &Address, tags: Tags, named: bool) -> Result<u64> {
-        let mut guard = lock(&self.open);
+        let mut guard = self.lock()?;
         let open = guard.as_mut().ok_or_else(closed)?;
         let feed = self.feed.upgrade().ok_or_else(closed)?;
-        let known = open.sources.get(address).cloned();
+        let known = open.find(address);
         let is_new = known.is_none();
         let source = known.unwrap_or_else(|| {
             Source::new(self.handle.clone(), address.clone(), self.options.clone())
@@ -111,14 +127,15 @@ impl Sources {
     }
 
     pub fn remove(&self, address: &Address, tags: Tags) -> Result<u64> {
-        self.with_open(|open| match open.sources.get(address) {
+        self.with_open(|open| match open.find(address) {
             Some(source) => source.request(false, tags, || self.next_number()),
             None => Err(Error::new(ErrorKind::InvalidInput, "nothing was subscribed to there")),
         })?
     }
 
     pub fn forget(&self, address: &Address, timeout: Duration) {
-        if let Ok(Some(source)) = self.with_open(|open| open.sources.remove(address)) {
+        let remove = |open: &mut OpenSources| open.sources.remove(&open.find(address)?.address);
+        if let Ok(Some(source)) = self.with_open(remove) {
             source.start_close(timeout);
         }
     }
@@ -127,21 +144,21 @@ impl Sources {
     /// or the application named it.
     pub fn forget_if_idle(&self, address: &Address) -> bool {
         let forget = |open: &mut OpenSources| {
-            let Some(source) = open.sources.get(address) else { return true };
+            let Some(source) = open.find(address) else { return true };
             let state = source.lock();
             if state.named || state.peer.is_some() {
                 return false;
             }
             drop(state);
             source.start_close(Duration::ZERO);
-            open.sources.remove(address);
+            open.sources.remove(&source.address);
             true
         };
         self.with_open(forget).unwrap_or(false)
     }
 
     pub fn start_close(&self, timeout: Duration) {
-        let open = lock(&self.open).take();
+        let Ok(open) = self.lock().map(|mut open| open.take()) else { return };
         let sources = open.iter().flat_map(|open| open.sources.values());
         sources.for_each(|source| source.start_close(timeout));
         self.updated.notify_all();
