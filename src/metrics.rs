@@ -6,13 +6,18 @@
 //! # Ok::<(), netio::Error>(())
 //! ```
 
+mod table;
+
 use std::fmt;
 
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, text};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
+use table::Read::{Count, Level, Real, Seconds};
+use table::{COORDINATOR, DISPATCHER, LINK, Metric, PUBLISHER, REACTOR, SOURCE, SUBSCRIBER, TAG};
 
+use crate::events::{EventCounts, SourceCounts};
 use crate::pubsub::{PublisherStatus, SubscriberStatus};
 use crate::work::WorkCounts;
 use crate::{Address, Counters, Handle, Peer, PeerCounters, TagCounters};
@@ -69,6 +74,18 @@ impl Report {
     /// Adds the ledger of the dispatcher at `address`.
     pub fn dispatcher(mut self, address: &Address, counts: WorkCounts) -> Report {
         self.0.dispatchers.push((vec![address_label("dispatcher", address)], counts));
+        self
+    }
+
+    /// Adds the ledger of the coordinator of event building at `address`.
+    pub fn coordinator(mut self, address: &Address, counts: EventCounts) -> Report {
+        self.0.coordinators.push((vec![address_label("coordinator", address)], counts));
+        self
+    }
+
+    /// Adds the ledger of the source of fragments at `address`.
+    pub fn source(mut self, address: &Address, counts: SourceCounts) -> Report {
+        self.0.sources.push((vec![address_label("source", address)], counts));
         self
     }
 
@@ -129,88 +146,9 @@ struct Snapshot {
     publishers: Vec<(Labels, PublisherStatus)>,
     subscribers: Vec<(Labels, SubscriberStatus)>,
     dispatchers: Vec<(Labels, WorkCounts)>,
+    coordinators: Vec<(Labels, EventCounts)>,
+    sources: Vec<(Labels, SourceCounts)>,
 }
-
-/// How to read one metric from a `T`.
-enum Read<T> {
-    Count(fn(&T) -> u64),
-    Seconds(fn(&T) -> std::time::Duration),
-    Level(fn(&T) -> u64),
-    Real(fn(&T) -> f64),
-}
-use Read::{Count, Level, Real, Seconds};
-
-type Metric<T> = (&'static str, &'static str, Read<T>);
-
-#[rustfmt::skip]
-const REACTOR: &[Metric<Counters>] = &[
-    ("peers", "Links that are open.", Level(|c| c.peers)),
-    ("peers_closed", "Links that ended cleanly.", Count(|c| c.peers_closed)),
-    ("peers_lost", "Links that were open and then lost.", Count(|c| c.peers_lost)),
-    ("peers_refused", "Handshakes that were refused or never finished.", Count(|c| c.peers_refused)),
-    ("refused_frames", "Frames that were malformed or for no link.", Count(|c| c.refused_frames)),
-    ("reactor_corrupt_frames", "Frames that failed their checksum, on ended links too.", Count(|c| c.corrupt_frames)),
-    ("reactor_stalls", "Stalls of all links, ended ones too.", Count(|c| c.stalls)),
-    ("pool_pages", "Pages that the pool may hold.", Level(|c| c.pool.pages as u64)),
-    ("pool_free_pages", "Pages that are not in use.", Level(|c| c.pool.free as u64)),
-    ("pool_low_water_pages", "The fewest free pages so far.", Level(|c| c.pool.low_water as u64)),
-    ("pool_reserved_pages", "Pages promised to links and backends.", Level(|c| c.pool.reserved as u64)),
-];
-
-#[rustfmt::skip]
-const LINK: &[Metric<PeerCounters>] = &[
-    ("submitted_messages", "Messages handed to the link.", Count(|c| c.submitted)),
-    ("submitted_bytes", "Payload handed to the link.", Count(|c| c.submitted_bytes)),
-    ("delivered_messages", "Messages that the peer confirmed.", Count(|c| c.delivered)),
-    ("delivered_bytes", "Payload that the peer confirmed.", Count(|c| c.delivered_bytes)),
-    ("received_messages", "Messages from the peer.", Count(|c| c.received)),
-    ("received_bytes", "Payload from the peer.", Count(|c| c.received_bytes)),
-    ("dropped_messages", "Messages dropped for a lossy subscriber.", Count(|c| c.dropped)),
-    ("read_bytes", "Bytes read from the peer's memory.", Count(|c| c.read_bytes)),
-    ("written_bytes", "Bytes written to the peer's memory.", Count(|c| c.written_bytes)),
-    ("direct_bytes", "Those of the bytes read and written that the provider moved by itself.", Count(|c| c.direct_bytes)),
-    ("frames_sent", "Frames that carried messages out.", Count(|c| c.frames_sent)),
-    ("frames_received", "Frames that carried messages in.", Count(|c| c.frames_received)),
-    ("resumes", "Recoveries from a broken connection or lost frames.", Count(|c| c.resumes)),
-    ("corrupt_frames", "Frames that failed their checksum, and so were sent again.", Count(|c| c.corrupt_frames)),
-    ("stalls", "Times that something other than the application held the link up for seconds.", Count(|c| c.stalls)),
-    ("blocked_on_credit_seconds", "Time that data waited for the peer.", Seconds(|c| c.blocked_on_credit)),
-    ("blocked_on_transport_seconds", "Time that data waited for the transport.", Seconds(|c| c.blocked_on_transport)),
-    ("page_size_bytes", "The page size that the two ends agreed.", Level(|c| c.page_size)),
-    ("page_fill_ratio", "How full the frames sent were on average.", Real(PeerCounters::page_fill)),
-];
-
-#[rustfmt::skip]
-const TAG: &[Metric<TagCounters>] = &[
-    ("tag_submitted_messages", "Messages of one tag handed to the link.", Count(|c| c.submitted)),
-    ("tag_submitted_bytes", "Payload of one tag handed to the link.", Count(|c| c.submitted_bytes)),
-    ("tag_received_messages", "Messages of one tag from the peer.", Count(|c| c.received)),
-    ("tag_received_bytes", "Payload of one tag from the peer.", Count(|c| c.received_bytes)),
-    ("tag_idle_seconds", "Time since a message of one tag was last sent or received.", Real(|c| c.idle.as_secs_f64())),
-];
-
-#[rustfmt::skip]
-const PUBLISHER: &[Metric<PublisherStatus>] = &[
-    ("publisher_missing_tags", "Required tags that have no lossless subscriber.", Real(|s| s.missing_tags.count() as f64)),
-    ("publisher_waited_for_tags_seconds", "Time for which a required tag had no lossless subscriber.", Seconds(|s| s.waited_for_tags)),
-];
-
-#[rustfmt::skip]
-const SUBSCRIBER: &[Metric<SubscriberStatus>] = &[
-    ("subscriber_held_up_seconds", "Time for which the subscriber has held up its publisher.", Seconds(|s| s.held_up)),
-    ("subscriber_holding_up_seconds", "How long the present hold-up has lasted, or 0.", Real(|s| s.holding_up.unwrap_or_default().as_secs_f64())),
-];
-
-#[rustfmt::skip]
-const DISPATCHER: &[Metric<WorkCounts>] = &[
-    ("work_offered", "Items that were accepted.", Count(|c| c.offered)),
-    ("work_done", "Items that a worker has done.", Count(|c| c.done)),
-    ("work_failed", "Items that have used up their attempts.", Count(|c| c.failed)),
-    ("work_unsettled", "Items that wait, or that a worker holds.", Level(|c| c.unsettled)),
-    ("work_repeated", "Times that an item was given out as a repeat.", Count(|c| c.repeated)),
-    ("work_workers", "Workers that are there now.", Level(|c| c.workers)),
-    ("work_workers_lost", "Workers that went without leaving cleanly.", Count(|c| c.workers_lost)),
-];
 
 fn encode<T>(
     encoder: &mut DescriptorEncoder<'_>,
@@ -246,7 +184,9 @@ impl Collector for Snapshot {
         encode(&mut encoder, TAG, &self.tags)?;
         encode(&mut encoder, PUBLISHER, &self.publishers)?;
         encode(&mut encoder, SUBSCRIBER, &self.subscribers)?;
-        encode(&mut encoder, DISPATCHER, &self.dispatchers)
+        encode(&mut encoder, DISPATCHER, &self.dispatchers)?;
+        encode(&mut encoder, COORDINATOR, &self.coordinators)?;
+        encode(&mut encoder, SOURCE, &self.sources)
     }
 }
 
@@ -261,6 +201,23 @@ mod tests {
         fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
             let labels = vec![("address", escape(self.0))];
             encode(&mut encoder, &TAG[..1], &[(labels, TagCounters::default())])
+        }
+    }
+
+    #[test]
+    fn ledgers_are_rendered_under_their_addresses() {
+        let (net, at) = (crate::start(Default::default()).unwrap(), "127.0.0.1:7".parse().unwrap());
+        let (mut work, mut events, mut source) =
+            (WorkCounts::default(), EventCounts::default(), SourceCounts::default());
+        (work.done, events.unsettled, source.added) = (3, 4, 5);
+        let report = Report::new(&net).dispatcher(&at, work).coordinator(&at, events);
+        let text = report.source(&at, source).render();
+        for line in [
+            "netio_work_done_total{dispatcher=\"tcp://127.0.0.1:7\"} 3\n",
+            "netio_events_unsettled{coordinator=\"tcp://127.0.0.1:7\"} 4\n",
+            "netio_source_added_total{source=\"tcp://127.0.0.1:7\"} 5\n",
+        ] {
+            assert!(text.contains(line), "{line} is not in:\n{text}");
         }
     }
 
