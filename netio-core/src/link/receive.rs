@@ -45,9 +45,13 @@ impl<F> Link<F> {
 
     /// The dialer has repeated its hello.
     pub fn handle_hello(&mut self, now: Nanos) {
-        // Without connections the answer goes to an address that the hello chose, so a flood of
-        // hellos must not become a flood of answers.
-        self.owes_answer |= self.phase != Phase::Open && now >= self.last_sent + CROSSING / 2;
+        self.owes_answer |= self.phase != Phase::Open && self.may_answer_hello(now);
+    }
+
+    /// Without connections the answer goes to an address that the hello chose, so a flood of hellos
+    /// must not become a flood of answers.
+    pub fn may_answer_hello(&self, now: Nanos) -> bool {
+        now >= self.last_sent + CROSSING / 2
     }
 
     /// Part of a frame has arrived.

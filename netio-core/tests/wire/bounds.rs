@@ -1,10 +1,12 @@
-//! What a peer can make us hold.
+//! What a peer can make us hold or send.
+
+use std::time::Duration;
 
 use netio_core::remote::Access;
 use netio_core::{ErrorKind, Event, Region};
 
-use crate::rig::{HELLO, Head, Rig, STATUS, URL, greeting};
-use crate::{NOW, accepted, listening};
+use crate::rig::{HELLO, Head, MESSAGES, OUR_ID, Rig, STATUS, URL, WELCOME, greeting};
+use crate::{NOW, accepted, dialed, listening};
 
 const REMOTE: u8 = 20;
 
@@ -40,4 +42,41 @@ fn nothing_is_accepted_for_a_peer_that_only_sends() {
     rig.run(NOW);
     let refusal = read.try_take().expect("an outcome").0.into_result().unwrap_err();
     assert!(refusal.cause().contains("only sends"), "{refusal}");
+}
+
+/// Puts a frame each millisecond for a second, and counts the frames of `kind` that this brings.
+fn answers_to(rig: &mut Rig, kind: u8, mut frame: impl FnMut(&mut Rig, u64) -> Vec<u8>) -> usize {
+    for number in 0..1000 {
+        let frame = frame(rig, number);
+        rig.put(frame);
+        rig.run(Duration::from_millis(1));
+    }
+    rig.line().outgoing.iter().filter(|frame| frame[4] == kind).count()
+}
+
+#[test]
+fn requests_to_resend_are_answered_less_and_less_often() {
+    let (mut rig, mut sender) = dialed();
+    sender.try_send(0, b"again").unwrap();
+    sender.flush();
+    rig.take(MESSAGES).unwrap();
+    let request = Head { flags: 2, ..rig.head(STATUS) }.with(b"");
+    let resends = answers_to(&mut rig, MESSAGES, |_, _| request.clone());
+    assert!((8..=14).contains(&resends), "{resends} resends");
+}
+
+#[test]
+fn a_flood_of_hellos_gets_few_answers() {
+    // From how many ids the hellos come, by how many ways, and the most answers that they may get.
+    for (ids, ways, most) in [(1, 1, 100), (1, 1000, 100), (1000, 1000, 20)] {
+        let mut rig = Rig::with(|config| config.max_handshakes = 20);
+        let _port = rig.reactor.listen(URL, rig.handler()).unwrap();
+        let answers = answers_to(&mut rig, WELCOME, |rig, number| {
+            let (mut greeting, sequence) = (greeting(0, b""), OUR_ID + number % ids);
+            greeting[8..16].copy_from_slice(&sequence.to_le_bytes());
+            rig.connection = number % ways;
+            Head { kind: HELLO, sequence, ..Head::default() }.with(&greeting)
+        });
+        assert!((most / 2..=most).contains(&answers), "{ids} ids, {ways} ways: {answers} answers");
+    }
 }

@@ -70,7 +70,7 @@ const UNKNOWN_LINK: &str = "
     4e54494f 05000200 {to} {from} 0000000000000000 0000000000000000
     0000000000000000 0000000000000000 00000000 00000000";
 
-fn bytes(text: &str, names: &[(&str, &[u8])]) -> Vec<u8> {
+pub fn bytes(text: &str, names: &[(&str, &[u8])]) -> Vec<u8> {
     let group = |group: &str| match group.strip_prefix('{') {
         Some(name) => names.iter().find(|it| name == format!("{}}}", it.0)).unwrap().1.to_vec(),
         None => (0..group.len() / 2)
@@ -85,7 +85,7 @@ fn addressed(text: &str, to: u64) -> Vec<u8> {
 }
 
 /// When to ask for a prompt acknowledgement is not part of the format.
-fn sent(rig: &mut Rig, kind: u8) -> Vec<u8> {
+pub fn sent(rig: &mut Rig, kind: u8) -> Vec<u8> {
     let mut frame = rig.take(kind).expect("a frame of that kind");
     frame[5] &= !1;
     frame

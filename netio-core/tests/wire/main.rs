@@ -1,11 +1,13 @@
 //! The wire format, seen from outside: its exact bytes, its room to grow, and its limits.
 
 mod bounds;
+mod extended;
 mod farewell;
 mod flushing;
 mod golden;
 mod growth;
 mod impossible;
+mod liveness;
 mod resending;
 mod rig;
 

@@ -24,6 +24,12 @@ pub const REFUSE: u8 = 5;
 pub const STATUS: u8 = 6;
 pub const MESSAGES: u8 = 16;
 pub const PIECE: u8 = 17;
+pub const SKIP: u8 = 19;
+pub const SEGMENT: u8 = 21;
+
+/// Flags of a greeting.
+const EXTENDED: u16 = 8;
+pub const ASKS_FOR_CHECKSUMS: u16 = 16;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Head {
@@ -57,6 +63,30 @@ pub fn greeting(service: u16, introduction: &[u8]) -> Vec<u8> {
     let lengths = [introduction.len() as u16, 0].map(u16::to_le_bytes);
     let (start, limits, id) = (start.as_flattened(), limits.as_flattened(), OUR_ID.to_le_bytes());
     [start, &id, limits, lengths.as_flattened(), &[0xaa; 16], introduction].concat()
+}
+
+/// As `greeting`, with more `flags`, pages of 2 KiB, and an extension: buffers of 2,304 bytes.
+pub fn extended_greeting(service: u16, introduction: &[u8], flags: u16) -> Vec<u8> {
+    let mut greeting = greeting(service, introduction);
+    greeting[6..8].copy_from_slice(&(1 | EXTENDED | flags).to_le_bytes());
+    greeting[16..20].copy_from_slice(&2048u32.to_le_bytes());
+    [&greeting[..], &[5], &2304u32.to_le_bytes(), &[0]].concat()
+}
+
+fn has_flag(greeting: &[u8], flag: u16) -> bool {
+    u16::from_le_bytes([greeting[6], greeting[7]]) & flag != 0
+}
+
+/// Adds the checksum to a frame.
+pub fn seal(mut frame: Vec<u8>) -> Vec<u8> {
+    let behind = word(&frame, 24).wrapping_sub(word(&frame, 32)) as u32;
+    frame[5] |= 128;
+    frame[32..36].copy_from_slice(&behind.to_le_bytes());
+    let shift = |crc: u32, _| (crc >> 1) ^ ((crc & 1) * 0x82f6_3b78);
+    let bytes = frame[..36].iter().chain(&frame[40..]);
+    let crc = !bytes.fold(u32::MAX, |crc, byte| (0..8).fold(crc ^ u32::from(*byte), shift));
+    frame[36..40].copy_from_slice(&crc.to_le_bytes());
+    frame
 }
 
 pub fn proof(kind: u8, attempt: u64, dialer: &[u8], listener: &[u8]) -> Vec<u8> {
@@ -166,6 +196,8 @@ pub struct Rig {
     pub link: u64,
     /// The connection that frames are put on.
     pub connection: u64,
+    /// Frames get a checksum as they are put, because our greeting has asked for that.
+    pub is_checked: bool,
     feed: mpsc::Sender<Event>,
     line: Arc<Mutex<Line>>,
     clock: Arc<AtomicU64>,
@@ -173,9 +205,14 @@ pub struct Rig {
 
 impl Rig {
     pub fn new() -> Rig {
+        Rig::with(|_| {})
+    }
+
+    pub fn with(change: impl FnOnce(&mut Config)) -> Rig {
         let mut config = Config::default();
         (config.page_size, config.window, config.pool_size) = (2048, 4, 256 << 10);
         (config.max_message, config.key) = (1 << 16, Key::new(KEY).ok());
+        change(&mut config);
         let (line, clock) = (Arc::<Mutex<Line>>::default(), Arc::<AtomicU64>::default());
         let shared = line.clone();
         let reactor = Reactor::simulated(
@@ -184,7 +221,8 @@ impl Rig {
             clock.clone(),
         );
         let (feed, events) = mpsc::channel();
-        Rig { reactor: reactor.unwrap(), events, link: 0, connection: 0, feed, line, clock }
+        let reactor = reactor.unwrap();
+        Rig { reactor, events, link: 0, connection: 0, is_checked: false, feed, line, clock }
     }
 
     pub fn handler(&self) -> impl FnMut(Event) + Send + 'static {
@@ -198,6 +236,7 @@ impl Rig {
 
     /// The reactor finds it at its next turn, in one batch with any others.
     pub fn put(&self, frame: Vec<u8>) {
+        let frame = if self.is_checked && frame.len() >= 64 { seal(frame) } else { frame };
         self.line().incoming.push_back((self.connection, frame));
     }
 
@@ -239,7 +278,7 @@ impl Rig {
         let hello = Head { kind: HELLO, sequence: OUR_ID, ..Head::default() };
         self.put(hello.with(&[greeting, extra].concat()));
         let welcome = self.take(WELCOME).expect("a welcome");
-        self.link = word(&welcome, 16);
+        (self.link, self.is_checked) = (word(&welcome, 16), has_flag(greeting, ASKS_FOR_CHECKSUMS));
         let attach = Head { sequence: OUR_ID, tag: 1, ..self.head(ATTACH) };
         let proof = proof(ATTACH, 1, greeting, &welcome[64..]);
         self.put(attach.with(&[&proof, &[0][..], extra].concat()));
@@ -249,14 +288,16 @@ impl Rig {
     /// Plays the listener's half, for a reactor that has been told to connect.
     pub fn answer(&mut self, greeting: &[u8], extra: &[u8]) {
         let hello = self.take(HELLO).expect("a hello");
-        (self.link, self.connection) = (word(&hello, 16), DIALED);
+        let dials = self.line().dials;
+        (self.link, self.connection) = (word(&hello, 16), DIALED + dials - 1);
         let head = |kind| Head { sequence: OUR_ID, ..self.head(kind) };
-        let (welcome, attached) = (head(WELCOME), Head { tag: 1, ..head(ATTACHED) });
+        let (welcome, attached) = (head(WELCOME), head(ATTACHED));
         self.put(welcome.with(&[greeting, extra].concat()));
-        self.take(ATTACH).expect("an attach");
-        self.put(
-            attached.with(&[&proof(ATTACHED, 1, unextended(&hello), greeting), extra].concat()),
-        );
+        self.is_checked = has_flag(greeting, ASKS_FOR_CHECKSUMS);
+        let tag = word(&self.take(ATTACH).expect("an attach"), 48);
+        let theirs = if has_flag(greeting, EXTENDED) { &hello[64..] } else { unextended(&hello) };
+        let proof = proof(ATTACHED, tag, theirs, greeting);
+        self.put(Head { tag, ..attached }.with(&[&proof, extra].concat()));
         self.run(Duration::ZERO);
     }
 }

@@ -102,6 +102,10 @@ impl Core {
                 self.table.touch(slot);
                 return Verdict::Ignored;
             }
+            // Starting again brings an answer at once, and uses up no more of `max_handshakes`.
+            if !driver.link.may_answer_hello(self.now) {
+                return Verdict::Ignored;
+            }
             // The dialer has given up the way that its first hello took.
             self.drop_handshake(slot, None);
             return self.handle_hello(backend, origin, header, payload);
