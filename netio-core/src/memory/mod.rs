@@ -27,6 +27,7 @@ pub(crate) use classes::SizeClasses;
 pub use mapping::Memory;
 pub(crate) use pool::FRAME_OVERHEAD;
 pub use pool::{Pool, PoolCounters};
+pub(crate) use quota::Claim;
 pub use quota::Quota;
 pub(crate) use region::Lease;
 pub use region::{Region, Span};

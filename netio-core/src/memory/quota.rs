@@ -11,7 +11,11 @@
 //! - A message that needs more than a guarantee may exceed the share, for one buffer at a time.
 //!   Guarantees leave two pages for that, and senders leave one of them to frames that are
 //!   arriving. Those always finish, so two reactors that send to each other cannot deadlock.
+//! - A link whose application holds a page already gets only a third of the room beyond the loans.
+//!   The rest is for links that hold none, which that application may be waiting for.
+//! - Those who are refused wait in line, since whoever gives a buffer back is the first to ask again.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -34,7 +38,23 @@ struct Sums {
     /// How many quotas want more than a small loan, and what is lent to those.
     hungry: usize,
     lent_to_hungry: usize,
+    /// The units that holders wait for, beyond their shares.
+    line: BTreeMap<Place, usize>,
+    refusals: u64,
 }
+
+/// What a buffer beyond a fair share is for. Each has its own limit and its own line.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Claim {
+    Sending,
+    /// A frame that arrives in segments, on a link whose application holds no page.
+    FirstPage,
+    /// The same, on a link whose application holds some.
+    LaterPage,
+}
+
+/// A line, and the value of `refusals` when the wait began.
+type Place = (Claim, u64);
 
 impl Ledger {
     pub fn new(total: usize, sizes: SizeClasses) -> Arc<Ledger> {
@@ -66,6 +86,19 @@ impl Ledger {
         (self.total / 2).min(self.ceiling().saturating_sub(sums.guaranteed))
     }
 
+    /// The most that may be reserved when a share is exceeded.
+    fn limit(&self, sums: &Sums, claim: Claim) -> usize {
+        let page = self.sizes.units_per_page();
+        let for_senders = self.ceiling().max(sums.guaranteed + page);
+        let with_loans = sums.guaranteed + self.lendable(sums);
+        let limit = match claim {
+            Claim::Sending => for_senders,
+            Claim::FirstPage => for_senders + page,
+            Claim::LaterPage => with_loans + self.ceiling().saturating_sub(with_loans) / 3,
+        };
+        limit.min(self.total)
+    }
+
     fn update_share(&self, sums: &Sums) {
         let left = self.lendable(sums).saturating_sub(sums.lent - sums.lent_to_hungry);
         self.share.store(left / sums.hungry.max(1), Ordering::Relaxed);
@@ -79,11 +112,12 @@ pub struct Quota {
     guaranteed: usize,
     borrowed: usize,
     hungry: bool,
+    place: Option<Place>,
 }
 
 impl Quota {
     pub(super) fn new(ledger: Arc<Ledger>) -> Quota {
-        Quota { ledger, guaranteed: 0, borrowed: 0, hungry: false }
+        Quota { ledger, guaranteed: 0, borrowed: 0, hungry: false, place: None }
     }
 
     pub(crate) fn units(&self) -> usize {
@@ -144,16 +178,50 @@ impl Quota {
 
     /// Borrows beyond a fair share, up to `units` in all. This is for one buffer that a holder
     /// cannot do without, and will soon give back. False if the pool is too full even for that.
-    pub(crate) fn exceed_share(&mut self, units: usize, arriving: bool) -> bool {
+    ///
+    /// A holder that is refused waits in line: room is kept for it until it asks again or calls
+    /// `stop_waiting`, and it keeps its place until it calls `leave_line`.
+    pub(crate) fn exceed_share(&mut self, units: usize, claim: Claim) -> bool {
         let (more, ledger) = (units.saturating_sub(self.units()), self.ledger.clone());
         let mut sums = lock(&ledger.sums);
-        let page = ledger.sizes.units_per_page();
-        let limit = ledger.ceiling().max(sums.guaranteed + page) + if arriving { page } else { 0 };
-        let fits = more == 0 || sums.guaranteed + sums.lent + more <= limit.min(ledger.total);
+        let held = self.place.take().inspect(|place| _ = sums.line.remove(place));
+        let held = held.filter(|place| place.0 == claim);
+        let place = held.unwrap_or((claim, sums.refusals));
+        let room = ledger.limit(&sums, claim).saturating_sub(sums.guaranteed + sums.lent);
+        let mut ahead = sums.line.range((claim, 0)..place).map(|(_, more)| *more);
+        let fits = (more == 0 && units <= self.fair_units())
+            || ahead.try_fold(room, usize::checked_sub).is_some_and(|left| more <= left);
+        if fits {
+            self.set_loan(&mut sums, self.borrowed + more, self.hungry);
+        }
+        if !fits || held.is_some() {
+            sums.line.insert(place, if fits { 0 } else { more });
+            (self.place, sums.refusals) = (Some(place), sums.refusals + 1);
+        }
+        fits
+    }
+
+    /// As `exceed_share`, for a few units of credit, which need not wait in line.
+    pub(crate) fn stretch(&mut self, units: usize) -> bool {
+        let (more, ledger) = (units.saturating_sub(self.units()), self.ledger.clone());
+        let mut sums = lock(&ledger.sums);
+        let fits = more == 0 || sums.guaranteed + sums.lent + more <= ledger.ceiling();
         if fits {
             self.set_loan(&mut sums, self.borrowed + more, self.hungry);
         }
         fits
+    }
+
+    pub(crate) fn stop_waiting(&mut self) {
+        if let Some(place) = self.place {
+            lock(&self.ledger.sums).line.insert(place, 0);
+        }
+    }
+
+    pub(crate) fn leave_line(&mut self) {
+        if let Some(place) = self.place.take() {
+            lock(&self.ledger.sums).line.remove(&place);
+        }
     }
 
     fn set_loan(&mut self, sums: &mut Sums, borrowed: usize, hungry: bool) {
@@ -173,6 +241,7 @@ impl Quota {
 
 impl Drop for Quota {
     fn drop(&mut self) {
+        self.leave_line();
         self.waive(self.guaranteed);
         self.adjust(0, 0);
     }

@@ -22,6 +22,8 @@ pub(crate) struct Receipts {
     /// Runs of frames, as start and end, that were handed over ahead of an earlier page.
     early: Mutex<BTreeMap<u64, u64>>,
     has_early: AtomicBool,
+    /// How many pages exist.
+    pub pages: AtomicUsize,
     /// The credit that the dropped pages had taken.
     pub dropped: AtomicU64,
     /// The units of the pages that were put together from segments, and are still held.
@@ -41,6 +43,7 @@ impl Receipts {
             paged,
             early,
             has_early,
+            pages: AtomicUsize::new(0),
             dropped,
             assembled,
             large,
@@ -273,6 +276,7 @@ impl Drop for Page {
             }
             Storage::Gone => {}
         }
+        self.receipts.pages.fetch_sub(1, Ordering::Release);
         self.peer().wake();
     }
 }

@@ -139,6 +139,7 @@ impl Outbox {
         }
         (state.stage, state.flush_due, state.flushing) = (Stage::Shut, NEVER, false);
         (state.note_refused, state.lacks_buffer) = (false, false);
+        state.quota.leave_line();
         self.notify(state);
     }
 

@@ -6,7 +6,7 @@
 use super::lane::{Need, SenderLane};
 use super::{OutboxState, Stage};
 use crate::error::SendError;
-use crate::memory::Writer;
+use crate::memory::{Claim, Writer};
 use crate::peer::shared::FEW;
 use crate::sync::Ordering;
 use crate::time::NEVER;
@@ -26,6 +26,7 @@ impl OutboxState {
             Some(Writer::new(buffer?, frame - HEADER))
         });
         let Some(writer) = taken else { return Err(self.refuse(lane, Need::Page(len))) };
+        self.quota.leave_line();
         let units = self.window_units().min(self.quota.fair_units());
         self.depth = (units / writer.page().units()).min(self.window);
         self.lanes[lane].promised = self.lanes[lane].promised.saturating_sub(writer.page().units());
@@ -65,6 +66,7 @@ impl OutboxState {
         let mut cleared = self.note_refused && self.notes < MOST_NOTES;
         self.note_refused &= !cleared;
         self.lacks_buffer = false;
+        self.quota.stop_waiting();
         for lane in 0..self.lanes.capacity() {
             let has_room = match self.lanes.get(lane).and_then(|lane| lane.refused) {
                 None => continue,
@@ -153,7 +155,7 @@ impl OutboxState {
         if self.lanes[lane].sealed_units > 0 && !is_promised {
             return None;
         }
-        let covered = self.quota.exceed_share(in_use + sizes.cost(least), false);
+        let covered = self.quota.exceed_share(in_use + sizes.cost(least), Claim::Sending);
         self.lacks_buffer |= !covered;
         covered.then_some(if sizes.cost(least) == 1 { tight } else { least })
     }

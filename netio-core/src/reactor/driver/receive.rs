@@ -137,7 +137,10 @@ impl LinkDriver {
         (self.inbound.waits_for_room, self.inbound.shortage) = (false, None);
         while let Some(next) = self.link.incoming.peek().filter(|_| self.link.phase == Phase::Open)
         {
+            let (len, credit) = (HEADER + next.count, self.link.incoming.counts.credit);
             match (next.kind, &self.inbound.assembly) {
+                // Dropping a page wakes the link.
+                (Kind::Segment, None) if !self.window.may_assemble(len, credit) => return,
                 (kind @ (Kind::Piece | Kind::Segment), None) => {
                     self.inbound.assembly = self.start_assembly(io.now, kind, next.count);
                     if self.inbound.assembly.is_none() {
@@ -240,6 +243,7 @@ impl LinkDriver {
     fn hand_on(&mut self, io: &mut Io<'_>, storage: Storage, label: Label, count: u32) {
         self.inbound.paged = self.link.incoming.taken;
         let receipts = self.window.receipts.clone();
+        receipts.pages.fetch_add(1, Ordering::Relaxed);
         let page = Page::new(storage, label, count, self.inbound.paged - 1, receipts);
         self.counters.received += u64::from(count);
         self.counters.received_bytes += page.payload().len() as u64;
@@ -260,7 +264,7 @@ impl LinkDriver {
         let incoming = &mut self.link.incoming;
         let delivered = if handed == self.inbound.paged { incoming.taken } else { handed };
         incoming.counts.delivered = incoming.counts.delivered.max(delivered);
-        self.window.grant(now, &mut self.link);
+        self.window.grant(now, self.inbound.taken_credit, &mut self.link);
         // Other links may be what fills the budget or the pool, and they do not wake this one.
         if self.inbound.waits_for_room { now + 10 * MILLISECOND } else { NEVER }
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use crate::config::Config;
 use crate::error::Result;
 use crate::link::{Link, Terms};
-use crate::memory::{Buffer, SizeClasses};
+use crate::memory::{Buffer, Claim, SizeClasses};
 use crate::peer::page::Receipts;
 use crate::peer::shared::FEW;
 use crate::sync::Ordering;
@@ -98,13 +98,36 @@ impl ReceiveWindow {
         self.absorbed + self.receipts.dropped.load(Ordering::Acquire)
     }
 
+    fn pages_held(&self) -> usize {
+        self.receipts.pages.load(Ordering::Acquire)
+    }
+
+    /// The pool's units that the link would use if it put a frame of `len` bytes together.
+    fn units_with_assembly(&self, len: usize, credit: u64) -> usize {
+        let promised = ((credit - self.freed()) as usize).max(self.guarantee);
+        promised + self.receipts.assembled.load(Ordering::Acquire) + self.pool_sizes().cost(len)
+    }
+
+    /// False while such a frame must wait for the application to drop a page. Only a link's first
+    /// two pages may exceed its share, or those that are kept would fill the pool.
+    pub fn may_assemble(&self, len: usize, credit: u64) -> bool {
+        let mut quota = self.receipts.quota();
+        let may =
+            self.pages_held() < 2 || self.units_with_assembly(len, credit) <= quota.fair_units();
+        if !may {
+            quota.leave_line();
+        }
+        may
+    }
+
     /// A buffer in which to put a frame of `len` bytes together, unless the pool is full.
     pub fn start_assembly(&mut self, len: usize, credit: u64) -> Option<Buffer> {
-        let units = self.pool_sizes().cost(len);
-        let promised = ((credit - self.freed()) as usize).max(self.guarantee);
-        let in_use = promised + self.receipts.assembled.load(Ordering::Acquire) + units;
-        self.receipts.quota().exceed_share(in_use, true).then_some(())?;
+        let (units, in_use) = (self.pool_sizes().cost(len), self.units_with_assembly(len, credit));
+        let claim = if self.pages_held() == 0 { Claim::FirstPage } else { Claim::LaterPage };
+        let mut quota = self.receipts.quota();
+        quota.exceed_share(in_use, claim).then_some(())?;
         let buffer = self.receipts.peer.0.reactor.pool.take_for(len)?;
+        quota.leave_line();
         self.assembling = units;
         Some(buffer)
     }
@@ -114,8 +137,9 @@ impl ReceiveWindow {
         self.receipts.assembled.fetch_add(std::mem::take(&mut self.assembling), Ordering::Relaxed);
     }
 
-    /// Adjusts the loan, and grants the credit that it stands behind.
-    pub fn grant<F>(&mut self, now: Nanos, link: &mut Link<F>) {
+    /// Adjusts the loan, and grants the credit that it stands behind. Frames with `taken` credit in
+    /// all have been passed on.
+    pub fn grant<F>(&mut self, now: Nanos, taken: u64, link: &mut Link<F>) {
         if !self.takes_messages {
             return;
         }
@@ -138,9 +162,18 @@ impl ReceiveWindow {
         let aim = self.receipts.quota().adjust(wanted * self.scale + self.assembling, in_use);
         let aim = aim.saturating_sub(self.assembling) / self.scale;
         let least = self.guarantee.min(self.full.saturating_sub(assembled));
-        let window = aim.saturating_sub(assembled).max(least);
+        let mut window = aim.saturating_sub(assembled).max(least);
         // Two frames fit, so one page that is kept for good does not stop the stream.
-        let advice = sizes.order_within(window.min(headroom) / 2);
+        let mut advice = sizes.order_within(window.min(headroom) / 2);
+        // That page may also date from when the window was larger.
+        let kept = (taken - freed) as usize;
+        if window < kept + (1 << advice) && link.terms.sized_credit && self.pages_held() == 1 {
+            let needed = kept + self.guarantee;
+            if self.receipts.quota().stretch(needed + assembled + self.assembling) {
+                window = window.max(needed);
+                advice = advice.min(sizes.order_within(window - kept));
+            }
+        }
         incoming.grant(freed, window, advice);
         let unspent = incoming.unspent() as usize;
         self.lacks_loan =
@@ -155,6 +188,7 @@ impl ReceiveWindow {
         self.assembling = 0;
         let held = (taken - self.freed()) as usize * self.scale;
         let mut quota = self.receipts.quota();
+        quota.leave_line();
         quota.waive(usize::MAX);
         quota.adjust(0, held + self.receipts.assembled.load(Ordering::Acquire));
     }
