@@ -88,6 +88,8 @@ enum netio_status
     NETIO_REMOTE = 24,
     // The server of a call has no such method.
     NETIO_UNKNOWN_METHOD = 25,
+    // No destination is open at that address.
+    NETIO_NOT_OPEN = 26,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -177,6 +179,8 @@ enum netio_event_kind
     // `error` but no `peer`. The subscriber goes on trying, as it does after CLOSED and LOST.
     NETIO_EVENT_UNREACHABLE = 14,
     // At a subscriber: it is back with all its tags, and has missed about `gap_ns` of messages.
+    // At a destination or an RPC client that follows its peer: it is back after `gap_ns`, and the
+    // old link left `unconfirmed` messages. It has no `peer` there, and CONNECTED comes next.
     NETIO_EVENT_GAP = 15,
     // At an RPC client: a call is over. It has `error` and `remote_code`, or one message, which
     // is the reply. It has no `peer`.
@@ -192,7 +196,16 @@ enum netio_event_kind
     NETIO_EVENT_UNREGISTERED = 20,
     // In a group: a link was refused, by either end, or could not be started. It has `error` but
     // no `peer`. `rank` is whom we reached out to, or NETIO_NO_RANK. Attempts go on.
+    // At a destination or an RPC client: no link came up. It has `error` but no `peer`.
     NETIO_EVENT_REFUSED = 21,
+    // The free buffers have fallen to the threshold's low mark. At a publisher, `peer` is the first
+    // subscriber whose have.
+    NETIO_EVENT_ROOM_LOW = 22,
+    // After ROOM_LOW, they have risen to the high mark. At a publisher it has no `peer`.
+    NETIO_EVENT_ROOM_RESTORED = 23,
+    // A queue was left unread until it was full, and has counted `skipped` events from here on in
+    // place of keeping them. No page is ever skipped.
+    NETIO_EVENT_SKIPPED = 24,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -244,8 +257,19 @@ typedef int32_t netio_outcome;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
+// A parsed URL, by which destinations are found without reading text for each message.
+typedef struct netio_address netio_address;
+
 // The settings of a reactor and of all its links.
 typedef struct netio_config netio_config;
+
+// One destination, with an order and a page of its own. One thread at a time may use it. It does
+// not keep the destination open, and gives NETIO_CLOSED once that has been closed.
+typedef struct netio_destination netio_destination;
+
+// Links that only send, and are opened, used and closed by their address, on any thread and in
+// callbacks. The messages that one thread sends to one address arrive in order.
+typedef struct netio_destinations netio_destinations;
 
 // A region that peers can reach.
 typedef struct netio_exposed netio_exposed;
@@ -258,6 +282,14 @@ typedef struct netio_inbox netio_inbox;
 
 // A place that peers can reach.
 typedef struct netio_listener netio_listener;
+
+// Choices for one endpoint: link settings that replace the reactor's, and those that the opening
+// call names. That call fails with NETIO_INVALID_CONFIG if a name or a value does not suit it.
+// Wherever a call takes `options`, they may be NULL.
+//
+// The link settings are window, page_size, flush_interval, connect_timeout (which may be
+// "forever"), peer_timeout, close_timeout, checksum and name.
+typedef struct netio_options netio_options;
 
 // The other end of a link. It does not keep the link open, and can be read after the link's end.
 typedef struct netio_peer netio_peer;
@@ -321,6 +353,10 @@ typedef struct netio_counters {
     uint64_t pool_low_water;
     // Those promised to links and backends, whether in use or not.
     uint64_t pool_reserved;
+    // Frames that failed their checksum, on all links, ended ones too.
+    uint64_t corrupt_frames;
+    // The stalls of all links, ended ones too.
+    uint64_t stalls;
 } netio_counters;
 
 // Takes one peer of a list, which is borrowed until this returns.
@@ -359,6 +395,10 @@ typedef struct netio_peer_counters {
     uint64_t written_bytes;
     // The part of those two that the provider moved itself, and not in frames.
     uint64_t direct_bytes;
+    // Frames that failed their checksum, and so were sent again.
+    uint64_t corrupt_frames;
+    // How often something other than the application held the link up for seconds.
+    uint64_t stalls;
 } netio_peer_counters;
 
 // The final count of a link's messages: accepted = delivered + unconfirmed. It may grow.
@@ -380,11 +420,25 @@ typedef struct netio_tag_counters {
     uint64_t submitted_bytes;
     uint64_t received;
     uint64_t received_bytes;
+    // The time since a message with this tag was last sent or received.
+    uint64_t idle_ns;
 } netio_tag_counters;
 
 // Takes one line of the log, with no newline. It may run on several threads at once, and must
 // not call netio.
 typedef void (*netio_log_fn)(void *user, netio_log_level level, const char *line);
+
+// The free part of a link's window. It is 0 unless the link is open. It may grow.
+typedef struct netio_room {
+    // Whole pages. Each takes one message of up to the page size, or many smaller ones.
+    size_t buffers;
+    // The payload that they hold together.
+    size_t bytes;
+    // The fewest `buffers` since the link's room was last read.
+    size_t lowest_buffers;
+    // The fewest `bytes` since then.
+    size_t lowest_bytes;
+} netio_room;
 
 // Runs on the reactor's thread.
 typedef void (*netio_watch_fn)(void *user);
@@ -469,6 +523,15 @@ typedef struct netio_event {
     uint32_t rank;
     uint64_t buffer_id;
     const struct netio_region_handle *handle;
+    // Among destinations, the one that it is about. There, only CONNECTED has `peer`.
+    const struct netio_address *destination;
+    // At a destination's CLOSED or LOST: it follows its peer, and will start another link.
+    bool reopening;
+    uint64_t unconfirmed;
+    uint64_t skipped;
+    // The returned keys among the `skipped` events, and those of them that were not delivered.
+    uint64_t skipped_keys;
+    uint64_t skipped_undelivered_keys;
 } netio_event;
 
 // Takes an event, which is borrowed until this returns.
@@ -483,6 +546,9 @@ typedef struct netio_handler {
     netio_release_fn release;
     const struct netio_inbox *inbox;
 } netio_handler;
+
+// Takes one address of a list, which is borrowed until this returns.
+typedef void (*netio_address_fn)(void *user, const struct netio_address *address);
 
 // Payload bytes that have passed between us and one member, over all its links. It may grow.
 typedef struct netio_traffic {
@@ -533,6 +599,28 @@ const char *netio_status_text(int32_t status);
 // The version of the library that is loaded, such as "0.1.0".
 const char *netio_version(void);
 
+// Parses `url`. It waits for the look-up of a host name, so that two spellings of one place are
+// equal, and fails if the name is unknown.
+netio_status netio_address_parse(const char *url, struct netio_address **out);
+
+// Parses `url` and never waits, so callbacks may use it. A host name is left for the link to look
+// up, and the address equals only one with the same name.
+netio_status netio_address_unresolved(const char *url, struct netio_address **out);
+
+// Makes a handle of your own from a borrowed one.
+netio_status netio_address_keep(const struct netio_address *address, struct netio_address **out);
+
+// Whether the two name one destination.
+netio_status netio_address_equal(const struct netio_address *address,
+                                 const struct netio_address *other,
+                                 bool *out);
+
+// The address as a URL. Free with netio_string_free.
+netio_status netio_address_url(const struct netio_address *address, char **out);
+
+// Frees an address.
+netio_status netio_address_free(struct netio_address *address);
+
 // Makes the default settings.
 netio_status netio_config_new(struct netio_config **out);
 
@@ -546,6 +634,9 @@ netio_status netio_config_set_key(struct netio_config *config, const void *key, 
 
 // Frees settings. A reactor has its own copy.
 netio_status netio_config_free(struct netio_config *config);
+
+// As netio_config_set_key, with the secret from a file, which is read as the netio command does.
+netio_status netio_config_set_key_file(struct netio_config *config, const char *path);
 
 // Reads the reactor's counts. `size` is `sizeof *out`.
 netio_status netio_reactor_get_counters(const struct netio_reactor *reactor,
@@ -581,6 +672,15 @@ netio_status netio_peer_each_tag(const struct netio_peer *peer,
 // and will not run again.
 netio_status netio_set_log(int32_t level, netio_log_fn write, void *user);
 
+// Makes options that change nothing.
+netio_status netio_options_new(struct netio_options **out);
+
+// Sets one option, written as for netio_config_set. It is checked when an endpoint is opened.
+netio_status netio_options_set(struct netio_options *options, const char *name, const char *value);
+
+// Frees options. An endpoint has its own copy.
+netio_status netio_options_free(struct netio_options *options);
+
 // Makes a handle of your own from a borrowed one.
 netio_status netio_peer_keep(const struct netio_peer *peer, struct netio_peer **out);
 
@@ -611,6 +711,10 @@ netio_status netio_peer_close(const struct netio_peer *peer, uint64_t timeout_ns
 
 // Frees a handle from netio_peer_keep.
 netio_status netio_peer_free(struct netio_peer *peer);
+
+// The setting `name` of the other end, with odd characters escaped. It is "" if there is none,
+// and until the link is up. Free with netio_string_free.
+netio_status netio_peer_name(const struct netio_peer *peer, char **out);
 
 // Starts a reactor on a thread of its own, which blocks the program's signals. `config` may be
 // NULL for the defaults.
@@ -647,8 +751,18 @@ netio_status netio_reactor_stop(const struct netio_reactor *reactor);
 netio_status netio_reactor_shutdown(const struct netio_reactor *reactor, uint64_t timeout_ns);
 
 // Shuts the reactor down within close_timeout, if that has not been done, and frees it. Where
-// netio_reactor_shutdown may not be called, this fails and the reactor lives on.
+// netio_reactor_shutdown may not be called, this fails and the reactor lives on. In a forked child
+// it does nothing.
 netio_status netio_reactor_free(struct netio_reactor *reactor);
+
+// Reads a link's room, for monitoring: it is promised to no sender. `size` is `sizeof *out`.
+netio_status netio_peer_get_room(const struct netio_peer *peer,
+                                 struct netio_room *out,
+                                 size_t size);
+
+// Has the link give NETIO_EVENT_ROOM_LOW when its free buffers have fallen to `low`, and then
+// NETIO_EVENT_ROOM_RESTORED when they have risen to `high`, which is greater. Two zeroes end that.
+netio_status netio_peer_set_room_threshold(const struct netio_peer *peer, size_t low, size_t high);
 
 // Runs `callback` once, after the delay.
 netio_status netio_watch_after(const struct netio_reactor *reactor,
@@ -780,6 +894,11 @@ netio_status netio_inbox_recv(const struct netio_inbox *inbox,
 // Frees an inbox. A link whose page can no longer be taken ends, so that its sender knows.
 netio_status netio_inbox_free(struct netio_inbox *inbox);
 
+// A descriptor for poll or epoll, level- or edge-triggered. When it is readable, call the queue's
+// try_recv until that gives NETIO_EMPTY. Do not read or close it: it is the queue's. It stays
+// readable once the queue is finished, which an inbox never is.
+netio_status netio_inbox_fd(const struct netio_inbox *inbox, int *out);
+
 // Takes the result, or fails with NETIO_EMPTY if it has not come or has been taken.
 netio_status netio_pending_try_recv(struct netio_pending *pending, struct netio_event **out);
 
@@ -814,11 +933,186 @@ netio_status netio_tags_parse(const char *text,
                               size_t capacity,
                               size_t *out);
 
+// The destination at `address`, to keep, or NETIO_NOT_OPEN.
+netio_status netio_destinations_get(const struct netio_destinations *destinations,
+                                    const struct netio_address *address,
+                                    struct netio_destination **out);
+
+// The link that is open or being opened, or NETIO_NOT_CONNECTED. Free with netio_peer_free.
+netio_status netio_destination_peer(struct netio_destination *destination, struct netio_peer **out);
+
+// As netio_try_send. Between two links of a destination that follows its peer, it gives
+// NETIO_NOT_CONNECTED.
+netio_status netio_destination_try_send(struct netio_destination *destination,
+                                        uint64_t tag,
+                                        uint8_t status,
+                                        const void *data,
+                                        size_t size);
+
+// As netio_destination_try_send, but waits up to the timeout for the peer and for room.
+netio_status netio_destination_send(struct netio_destination *destination,
+                                    uint64_t tag,
+                                    uint8_t status,
+                                    const void *data,
+                                    size_t size,
+                                    uint64_t timeout_ns);
+
+// As netio_try_send_spans, and refused as netio_destination_try_send is.
+netio_status netio_destination_try_send_spans(struct netio_destination *destination,
+                                              uint64_t tag,
+                                              uint8_t status,
+                                              const void *header,
+                                              size_t header_size,
+                                              const struct netio_span *spans,
+                                              size_t span_count,
+                                              uint64_t key);
+
+// As netio_destination_try_send_spans, but waits up to the timeout for the peer and for room.
+netio_status netio_destination_send_spans(struct netio_destination *destination,
+                                          uint64_t tag,
+                                          uint8_t status,
+                                          const void *header,
+                                          size_t header_size,
+                                          const struct netio_span *spans,
+                                          size_t span_count,
+                                          uint64_t key,
+                                          uint64_t timeout_ns);
+
+// As netio_destinations_flush.
+netio_status netio_destination_flush(struct netio_destination *destination);
+
+// As netio_sender_get_room.
+netio_status netio_destination_get_room(struct netio_destination *destination,
+                                        struct netio_room *out,
+                                        size_t size);
+
+// Frees the handle. The destination stays open.
+netio_status netio_destination_free(struct netio_destination *destination);
+
+// Makes an empty table. The events go to the `on_event` of `handler`. If that is NULL, they wait
+// for netio_destinations_recv.
+netio_status netio_destinations_new(const struct netio_reactor *reactor,
+                                    const struct netio_handler *handler,
+                                    struct netio_destinations **out);
+
+// Gives a callback its own handle of the table that `event` came from. It does not keep the
+// destinations open, and stays valid after the first handle has been freed.
+netio_status netio_event_destinations(const struct netio_event *event,
+                                      struct netio_destinations **out);
+
+// Starts a link to the listener at `address`, which need not be there yet. NETIO_EVENT_CONNECTED
+// or NETIO_EVENT_REFUSED follows. An address that is open already gives NETIO_ADDRESS_IN_USE.
+// Besides link settings, the options are:
+//   mode                 "buffered", "zero-copy" or, by default, "both"
+//   follow               "true" starts a new link whenever one ends or fails to come up
+//   room_low, room_high  as for netio_peer_set_room_threshold
+netio_status netio_destinations_open(const struct netio_destinations *destinations,
+                                     const struct netio_address *address,
+                                     const struct netio_options *options);
+
+// Calls `visit`, now and on this thread, with each address that has been opened and not closed.
+netio_status netio_destinations_each_address(const struct netio_destinations *destinations,
+                                             netio_address_fn visit,
+                                             void *user);
+
+// As netio_try_send. An address that is not open gives NETIO_NOT_OPEN, and a send that its mode
+// rules out NETIO_INVALID_INPUT.
+netio_status netio_destinations_try_send(const struct netio_destinations *destinations,
+                                         const struct netio_address *address,
+                                         uint64_t tag,
+                                         uint8_t status,
+                                         const void *data,
+                                         size_t size);
+
+// As netio_destinations_try_send, but waits up to the timeout for the peer and for room.
+netio_status netio_destinations_send(const struct netio_destinations *destinations,
+                                     const struct netio_address *address,
+                                     uint64_t tag,
+                                     uint8_t status,
+                                     const void *data,
+                                     size_t size,
+                                     uint64_t timeout_ns);
+
+// As netio_try_send_spans, and refused as netio_destinations_try_send is.
+netio_status netio_destinations_try_send_spans(const struct netio_destinations *destinations,
+                                               const struct netio_address *address,
+                                               uint64_t tag,
+                                               uint8_t status,
+                                               const void *header,
+                                               size_t header_size,
+                                               const struct netio_span *spans,
+                                               size_t span_count,
+                                               uint64_t key);
+
+// As netio_destinations_try_send_spans, but waits up to the timeout for the peer and for room.
+netio_status netio_destinations_send_spans(const struct netio_destinations *destinations,
+                                           const struct netio_address *address,
+                                           uint64_t tag,
+                                           uint8_t status,
+                                           const void *header,
+                                           size_t header_size,
+                                           const struct netio_span *spans,
+                                           size_t span_count,
+                                           uint64_t key,
+                                           uint64_t timeout_ns);
+
+// Sends what the destination has accepted from any thread, without waiting for pages to fill.
+netio_status netio_destinations_flush(const struct netio_destinations *destinations,
+                                      const struct netio_address *address);
+
+// As netio_sender_get_room. The promise is to the calling thread.
+netio_status netio_destinations_get_room(const struct netio_destinations *destinations,
+                                         const struct netio_address *address,
+                                         struct netio_room *out,
+                                         size_t size);
+
+// Takes `address` out of the table, and returns at once. What was accepted drains, and
+// NETIO_EVENT_CLOSED or NETIO_EVENT_LOST follows within the timeout, unless it has come already.
+netio_status netio_destinations_start_close(const struct netio_destinations *destinations,
+                                            const struct netio_address *address,
+                                            uint64_t timeout_ns);
+
+// As netio_destinations_start_close, and waits for the end. NETIO_OK means that everything was
+// delivered, and `out` then has the sum of the destination's links. After a failure the events have
+// the counts. `size` is `sizeof *out`.
+netio_status netio_destinations_close(const struct netio_destinations *destinations,
+                                      const struct netio_address *address,
+                                      uint64_t timeout_ns,
+                                      struct netio_totals *out,
+                                      size_t size);
+
+// Takes the next event, or fails with NETIO_EMPTY.
+netio_status netio_destinations_try_recv(const struct netio_destinations *destinations,
+                                         struct netio_event **out);
+
+// Waits for the next event. Fails with NETIO_TIMED_OUT, or with NETIO_CLOSED once there can be
+// no more.
+netio_status netio_destinations_recv(const struct netio_destinations *destinations,
+                                     uint64_t timeout_ns,
+                                     struct netio_event **out);
+
+// A descriptor to watch, as described at netio_inbox_fd.
+netio_status netio_destinations_fd(const struct netio_destinations *destinations, int *out);
+
+// Whether every event has been taken, and there can be no more.
+netio_status netio_destinations_is_finished(const struct netio_destinations *destinations,
+                                            bool *out);
+
+// Frees a handle. If it is from netio_destinations_new, every destination drains and closes.
+netio_status netio_destinations_free(struct netio_destinations *destinations);
+
 // Listens at `url`, such as "tcp://127.0.0.1:7000". `handler` takes the events of every peer.
 netio_status netio_listen(const struct netio_reactor *reactor,
                           const char *url,
                           const struct netio_handler *handler,
                           struct netio_listener **out);
+
+// As netio_listen, with link settings for every peer.
+netio_status netio_listen_with(const struct netio_reactor *reactor,
+                               const char *url,
+                               const struct netio_options *options,
+                               const struct netio_handler *handler,
+                               struct netio_listener **out);
 
 // Where it really listens: with port 0, the port that it was given. Free with netio_string_free.
 netio_status netio_listener_address(const struct netio_listener *listener, char **out);
@@ -838,6 +1132,12 @@ netio_status netio_receiver_open(const struct netio_reactor *reactor,
                                  const char *url,
                                  struct netio_receiver **out);
 
+// As netio_receiver_open, with link settings for every peer.
+netio_status netio_receiver_open_with(const struct netio_reactor *reactor,
+                                      const char *url,
+                                      const struct netio_options *options,
+                                      struct netio_receiver **out);
+
 // The receiver's listener, for its address, or to close it while events are still being taken.
 netio_status netio_receiver_listener(const struct netio_receiver *receiver,
                                      const struct netio_listener **out);
@@ -855,11 +1155,23 @@ netio_status netio_receiver_recv(const struct netio_receiver *receiver,
 // Frees a receiver. The senders of pages that were not taken learn that those are unconfirmed.
 netio_status netio_receiver_free(struct netio_receiver *receiver);
 
+// A descriptor to watch, as described at netio_inbox_fd.
+netio_status netio_receiver_fd(const struct netio_receiver *receiver, int *out);
+
+// Whether every event has been taken, and there can be no more.
+netio_status netio_receiver_is_finished(const struct netio_receiver *receiver, bool *out);
+
 // Starts a link that only sends, and has no events, to the listener at `url`. That need not be
 // there yet.
 netio_status netio_sender_open(const struct netio_reactor *reactor,
                                const char *url,
                                struct netio_sender **out);
+
+// As netio_sender_open, with link settings.
+netio_status netio_sender_open_with(const struct netio_reactor *reactor,
+                                    const char *url,
+                                    const struct netio_options *options,
+                                    struct netio_sender **out);
 
 // Starts a two-way link to the listener at `url`, which need not be there yet. `handler` takes
 // the link's events, its returned keys, and the messages that come back.
@@ -867,6 +1179,13 @@ netio_status netio_connect(const struct netio_reactor *reactor,
                            const char *url,
                            const struct netio_handler *handler,
                            struct netio_sender **out);
+
+// As netio_connect, with link settings.
+netio_status netio_connect_with(const struct netio_reactor *reactor,
+                                const char *url,
+                                const struct netio_options *options,
+                                const struct netio_handler *handler,
+                                struct netio_sender **out);
 
 // Makes a sender on a link that exists: to reply, or for another thread. It sets a page aside,
 // so keep it for reuse.
@@ -944,6 +1263,12 @@ netio_status netio_sender_close(struct netio_sender *sender, uint64_t timeout_ns
 // Frees a sender. Freeing the last one of a link that we started closes the link, which drains
 // for up to close_timeout.
 netio_status netio_sender_free(struct netio_sender *sender);
+
+// Reads the link's room, which is a promise to this sender: its next `buffers` messages of up to a
+// page each, or one of up to `bytes`, do not get NETIO_FULL. `size` is `sizeof *out`.
+netio_status netio_sender_get_room(struct netio_sender *sender,
+                                   struct netio_room *out,
+                                   size_t size);
 
 // Takes the place of `rank` in the group `id`, whose other members need not be there yet. `urls`
 // has every member's address, in order of rank. We listen at our own, and reach out to those
@@ -1064,6 +1389,12 @@ netio_status netio_group_close(const struct netio_group *group, uint64_t timeout
 
 // Frees a group, which leaves it. Links that are still open drain for up to close_timeout.
 netio_status netio_group_free(struct netio_group *group);
+
+// A descriptor to watch, as described at netio_inbox_fd.
+netio_status netio_group_fd(const struct netio_group *group, int *out);
+
+// Whether every event has been taken, and there can be no more.
+netio_status netio_group_is_finished(const struct netio_group *group, bool *out);
 
 // Listens for subscribers at `url`. `handler` has `on_event`, not `inbox`, or is NULL for no events.
 netio_status netio_publisher_open(const struct netio_reactor *reactor,
@@ -1216,7 +1547,17 @@ netio_status netio_rpc_client_open(const struct netio_reactor *reactor,
                                    size_t depth,
                                    struct netio_rpc_client **out);
 
-// The server's end of the link. It lasts as long as the client.
+// As netio_rpc_client_open, with link settings and the option follow. If that is "true", a new
+// link starts whenever one ends: calls in flight fail with theirs, and new calls wait. `handler`
+// has `on_event`, or is NULL. It gets CONNECTED, REFUSED, CLOSED, LOST and GAP.
+netio_status netio_rpc_client_open_with(const struct netio_reactor *reactor,
+                                        const char *url,
+                                        size_t depth,
+                                        const struct netio_options *options,
+                                        const struct netio_handler *handler,
+                                        struct netio_rpc_client **out);
+
+// The server's end of the first link. It lasts as long as the client.
 netio_status netio_rpc_client_peer(const struct netio_rpc_client *client,
                                    const struct netio_peer **out);
 
@@ -1304,6 +1645,12 @@ netio_status netio_rpc_client_close(const struct netio_rpc_client *client, uint6
 // Frees a client, which closes its link.
 netio_status netio_rpc_client_free(struct netio_rpc_client *client);
 
+// A descriptor to watch, as described at netio_inbox_fd.
+netio_status netio_rpc_client_fd(const struct netio_rpc_client *client, int *out);
+
+// Whether every event has been taken, and there can be no more.
+netio_status netio_rpc_client_is_finished(const struct netio_rpc_client *client, bool *out);
+
 // Serves calls at `url`. `on_call` takes each client's calls in order, on the reactor's thread.
 // It goes on after the listener is freed, until its links have ended and `release` runs.
 netio_status netio_rpc_serve(const struct netio_reactor *reactor,
@@ -1312,6 +1659,15 @@ netio_status netio_rpc_serve(const struct netio_reactor *reactor,
                              void *user,
                              netio_release_fn release,
                              struct netio_listener **out);
+
+// As netio_rpc_serve, with link settings for every client.
+netio_status netio_rpc_serve_with(const struct netio_reactor *reactor,
+                                  const char *url,
+                                  const struct netio_options *options,
+                                  netio_call_fn on_call,
+                                  void *user,
+                                  netio_release_fn release,
+                                  struct netio_listener **out);
 
 // Replies with a copy of `data`.
 netio_status netio_responder_reply(struct netio_responder *responder,
@@ -1352,10 +1708,11 @@ netio_status netio_subscriber_with_handler(const struct netio_reactor *reactor,
                                            const struct netio_handler *handler,
                                            struct netio_subscriber **out);
 
-// A descriptor for poll or epoll, level- or edge-triggered. When it is readable, call
-// netio_subscriber_try_recv until that gives NETIO_EMPTY. Do not read or close it: it closes when
-// the subscriber is freed.
+// A descriptor to watch, as described at netio_inbox_fd.
 netio_status netio_subscriber_fd(const struct netio_subscriber *subscriber, int *out);
+
+// Whether every event has been taken, and there can be no more.
+netio_status netio_subscriber_is_finished(const struct netio_subscriber *subscriber, bool *out);
 
 // Asks the publisher at `url` for more tags, without waiting for it. `request`, which may be
 // NULL, gets the number that NETIO_EVENT_CONFIRMED will have or exceed.

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "netio/base.hpp"
+#include "netio/destinations.hpp"
 #include "netio/endpoints.hpp"
 #include "netio/events.hpp"
 #include "netio/group.hpp"

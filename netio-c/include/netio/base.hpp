@@ -112,10 +112,10 @@ T result(Call call, Arguments... arguments) {
 }
 
 // The same for a struct that may grow.
-template <class T, class Handle>
-T sized(Status (*call)(const Handle *, T *, size_t), const Handle *handle) {
+template <class T, class Call, class... Arguments>
+T sized(Call call, Arguments... arguments) {
     T out{};
-    check(call(handle, &out, sizeof out));
+    check(call(arguments..., &out, sizeof out));
     return out;
 }
 

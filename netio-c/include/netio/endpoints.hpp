@@ -16,13 +16,15 @@ public:
     Event recv(Duration timeout) const {
         return detail::event(netio_inbox_recv, get(), timeout.ns);
     }
+    int fd() const { return detail::result<int>(netio_inbox_fd, get()); }
 };
 
 namespace detail {
 
 template <class T, class Call>
-T *open(Call call, const Reactor &reactor, const std::string &url, const netio_handler &handler) {
-    return result<T *>(call, reactor.get(), url.c_str(), &handler);
+T *open(Call call, const Reactor &reactor, const std::string &url, const Options &options,
+        const netio_handler &handler) {
+    return result<T *>(call, reactor.get(), url.c_str(), options.get(), &handler);
 }
 
 inline netio_handler feed(const Inbox &inbox) noexcept {
@@ -37,12 +39,14 @@ public:
 
     // `on_event` takes a `const Event &`.
     template <class F, class = detail::if_handler<F>>
-    Listener(const Reactor &reactor, const std::string &url, F on_event)
-        : Handle(detail::open<netio_listener>(netio_listen, reactor, url,
+    Listener(const Reactor &reactor, const std::string &url, F on_event, const Options &options = {})
+        : Handle(detail::open<netio_listener>(netio_listen_with, reactor, url, options,
                                               detail::handler(std::move(on_event)))) {}
 
-    Listener(const Reactor &reactor, const std::string &url, const Inbox &inbox)
-        : Handle(detail::open<netio_listener>(netio_listen, reactor, url, detail::feed(inbox))) {}
+    Listener(const Reactor &reactor, const std::string &url, const Inbox &inbox,
+             const Options &options = {})
+        : Handle(detail::open<netio_listener>(netio_listen_with, reactor, url, options,
+                                              detail::feed(inbox))) {}
 
     std::string address() const { return detail::string(netio_listener_address, get()); }
     void start_close(Duration timeout) const {
@@ -53,9 +57,9 @@ public:
 
 class Receiver : public detail::Handle<netio_receiver, netio_receiver_free> {
 public:
-    Receiver(const Reactor &reactor, const std::string &url)
-        : Handle(detail::result<netio_receiver *>(netio_receiver_open, reactor.get(), url.c_str())) {
-    }
+    Receiver(const Reactor &reactor, const std::string &url, const Options &options = {})
+        : Handle(detail::result<netio_receiver *>(netio_receiver_open_with, reactor.get(),
+                                                  url.c_str(), options.get())) {}
 
     std::string address() const { return detail::string(netio_listener_address, listener()); }
     std::optional<Event> try_recv() const {
@@ -64,6 +68,8 @@ public:
     Event recv(Duration timeout) const {
         return detail::event(netio_receiver_recv, get(), timeout.ns);
     }
+    int fd() const { return detail::result<int>(netio_receiver_fd, get()); }
+    bool is_finished() const { return detail::result<bool>(netio_receiver_is_finished, get()); }
     void start_close(Duration timeout) const {
         check(netio_listener_start_close(listener(), timeout.ns));
     }
@@ -113,17 +119,20 @@ private:
 class Sender : public detail::Handle<netio_sender, netio_sender_free> {
 public:
     // A link that only sends, and has no events.
-    Sender(const Reactor &reactor, const std::string &url)
-        : Handle(detail::result<netio_sender *>(netio_sender_open, reactor.get(), url.c_str())) {}
+    Sender(const Reactor &reactor, const std::string &url, const Options &options = {})
+        : Handle(detail::result<netio_sender *>(netio_sender_open_with, reactor.get(),
+                                                url.c_str(), options.get())) {}
 
     // A two-way link. `on_event` takes a `const Event &`.
     template <class F, class = detail::if_handler<F>>
-    Sender(const Reactor &reactor, const std::string &url, F on_event)
-        : Handle(detail::open<netio_sender>(netio_connect, reactor, url,
+    Sender(const Reactor &reactor, const std::string &url, F on_event, const Options &options = {})
+        : Handle(detail::open<netio_sender>(netio_connect_with, reactor, url, options,
                                             detail::handler(std::move(on_event)))) {}
 
-    Sender(const Reactor &reactor, const std::string &url, const Inbox &inbox)
-        : Handle(detail::open<netio_sender>(netio_connect, reactor, url, detail::feed(inbox))) {}
+    Sender(const Reactor &reactor, const std::string &url, const Inbox &inbox,
+           const Options &options = {})
+        : Handle(detail::open<netio_sender>(netio_connect_with, reactor, url, options,
+                                            detail::feed(inbox))) {}
 
     // Another sender on a link that exists: to reply, or for another thread.
     explicit Sender(const Peer &peer)
@@ -160,6 +169,7 @@ public:
         return {get(), status, data, size};
     }
 
+    Room room() { return detail::sized<Room>(netio_sender_get_room, get()); }
     void wait_writable(Duration timeout) { check(netio_sender_wait_writable(get(), timeout.ns)); }
     void flush() { check(netio_sender_flush(get())); }
 

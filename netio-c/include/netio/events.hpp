@@ -10,6 +10,7 @@
 namespace netio {
 
 using Message = netio_message;
+using Room = netio_room;
 using Totals = netio_totals;
 
 // The other end of a link. Copies name the same link.
@@ -24,6 +25,11 @@ public:
 
     uint64_t id() const { return detail::result<uint64_t>(netio_peer_id, get()); }
     std::string address() const { return detail::string(netio_peer_address, get()); }
+    std::string name() const { return detail::string(netio_peer_name, get()); }
+    Room room() const { return detail::sized<Room>(netio_peer_get_room, get()); }
+    void set_room_threshold(size_t low, size_t high) const {
+        check(netio_peer_set_room_threshold(get(), low, high));
+    }
     Status status() const noexcept { return netio_peer_status(get()); }
     size_t max_message() const { return detail::result<size_t>(netio_peer_max_message, get()); }
     void wait_connected(Duration timeout) const {
@@ -37,9 +43,37 @@ public:
         return totals();
     }
 
-    Totals totals() const { return detail::sized(netio_peer_get_totals, get()); }
-    netio_peer_counters counters() const { return detail::sized(netio_peer_get_counters, get()); }
+    Totals totals() const { return detail::sized<Totals>(netio_peer_get_totals, get()); }
+    netio_peer_counters counters() const {
+        return detail::sized<netio_peer_counters>(netio_peer_get_counters, get());
+    }
     std::vector<netio_tag_counters> tag_counters() const;
+};
+
+// A parsed URL. Copies are cheap.
+class Address : public detail::Handle<netio_address, netio_address_free> {
+public:
+    explicit Address(const std::string &url) : Address(netio_address_parse, url.c_str()) {}
+    // As in Address(event->destination).
+    explicit Address(const netio_address *borrowed) : Address(netio_address_keep, borrowed) {}
+    static Address unresolved(const std::string &url) {
+        return Address(netio_address_unresolved, url.c_str());
+    }
+    Address(const Address &other) : Address(other.get()) {}
+    Address(Address &&) = default;
+    Address &operator=(const Address &other) { return *this = Address(other); }
+    Address &operator=(Address &&) = default;
+
+    std::string url() const { return detail::string(netio_address_url, get()); }
+    bool operator==(const Address &other) const {
+        return detail::result<bool>(netio_address_equal, get(), other.get());
+    }
+    bool operator!=(const Address &other) const { return !(*this == other); }
+
+private:
+    template <class From>
+    Address(Status (*make)(From, netio_address **), From from)
+        : Handle(detail::result<netio_address *>(make, from)) {}
 };
 
 // Something that happened: `event->kind` and the other fields of netio_event, and a range of
@@ -119,6 +153,13 @@ netio_handler handler(F on_event) {
         event.release();
     };
     return {call, share(std::move(on_event)), release<F>, nullptr};
+}
+
+// Calls `open` with a pointer to the handler for `on_event`.
+template <class T, class Call, class F, class... Arguments>
+T *open_with_handler(Call open, F on_event, Arguments... arguments) {
+    const netio_handler made = handler(std::move(on_event));
+    return result<T *>(open, arguments..., &made);
 }
 
 }  // namespace detail

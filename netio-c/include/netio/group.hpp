@@ -89,6 +89,8 @@ public:
         return detail::event_if_any(netio_group_try_recv, get());
     }
     Event recv(Duration timeout) const { return detail::event(netio_group_recv, get(), timeout.ns); }
+    int fd() const { return detail::result<int>(netio_group_fd, get()); }
+    bool is_finished() const { return detail::result<bool>(netio_group_is_finished, get()); }
 
     // Revoking or destroying `exposed` withdraws the buffer.
     void register_buffer(uint64_t id, remote::Exposed &exposed) const {

@@ -49,8 +49,8 @@ public:
     // `on_event` takes a `const Event &`.
     template <class F, class = detail::if_handler<F>>
     Publisher(const Reactor &reactor, const std::string &url, F on_event)
-        : Handle(detail::open<netio_publisher>(netio_publisher_open, reactor, url,
-                                               detail::handler(std::move(on_event)))) {}
+        : Handle(detail::open_with_handler<netio_publisher>(
+              netio_publisher_open, std::move(on_event), reactor.get(), url.c_str())) {}
 
     std::string address() const { return detail::string(netio_publisher_address, get()); }
     std::vector<Peer> subscribers() const {
@@ -132,6 +132,7 @@ public:
     }
     // When it is readable, call try_recv until that gives nothing.
     int fd() const { return detail::result<int>(netio_subscriber_fd, get()); }
+    bool is_finished() const { return detail::result<bool>(netio_subscriber_is_finished, get()); }
     void disconnect(const std::string &url, Duration timeout) const {
         check(netio_subscriber_disconnect(get(), url.c_str(), timeout.ns));
     }

@@ -18,6 +18,22 @@ public:
         check(netio_config_set_key(get(), key.data, key.size));
         return *this;
     }
+
+    Config &set_key_file(const std::string &path) {
+        check(netio_config_set_key_file(get(), path.c_str()));
+        return *this;
+    }
+};
+
+// One endpoint's choices, as in Options().set("name", "crate 12").set("window", "32").
+class Options : public detail::Handle<netio_options, netio_options_free> {
+public:
+    Options() : Handle(detail::result<netio_options *>(netio_options_new)) {}
+
+    Options &set(const std::string &name, const std::string &value) {
+        check(netio_options_set(get(), name.c_str(), value.c_str()));
+        return *this;
+    }
 };
 
 // Destroying it cancels the callback.
@@ -48,7 +64,9 @@ public:
     void stop() const { check(netio_reactor_stop(get())); }
     void shutdown(Duration timeout) const { check(netio_reactor_shutdown(get(), timeout.ns)); }
 
-    netio_counters counters() const { return detail::sized(netio_reactor_get_counters, get()); }
+    netio_counters counters() const {
+        return detail::sized<netio_counters>(netio_reactor_get_counters, get());
+    }
     std::string metrics() const { return detail::string(netio_reactor_metrics, get()); }
     std::vector<Peer> peers() const {
         return detail::list<Peer, netio_peer>(netio_reactor_each_peer, get());

@@ -52,22 +52,31 @@ private:
 
 // Serves calls at `url`. `on_call` takes a `Call &`.
 template <class F>
-[[nodiscard]] Listener serve(const Reactor &reactor, const std::string &url, F on_call) {
+[[nodiscard]] Listener serve(const Reactor &reactor, const std::string &url, F on_call,
+                             const Options &options = {}) {
     const auto run = [](void *user, const netio_call *asked, netio_responder *responder) noexcept {
         Call call(*asked, responder);
         (*static_cast<F *>(user))(call);
     };
-    return Listener(detail::result<netio_listener *>(netio_rpc_serve, reactor.get(), url.c_str(),
-                                                     run, detail::share(std::move(on_call)),
-                                                     detail::release<F>));
+    return Listener(detail::result<netio_listener *>(
+        netio_rpc_serve_with, reactor.get(), url.c_str(), options.get(), run,
+        detail::share(std::move(on_call)), detail::release<F>));
 }
 
 // A reply is the one message of an event: `client.call(...)[0]`, while the event lives.
 class Client : public detail::Handle<netio_rpc_client, netio_rpc_client_free> {
 public:
-    Client(const Reactor &reactor, const std::string &url, size_t depth)
-        : Handle(detail::result<netio_rpc_client *>(netio_rpc_client_open, reactor.get(),
-                                                    url.c_str(), depth)) {}
+    Client(const Reactor &reactor, const std::string &url, size_t depth, const Options &options = {})
+        : Handle(detail::result<netio_rpc_client *>(netio_rpc_client_open_with, reactor.get(),
+                                                    url.c_str(), depth, options.get(), nullptr)) {}
+
+    // `on_event` takes a `const Event &` for the start and the end of each link.
+    template <class F, class = detail::if_handler<F>>
+    Client(const Reactor &reactor, const std::string &url, size_t depth, F on_event,
+           const Options &options = {})
+        : Handle(detail::open_with_handler<netio_rpc_client>(netio_rpc_client_open_with,
+                                                             std::move(on_event), reactor.get(),
+                                                             url.c_str(), depth, options.get())) {}
 
     Peer peer() const {
         return Peer(detail::result<const netio_peer *>(netio_rpc_client_peer, get()));
@@ -109,6 +118,8 @@ public:
         return detail::event_if_any(netio_rpc_try_recv, get());
     }
     Event recv(Duration timeout) const { return detail::event(netio_rpc_recv, get(), timeout.ns); }
+    int fd() const { return detail::result<int>(netio_rpc_client_fd, get()); }
+    bool is_finished() const { return detail::result<bool>(netio_rpc_client_is_finished, get()); }
 
     template <class F>
     void on_ready(F callback) const {

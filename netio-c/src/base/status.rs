@@ -62,6 +62,8 @@ pub enum netio_status {
     NETIO_REMOTE = 24,
     /// The server of a call has no such method.
     NETIO_UNKNOWN_METHOD = 25,
+    /// No destination is open at that address.
+    NETIO_NOT_OPEN = 26,
 }
 
 impl From<ErrorKind> for netio_status {
@@ -85,6 +87,7 @@ impl From<ErrorKind> for netio_status {
             ErrorKind::NoSubscribers => NETIO_NO_SUBSCRIBERS,
             ErrorKind::Remote => NETIO_REMOTE,
             ErrorKind::UnknownMethod => NETIO_UNKNOWN_METHOD,
+            ErrorKind::NotOpen => NETIO_NOT_OPEN,
             _ => NETIO_IO,
         }
     }
@@ -120,6 +123,7 @@ pub extern "C" fn netio_status_text(status: i32) -> *const c_char {
         (NETIO_NO_SUBSCRIBERS, c"no subscribers"),
         (NETIO_REMOTE, c"remote failure"),
         (NETIO_UNKNOWN_METHOD, c"unknown method"),
+        (NETIO_NOT_OPEN, c"not open"),
     ];
     let found = texts.iter().find(|(code, _)| *code as i32 == status);
     found.map_or(c"unknown status", |(_, text)| text).as_ptr()

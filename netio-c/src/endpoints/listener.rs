@@ -1,16 +1,18 @@
 //! Listeners and receivers.
 
-use std::ffi::c_char;
+use std::ffi::{c_char, c_int};
+use std::os::fd::AsRawFd;
 
 use netio::{Inbox, Listener};
 
 use crate::base::args::{duration, non_null, string};
-use crate::base::call::{create, create_string, free, guard, output_borrowed};
+use crate::base::call::{create, create_string, free, guard, output, output_borrowed};
 use crate::base::status::netio_status;
 use crate::base::threads::assert_shared;
 use crate::events::event::netio_event;
-use crate::events::handler::{Destination, netio_handler};
+use crate::events::handler::{EventTarget, netio_handler};
 use crate::events::queue::output_event;
+use crate::runtime::options::{link_options, netio_options};
 use crate::runtime::reactor::netio_reactor;
 
 /// A place that peers can reach.
@@ -33,14 +35,28 @@ pub unsafe extern "C" fn netio_listen(
     handler: Option<&netio_handler>,
     out: Option<&mut *mut netio_listener>,
 ) -> netio_status {
+    // SAFETY: the caller's promise.
+    unsafe { netio_listen_with(reactor, url, None, handler, out) }
+}
+
+/// As netio_listen, with link settings for every peer.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_listen_with(
+    reactor: Option<&netio_reactor>,
+    url: *const c_char,
+    options: Option<&netio_options>,
+    handler: Option<&netio_handler>,
+    out: Option<&mut *mut netio_listener>,
+) -> netio_status {
     // SAFETY: C passes an inbox or null.
-    let destination = unsafe { Destination::new(handler) };
+    let target = unsafe { EventTarget::new(handler) };
     create(out, || {
         // SAFETY: it is a C string or null.
         let (handle, url) = (&non_null!(reactor).handle, unsafe { string(url, "url") }?);
-        Ok(netio_listener(match destination? {
-            Destination::Callback(callback) => handle.listen(url, callback)?,
-            Destination::Inbox(feed) => handle.listen(url, feed)?,
+        let options = link_options(options)?;
+        Ok(netio_listener(match target? {
+            EventTarget::Callback(callback) => handle.listen_with(url, &options, callback)?,
+            EventTarget::Inbox(feed) => handle.listen_with(url, &options, feed)?,
         }))
     })
 }
@@ -89,11 +105,24 @@ pub unsafe extern "C" fn netio_receiver_open(
     url: *const c_char,
     out: Option<&mut *mut netio_receiver>,
 ) -> netio_status {
+    // SAFETY: the caller's promise.
+    unsafe { netio_receiver_open_with(reactor, url, None, out) }
+}
+
+/// As netio_receiver_open, with link settings for every peer.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_receiver_open_with(
+    reactor: Option<&netio_reactor>,
+    url: *const c_char,
+    options: Option<&netio_options>,
+    out: Option<&mut *mut netio_receiver>,
+) -> netio_status {
     create(out, || {
         // SAFETY: it is a C string or null.
         let (handle, url) = (&non_null!(reactor).handle, unsafe { string(url, "url") }?);
         let (feed, inbox) = handle.inbox();
-        Ok(netio_receiver { listener: netio_listener(handle.listen(url, feed)?), inbox })
+        let listener = netio_listener(handle.listen_with(url, &link_options(options)?, feed)?);
+        Ok(netio_receiver { listener, inbox })
     })
 }
 
@@ -134,4 +163,22 @@ pub extern "C" fn netio_receiver_recv(
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_receiver_free(receiver: Option<Box<netio_receiver>>) -> netio_status {
     free(receiver)
+}
+
+/// A descriptor to watch, as described at netio_inbox_fd.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_receiver_fd(
+    receiver: Option<&netio_receiver>,
+    out: Option<&mut c_int>,
+) -> netio_status {
+    output(out, -1, || Ok(non_null!(receiver).inbox.descriptor()?.as_raw_fd()))
+}
+
+/// Whether every event has been taken, and there can be no more.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_receiver_is_finished(
+    receiver: Option<&netio_receiver>,
+    out: Option<&mut bool>,
+) -> netio_status {
+    output(out, false, || Ok(non_null!(receiver).inbox.is_finished()))
 }

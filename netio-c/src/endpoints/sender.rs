@@ -6,14 +6,16 @@ use std::ptr::{self, NonNull};
 use netio::{Reservation, SendError, Sender};
 
 use crate::base::args::{bytes, duration, non_null, string};
-use crate::base::call::{create, free, guard, output, output_borrowed};
+use crate::base::call::{create, free, guard, output, output_borrowed, write_sized};
 use crate::base::failure::{Failure, Result};
 use crate::base::status::netio_status::{self, NETIO_IN_USE, NETIO_INVALID_INPUT};
 use crate::base::threads::assert_movable;
-use crate::events::handler::{Destination, netio_handler};
+use crate::events::handler::{EventTarget, netio_handler};
 use crate::memory::span::{message_parts, netio_span};
+use crate::runtime::options::{link_options, netio_options};
 use crate::runtime::peer::netio_peer;
 use crate::runtime::reactor::netio_reactor;
+use crate::runtime::room::netio_room;
 
 /// Sends messages on one link, in order, buffered or zero-copy. One thread at a time may use it,
 /// and netio_peer_sender gives another thread its own.
@@ -72,10 +74,24 @@ pub unsafe extern "C" fn netio_sender_open(
     url: *const c_char,
     out: Option<&mut *mut netio_sender>,
 ) -> netio_status {
+    // SAFETY: the caller's promise.
+    unsafe { netio_sender_open_with(reactor, url, None, out) }
+}
+
+/// As netio_sender_open, with link settings.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_sender_open_with(
+    reactor: Option<&netio_reactor>,
+    url: *const c_char,
+    options: Option<&netio_options>,
+    out: Option<&mut *mut netio_sender>,
+) -> netio_status {
     create(out, || {
         // SAFETY: it is a C string or null.
         let url = unsafe { string(url, "url") }?;
-        Ok(netio_sender::new(non_null!(reactor).handle.sender(url)?))
+        Ok(netio_sender::new(
+            non_null!(reactor).handle.sender_with(url, &link_options(options)?.settings)?,
+        ))
     })
 }
 
@@ -88,14 +104,28 @@ pub unsafe extern "C" fn netio_connect(
     handler: Option<&netio_handler>,
     out: Option<&mut *mut netio_sender>,
 ) -> netio_status {
+    // SAFETY: the caller's promise.
+    unsafe { netio_connect_with(reactor, url, None, handler, out) }
+}
+
+/// As netio_connect, with link settings.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_connect_with(
+    reactor: Option<&netio_reactor>,
+    url: *const c_char,
+    options: Option<&netio_options>,
+    handler: Option<&netio_handler>,
+    out: Option<&mut *mut netio_sender>,
+) -> netio_status {
     // SAFETY: C passes an inbox or null.
-    let destination = unsafe { Destination::new(handler) };
+    let target = unsafe { EventTarget::new(handler) };
     create(out, || {
         // SAFETY: it is a C string or null.
         let (handle, url) = (&non_null!(reactor).handle, unsafe { string(url, "url") }?);
-        Ok(netio_sender::new(match destination? {
-            Destination::Callback(callback) => handle.connect(url, callback)?,
-            Destination::Inbox(feed) => handle.connect(url, feed)?,
+        let options = link_options(options)?;
+        Ok(netio_sender::new(match target? {
+            EventTarget::Callback(callback) => handle.connect_with(url, &options, callback)?,
+            EventTarget::Inbox(feed) => handle.connect_with(url, &options, feed)?,
         }))
     })
 }
@@ -291,4 +321,16 @@ pub extern "C" fn netio_sender_close(
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_sender_free(sender: Option<Box<netio_sender>>) -> netio_status {
     free(sender)
+}
+
+/// Reads the link's room, which is a promise to this sender: its next `buffers` messages of up to a
+/// page each, or one of up to `bytes`, do not get NETIO_FULL. `size` is `sizeof *out`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_sender_get_room(
+    sender: Option<&mut netio_sender>,
+    out: *mut netio_room,
+    size: usize,
+) -> netio_status {
+    // SAFETY: C passes `size` bytes.
+    guard(|| unsafe { write_sized(out, size, non_null!(sender).idle()?.room().into()) })
 }

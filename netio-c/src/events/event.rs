@@ -6,6 +6,7 @@ use std::ptr;
 use crate::base::status::netio_status::{self, NETIO_OK};
 use crate::events::tags::{netio_mode, netio_tag_range};
 use crate::memory::region_handle::netio_region_handle;
+use crate::runtime::address::netio_address;
 use crate::runtime::counters::netio_totals;
 use crate::runtime::peer::netio_peer;
 
@@ -48,6 +49,8 @@ pub enum netio_event_kind {
     /// `error` but no `peer`. The subscriber goes on trying, as it does after CLOSED and LOST.
     NETIO_EVENT_UNREACHABLE = 14,
     /// At a subscriber: it is back with all its tags, and has missed about `gap_ns` of messages.
+    /// At a destination or an RPC client that follows its peer: it is back after `gap_ns`, and the
+    /// old link left `unconfirmed` messages. It has no `peer` there, and CONNECTED comes next.
     NETIO_EVENT_GAP = 15,
     /// At an RPC client: a call is over. It has `error` and `remote_code`, or one message, which
     /// is the reply. It has no `peer`.
@@ -63,7 +66,16 @@ pub enum netio_event_kind {
     NETIO_EVENT_UNREGISTERED = 20,
     /// In a group: a link was refused, by either end, or could not be started. It has `error` but
     /// no `peer`. `rank` is whom we reached out to, or NETIO_NO_RANK. Attempts go on.
+    /// At a destination or an RPC client: no link came up. It has `error` but no `peer`.
     NETIO_EVENT_REFUSED = 21,
+    /// The free buffers have fallen to the threshold's low mark. At a publisher, `peer` is the first
+    /// subscriber whose have.
+    NETIO_EVENT_ROOM_LOW = 22,
+    /// After ROOM_LOW, they have risen to the high mark. At a publisher it has no `peer`.
+    NETIO_EVENT_ROOM_RESTORED = 23,
+    /// A queue was left unread until it was full, and has counted `skipped` events from here on in
+    /// place of keeping them. No page is ever skipped.
+    NETIO_EVENT_SKIPPED = 24,
 }
 
 /// How a remote read or write ended.
@@ -127,6 +139,15 @@ pub struct netio_event {
     pub rank: u32,
     pub buffer_id: u64,
     pub handle: *const netio_region_handle,
+    /// Among destinations, the one that it is about. There, only CONNECTED has `peer`.
+    pub destination: *const netio_address,
+    /// At a destination's CLOSED or LOST: it follows its peer, and will start another link.
+    pub reopening: bool,
+    pub unconfirmed: u64,
+    pub skipped: u64,
+    /// The returned keys among the `skipped` events, and those of them that were not delivered.
+    pub skipped_keys: u64,
+    pub skipped_undelivered_keys: u64,
 }
 
 /// An event with no field set.
@@ -158,4 +179,10 @@ pub(crate) const BLANK: netio_event = netio_event {
     rank: 0,
     buffer_id: 0,
     handle: ptr::null(),
+    destination: ptr::null(),
+    reopening: false,
+    unconfirmed: 0,
+    skipped: 0,
+    skipped_keys: 0,
+    skipped_undelivered_keys: 0,
 };

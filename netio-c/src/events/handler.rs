@@ -61,6 +61,18 @@ impl Callback {
     }
 }
 
+/// The handler of a pattern whose `netio_handler` may be NULL.
+pub(crate) fn deliver_if_any<E: Describe>(
+    callback: Option<Result<Callback>>,
+) -> Result<impl FnMut(E) + Send + 'static> {
+    let mut callback = callback.transpose()?;
+    Ok(move |event| {
+        if let Some(callback) = &mut callback {
+            callback.deliver(event);
+        }
+    })
+}
+
 struct BatchEnd;
 
 impl Describe for BatchEnd {
@@ -80,25 +92,25 @@ impl Handler for Callback {
 }
 
 /// Where a `netio_handler` sends events.
-pub(crate) enum Destination {
+pub(crate) enum EventTarget {
     Callback(Callback),
     Inbox(Feed),
 }
 
-impl Destination {
+impl EventTarget {
     /// Call this before anything that can fail, so that `release` runs in every case.
     ///
     /// # Safety
     /// The handler's inbox is null or live.
-    pub unsafe fn new(handler: Option<&netio_handler>) -> Result<Destination> {
+    pub unsafe fn new(handler: Option<&netio_handler>) -> Result<EventTarget> {
         let handler = non_null!(handler);
         // SAFETY: the caller's promise.
         match (handler.on_event, unsafe { handler.inbox.as_ref() }) {
             (None, Some(inbox)) => {
                 drop(UserData::new(handler.user, handler.release));
-                Ok(Destination::Inbox(inbox.feed()))
+                Ok(EventTarget::Inbox(inbox.feed()))
             }
-            _ => Callback::new(handler).map(Destination::Callback),
+            _ => Callback::new(handler).map(EventTarget::Callback),
         }
     }
 }

@@ -1,9 +1,12 @@
 //! A queue that several endpoints can share.
 
+use std::ffi::c_int;
+use std::os::fd::AsRawFd;
+
 use netio::{Feed, Inbox};
 
 use crate::base::args::{duration, non_null};
-use crate::base::call::{create, free};
+use crate::base::call::{create, free, output};
 use crate::base::status::netio_status;
 use crate::base::threads::assert_shared;
 use crate::events::event::netio_event;
@@ -59,4 +62,15 @@ pub extern "C" fn netio_inbox_recv(
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_inbox_free(inbox: Option<Box<netio_inbox>>) -> netio_status {
     free(inbox)
+}
+
+/// A descriptor for poll or epoll, level- or edge-triggered. When it is readable, call the queue's
+/// try_recv until that gives NETIO_EMPTY. Do not read or close it: it is the queue's. It stays
+/// readable once the queue is finished, which an inbox never is.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_inbox_fd(
+    inbox: Option<&netio_inbox>,
+    out: Option<&mut c_int>,
+) -> netio_status {
+    output(out, -1, || Ok(non_null!(inbox).inbox.descriptor()?.as_raw_fd()))
 }

@@ -3,16 +3,18 @@
 use std::any::Any;
 use std::ffi::CString;
 use std::ptr;
+use std::time::Duration;
 
 use netio::pubsub::Tags;
 use netio::rpc::Reply;
-use netio::{Address, Error, Event, Page, Peer, Totals};
+use netio::{Address, Destinations, Error, Event, Page, Peer, Skipped, Totals};
 
 use crate::base::failure::c_string;
 use crate::base::threads::assert_shared;
 use crate::events::event::netio_event_kind::{self, *};
 use crate::events::event::{BLANK, netio_event, netio_message};
 use crate::events::tags::netio_tag_range;
+use crate::runtime::address::netio_address;
 use crate::runtime::counters::netio_totals;
 use crate::runtime::peer::netio_peer;
 
@@ -37,6 +39,8 @@ struct Owned {
     address: Option<CString>,
     tags: Vec<netio_tag_range>,
     reply: Option<Reply>,
+    destination: Option<netio_address>,
+    table: Option<Destinations>,
     attachment: Option<Box<dyn Any + Send + Sync>>,
 }
 
@@ -120,6 +124,35 @@ impl EventStorage {
         self.event.message_count = self.messages.len();
     }
 
+    pub fn set_destination(&mut self, address: Address) {
+        self.event.destination = self.owned.destination.insert(netio_address(address));
+    }
+
+    /// The destinations whose callback takes this event.
+    pub fn table(&self) -> Option<&Destinations> {
+        self.owned.table.as_ref()
+    }
+
+    pub fn set_table(&mut self, table: &Destinations) {
+        self.owned.table = Some(table.clone());
+    }
+
+    pub fn set_refused(&mut self, error: &Error) {
+        self.event.kind = NETIO_EVENT_REFUSED;
+        self.set_error(error);
+    }
+
+    pub fn set_gap(&mut self, unconfirmed: u64, duration: Duration) {
+        (self.event.kind, self.event.unconfirmed) = (NETIO_EVENT_GAP, unconfirmed);
+        self.event.gap_ns = duration.as_nanos() as u64;
+    }
+
+    pub fn set_skipped(&mut self, skipped: Skipped) {
+        (self.event.kind, self.event.skipped) = (NETIO_EVENT_SKIPPED, skipped.events);
+        self.event.skipped_keys = skipped.keys;
+        self.event.skipped_undelivered_keys = skipped.undelivered_keys;
+    }
+
     pub fn set_tags(&mut self, tags: &Tags) {
         self.owned.tags = tags.ranges().map(netio_tag_range::from).collect();
         self.event.tags = self.owned.tags.as_ptr();
@@ -148,6 +181,9 @@ impl Describe for Event {
             Event::Resumed(peer) => storage.set_peer(NETIO_EVENT_RESUMED, peer),
             Event::Closed(peer, totals) => storage.set_link_end(peer, totals, None),
             Event::Lost(peer, totals, error) => storage.set_link_end(peer, totals, Some(error)),
+            Event::RoomLow(peer) => storage.set_peer(NETIO_EVENT_ROOM_LOW, peer),
+            Event::RoomRestored(peer) => storage.set_peer(NETIO_EVENT_ROOM_RESTORED, peer),
+            Event::Skipped(skipped) => storage.set_skipped(skipped),
             _ => {}
         }
     }

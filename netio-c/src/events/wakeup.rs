@@ -1,57 +1,16 @@
-//! Tells C that a queue has events, through a descriptor or by passing them to a callback.
+//! Takes a queue's events for a C callback.
 
-use std::ffi::c_int;
-use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::mpsc::RecvTimeoutError;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::thread;
 use std::time::Duration;
 
 use netio::{Handle, Handler, Signal};
-use rustix::event::{EventfdFlags, eventfd};
 
 use crate::base::failure::{Failure, Result};
 use crate::base::status::netio_status::*;
 use crate::events::handler::Callback;
 use crate::events::storage::Describe;
-
-/// A queue's eventfd, which is made when C first asks for it. The signal is kept here because the
-/// queue drops its own clone at its end, which would cancel the last wake-up.
-#[derive(Default)]
-pub(crate) struct QueueDescriptor(OnceLock<(Arc<OwnedFd>, Signal)>);
-
-impl QueueDescriptor {
-    /// The first call passes `set_signal` the signal that the queue must raise when it has events.
-    pub fn get(&self, handle: &Handle, set_signal: impl FnOnce(Signal)) -> Result<c_int> {
-        if let Some((descriptor, _)) = self.0.get() {
-            return Ok(descriptor.as_raw_fd());
-        }
-        let new = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).map_err(|cause| {
-            Failure::new(NETIO_OUT_OF_RESOURCES, format_args!("cannot make an eventfd: {cause}"))
-        })?;
-        let (descriptor, _) = self.0.get_or_init(|| {
-            let new = Arc::new(new);
-            // Weak, so that the descriptor closes with the queue's handle.
-            let weak = Arc::downgrade(&new);
-            let signal = queue_signal(handle, move || {
-                // This fails only if the counter is full, and the descriptor is readable then.
-                _ = weak.upgrade().map(|fd| rustix::io::write(fd, &1u64.to_ne_bytes()));
-            });
-            set_signal(signal.clone());
-            (new, signal)
-        });
-        Ok(descriptor.as_raw_fd())
-    }
-
-    /// Takes an event. If there is none, the descriptor stops being readable.
-    pub fn try_recv<T>(&self, try_recv: impl Fn() -> Option<T>) -> Option<T> {
-        try_recv().or_else(|| {
-            rustix::io::read(&self.0.get()?.0, &mut [0; 8]).ok()?;
-            // That read may have cleared the wake-up for an event that came after the first try.
-            try_recv()
-        })
-    }
-}
 
 /// Passes a queue's events to a C callback, on the reactor's thread.
 pub(crate) struct QueueCallback {

@@ -1,6 +1,7 @@
 //! A full mesh of known members, which push messages to each other and share buffers.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::{c_char, c_int, c_void};
+use std::os::fd::AsRawFd;
 
 use netio::group::{Buffer, Group, GroupEvent, Membership, Traffic};
 use netio::{Inbox, SendError};
@@ -408,4 +409,22 @@ pub extern "C" fn netio_group_close(group: Option<&netio_group>, timeout_ns: u64
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_group_free(group: Option<Box<netio_group>>) -> netio_status {
     free(group)
+}
+
+/// A descriptor to watch, as described at netio_inbox_fd.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_group_fd(
+    group: Option<&netio_group>,
+    out: Option<&mut c_int>,
+) -> netio_status {
+    output(out, -1, || Ok(non_null!(group).inbox()?.descriptor()?.as_raw_fd()))
+}
+
+/// Whether every event has been taken, and there can be no more.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_group_is_finished(
+    group: Option<&netio_group>,
+    out: Option<&mut bool>,
+) -> netio_status {
+    output(out, false, || Ok(non_null!(group).inbox()?.is_finished()))
 }

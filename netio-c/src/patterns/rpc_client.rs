@@ -1,9 +1,10 @@
 //! Calling numbered methods.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::{c_char, c_int, c_void};
+use std::os::fd::AsRawFd;
 
 use netio::Handle;
-use netio::rpc::{Client, Completion, Reply};
+use netio::rpc::{Client, ClientEvent, ClientOptions, Completion, Reply};
 
 use crate::base::args::{bytes, duration, non_null, string};
 use crate::base::call::{create, free, guard, output, output_borrowed};
@@ -11,10 +12,12 @@ use crate::base::status::netio_status;
 use crate::base::threads::assert_shared;
 use crate::base::user_data::{UserData, netio_release_fn, netio_watch_fn};
 use crate::events::event::netio_event;
-use crate::events::event::netio_event_kind::NETIO_EVENT_OUTCOME;
+use crate::events::event::netio_event_kind::*;
+use crate::events::handler::{Callback, deliver_if_any, netio_handler};
 use crate::events::queue::output_event;
 use crate::events::storage::{Describe, EventStorage};
 use crate::memory::span::{message_parts, netio_span};
+use crate::runtime::options::{netio_options, read_options};
 use crate::runtime::peer::netio_peer;
 use crate::runtime::reactor::netio_reactor;
 
@@ -45,6 +48,20 @@ impl Describe for Completion {
     }
 }
 
+impl Describe for ClientEvent {
+    fn describe(self, storage: &mut EventStorage) {
+        match self {
+            ClientEvent::Opened(peer) => storage.set_peer(NETIO_EVENT_CONNECTED, peer),
+            ClientEvent::Refused(error) => storage.set_refused(&error),
+            ClientEvent::Closed { totals, error, .. } => storage.set_totals(totals, error),
+            ClientEvent::Gap { unconfirmed, duration, .. } => {
+                storage.set_gap(unconfirmed, duration)
+            }
+            _ => {}
+        }
+    }
+}
+
 /// Starts a link to the server at `url`, which need not be there yet. `depth`, from 1 to 65,536,
 /// is the most calls in flight. A call counts until its outcome is taken.
 #[unsafe(no_mangle)]
@@ -54,15 +71,38 @@ pub unsafe extern "C" fn netio_rpc_client_open(
     depth: usize,
     out: Option<&mut *mut netio_rpc_client>,
 ) -> netio_status {
+    // SAFETY: the caller's promise.
+    unsafe { netio_rpc_client_open_with(reactor, url, depth, None, None, out) }
+}
+
+/// As netio_rpc_client_open, with link settings and the option follow. If that is "true", a new
+/// link starts whenever one ends: calls in flight fail with theirs, and new calls wait. `handler`
+/// has `on_event`, or is NULL. It gets CONNECTED, REFUSED, CLOSED, LOST and GAP.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_rpc_client_open_with(
+    reactor: Option<&netio_reactor>,
+    url: *const c_char,
+    depth: usize,
+    options: Option<&netio_options>,
+    handler: Option<&netio_handler>,
+    out: Option<&mut *mut netio_rpc_client>,
+) -> netio_status {
+    let callback = handler.map(Callback::new);
     create(out, || {
         // SAFETY: it is a C string or null.
         let (handle, url) = (non_null!(reactor).handle.clone(), unsafe { string(url, "url") }?);
-        let client = handle.rpc_client(url, depth)?;
+        let chosen = read_options(options, |unread| {
+            let mut chosen = ClientOptions::new(depth);
+            chosen.settings = unread.settings()?;
+            chosen.follow = unread.plain("follow")?.unwrap_or(chosen.follow);
+            Ok(chosen)
+        })?;
+        let client = handle.rpc_client_with(url, &chosen, deliver_if_any(callback)?)?;
         Ok(netio_rpc_client { peer: netio_peer(client.peer().clone()), client, handle })
     })
 }
 
-/// The server's end of the link. It lasts as long as the client.
+/// The server's end of the first link. It lasts as long as the client.
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_rpc_client_peer(
     client: Option<&netio_rpc_client>,
@@ -251,4 +291,22 @@ pub extern "C" fn netio_rpc_client_close(
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_rpc_client_free(client: Option<Box<netio_rpc_client>>) -> netio_status {
     free(client)
+}
+
+/// A descriptor to watch, as described at netio_inbox_fd.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_rpc_client_fd(
+    client: Option<&netio_rpc_client>,
+    out: Option<&mut c_int>,
+) -> netio_status {
+    output(out, -1, || Ok(non_null!(client).client.descriptor()?.as_raw_fd()))
+}
+
+/// Whether every event has been taken, and there can be no more.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_rpc_client_is_finished(
+    client: Option<&netio_rpc_client>,
+    out: Option<&mut bool>,
+) -> netio_status {
+    output(out, false, || Ok(non_null!(client).client.is_finished()))
 }

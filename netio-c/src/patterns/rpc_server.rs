@@ -13,6 +13,7 @@ use crate::base::threads::assert_movable;
 use crate::base::user_data::{UserData, netio_release_fn};
 use crate::endpoints::listener::netio_listener;
 use crate::memory::span::{message_parts, netio_span};
+use crate::runtime::options::{link_options, netio_options};
 use crate::runtime::peer::netio_peer;
 use crate::runtime::reactor::netio_reactor;
 
@@ -70,6 +71,21 @@ pub unsafe extern "C" fn netio_rpc_serve(
     release: netio_release_fn,
     out: Option<&mut *mut netio_listener>,
 ) -> netio_status {
+    // SAFETY: the caller's promise.
+    unsafe { netio_rpc_serve_with(reactor, url, None, on_call, user, release, out) }
+}
+
+/// As netio_rpc_serve, with link settings for every client.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_rpc_serve_with(
+    reactor: Option<&netio_reactor>,
+    url: *const c_char,
+    options: Option<&netio_options>,
+    on_call: netio_call_fn,
+    user: *mut c_void,
+    release: netio_release_fn,
+    out: Option<&mut *mut netio_listener>,
+) -> netio_status {
     let user = UserData::new(user, release);
     create(out, || {
         // SAFETY: it is a C string or null.
@@ -87,7 +103,8 @@ pub unsafe extern "C" fn netio_rpc_serve(
             };
             user.call(|user| on_call(user, &asked, &mut netio_responder(Answer::Now(call))));
         };
-        Ok(netio_listener(non_null!(reactor).handle.rpc_server(url, serve)?))
+        let settings = link_options(options)?.settings;
+        Ok(netio_listener(non_null!(reactor).handle.rpc_server_with(url, &settings, serve)?))
     })
 }
 

@@ -1,6 +1,7 @@
 //! Subscribing by tag.
 
 use std::ffi::{c_char, c_int};
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -18,7 +19,7 @@ use crate::events::handler::{Callback, netio_handler};
 use crate::events::queue::output_event;
 use crate::events::storage::{Describe, EventStorage};
 use crate::events::tags::{netio_tag_range, parse_mode, tag_set};
-use crate::events::wakeup::{QueueCallback, QueueDescriptor};
+use crate::events::wakeup::QueueCallback;
 use crate::runtime::reactor::netio_reactor;
 
 /// Takes the messages of some tags from any number of publishers, which need not be there yet.
@@ -26,7 +27,6 @@ pub struct netio_subscriber {
     /// `callback` has a weak reference, through which it takes the events.
     subscriber: Arc<Subscriber>,
     handle: Handle,
-    descriptor: QueueDescriptor,
     callback: Option<QueueCallback>,
 }
 
@@ -39,12 +39,7 @@ impl netio_subscriber {
     fn new(reactor: &netio_reactor, mode: i32) -> Result<netio_subscriber> {
         let handle = reactor.handle.clone();
         let subscriber = Arc::new(handle.subscriber(parse_mode(mode)?));
-        Ok(netio_subscriber {
-            subscriber,
-            handle,
-            descriptor: QueueDescriptor::default(),
-            callback: None,
-        })
+        Ok(netio_subscriber { subscriber, handle, callback: None })
     }
 
     /// The subscriber, if the program takes its events itself.
@@ -155,19 +150,22 @@ pub extern "C" fn netio_subscriber_with_handler(
     })
 }
 
-/// A descriptor for poll or epoll, level- or edge-triggered. When it is readable, call
-/// netio_subscriber_try_recv until that gives NETIO_EMPTY. Do not read or close it: it closes when
-/// the subscriber is freed.
+/// A descriptor to watch, as described at netio_inbox_fd.
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_subscriber_fd(
     subscriber: Option<&netio_subscriber>,
     out: Option<&mut c_int>,
 ) -> netio_status {
-    output(out, -1, || {
-        let own = non_null!(subscriber);
-        let queue = own.queue()?;
-        own.descriptor.get(&own.handle, |signal| queue.set_signal(signal))
-    })
+    output(out, -1, || Ok(non_null!(subscriber).queue()?.descriptor()?.as_raw_fd()))
+}
+
+/// Whether every event has been taken, and there can be no more.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_subscriber_is_finished(
+    subscriber: Option<&netio_subscriber>,
+    out: Option<&mut bool>,
+) -> netio_status {
+    output(out, false, || Ok(non_null!(subscriber).queue()?.is_finished()))
 }
 
 /// Asks the publisher at `url` for more tags, without waiting for it. `request`, which may be
@@ -219,11 +217,7 @@ pub extern "C" fn netio_subscriber_try_recv(
     subscriber: Option<&netio_subscriber>,
     out: Option<&mut *mut netio_event>,
 ) -> netio_status {
-    output_event(out, || {
-        let own = non_null!(subscriber);
-        let queue = own.queue()?;
-        Ok(own.descriptor.try_recv(|| queue.try_recv()))
-    })
+    output_event(out, || Ok(non_null!(subscriber).queue()?.try_recv()))
 }
 
 /// Waits for the next event. Fails with NETIO_TIMED_OUT, or with NETIO_CLOSED once there can be

@@ -40,7 +40,9 @@ pub unsafe extern "C" fn netio_config_set(
         let (name, text) = unsafe { (string(name, "name")?, string(value, "value")?.trim()) };
         let value = text.parse().map(Value::Integer).or_else(|_| text.parse().map(Value::Boolean));
         let mut written = settings.written.clone();
-        written.insert(name.into(), value.unwrap_or_else(|_| text.into()));
+        // A name is text, even if it looks like a number.
+        let value = value.ok().filter(|_| name != "name");
+        written.insert(name.into(), value.unwrap_or_else(|| text.into()));
         let mut config: Config = written.clone().try_into().map_err(|error| {
             let message = format!("cannot set {name}: {}", error.message());
             Failure::new(NETIO_INVALID_CONFIG, message)
@@ -71,4 +73,18 @@ pub unsafe extern "C" fn netio_config_set_key(
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_config_free(config: Option<Box<netio_config>>) -> netio_status {
     free(config)
+}
+
+/// As netio_config_set_key, with the secret from a file, which is read as the netio command does.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_config_set_key_file(
+    config: Option<&mut netio_config>,
+    path: *const c_char,
+) -> netio_status {
+    guard(|| {
+        let settings = non_null!(config);
+        // SAFETY: it is a C string or null.
+        settings.config.key = Some(Key::from_file(unsafe { string(path, "path") }?)?);
+        Ok(())
+    })
 }

@@ -53,6 +53,10 @@ pub struct netio_counters {
     pool_low_water: u64,
     /// Those promised to links and backends, whether in use or not.
     pool_reserved: u64,
+    /// Frames that failed their checksum, on all links, ended ones too.
+    corrupt_frames: u64,
+    /// The stalls of all links, ended ones too.
+    stalls: u64,
 }
 
 impl From<Counters> for netio_counters {
@@ -67,6 +71,8 @@ impl From<Counters> for netio_counters {
             pool_free: counters.pool.free as u64,
             pool_low_water: counters.pool.low_water as u64,
             pool_reserved: counters.pool.reserved as u64,
+            corrupt_frames: counters.corrupt_frames,
+            stalls: counters.stalls,
         }
     }
 }
@@ -106,6 +112,10 @@ pub struct netio_peer_counters {
     written_bytes: u64,
     /// The part of those two that the provider moved itself, and not in frames.
     direct_bytes: u64,
+    /// Frames that failed their checksum, and so were sent again.
+    corrupt_frames: u64,
+    /// How often something other than the application held the link up for seconds.
+    stalls: u64,
 }
 
 impl From<PeerCounters> for netio_peer_counters {
@@ -128,6 +138,8 @@ impl From<PeerCounters> for netio_peer_counters {
             read_bytes: counters.read_bytes,
             written_bytes: counters.written_bytes,
             direct_bytes: counters.direct_bytes,
+            corrupt_frames: counters.corrupt_frames,
+            stalls: counters.stalls,
         }
     }
 }
@@ -140,6 +152,8 @@ pub struct netio_tag_counters {
     submitted_bytes: u64,
     received: u64,
     received_bytes: u64,
+    /// The time since a message with this tag was last sent or received.
+    idle_ns: u64,
 }
 
 /// Reads the reactor's counts. `size` is `sizeof *out`.
@@ -211,8 +225,15 @@ pub extern "C" fn netio_peer_each_tag(
         let visit = non_null!(visit);
         for (tag, counters) in non_null!(peer).0.tag_counters() {
             let TagCounters { submitted, submitted_bytes, received, received_bytes, .. } = counters;
-            let counters =
-                netio_tag_counters { tag, submitted, submitted_bytes, received, received_bytes };
+            let idle_ns = counters.idle.as_nanos() as u64;
+            let counters = netio_tag_counters {
+                tag,
+                submitted,
+                submitted_bytes,
+                received,
+                received_bytes,
+                idle_ns,
+            };
             visit(user, &counters);
         }
         Ok(())

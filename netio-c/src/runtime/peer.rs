@@ -109,3 +109,13 @@ pub extern "C" fn netio_peer_close(peer: Option<&netio_peer>, timeout_ns: u64) -
 pub extern "C" fn netio_peer_free(peer: Option<Box<netio_peer>>) -> netio_status {
     free(peer)
 }
+
+/// The setting `name` of the other end, with odd characters escaped. It is "" if there is none,
+/// and until the link is up. Free with netio_string_free.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_peer_name(
+    peer: Option<&netio_peer>,
+    out: Option<&mut *mut c_char>,
+) -> netio_status {
+    create_string(out, || Ok(non_null!(peer).0.name()))
+}

@@ -46,6 +46,16 @@ fn this_thread() -> u64 {
 }
 
 impl netio_reactor {
+    fn require_own_process(&self) -> Result {
+        if self.handle.is_inherited() {
+            return Err(Failure::fixed(
+                NETIO_CLOSED,
+                c"the reactor belongs to the process that forked this one",
+            ));
+        }
+        Ok(())
+    }
+
     fn own_cell(&self) -> Result<&Cell<Option<Box<Reactor>>>> {
         let message = match &self.runner {
             Runner::Caller { owner, reactor } if *owner == this_thread() => return Ok(reactor),
@@ -59,6 +69,7 @@ impl netio_reactor {
     /// its peers see their links end.
     fn run<T>(&self, work: impl FnOnce(&mut Reactor) -> T) -> Result<T> {
         require_outside_callback()?;
+        self.require_own_process()?;
         let cell = self.own_cell()?;
         let gone = || Failure::fixed(NETIO_CLOSED, c"the reactor has shut down");
         let mut reactor = cell.take().ok_or_else(gone)?;
@@ -71,6 +82,7 @@ impl netio_reactor {
     /// not end cleanly.
     fn shut_down(&self, timeout: Duration) -> Result<netio::Result<()>> {
         require_outside_callback()?;
+        self.require_own_process()?;
         let outcome = match &self.runner {
             Runner::Thread(thread) => {
                 // Held to the end, so that a second caller also waits for the last callback.
@@ -202,11 +214,15 @@ pub extern "C" fn netio_reactor_shutdown(
 }
 
 /// Shuts the reactor down within close_timeout, if that has not been done, and frees it. Where
-/// netio_reactor_shutdown may not be called, this fails and the reactor lives on.
+/// netio_reactor_shutdown may not be called, this fails and the reactor lives on. In a forked child
+/// it does nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn netio_reactor_free(reactor: *mut netio_reactor) -> netio_status {
     // SAFETY: it is null or from `create`. It is only shared so far, as the last callbacks use it.
     let Some(shared) = (unsafe { reactor.as_ref() }) else { return NETIO_NULL_POINTER };
+    if shared.handle.is_inherited() {
+        return NETIO_OK;
+    }
     match guard(|| shared.shut_down(shared.handle.config().close_timeout).map(drop)) {
         // SAFETY: C gives it up, and no callback is left.
         NETIO_OK => free(Some(unsafe { Box::from_raw(reactor) })),

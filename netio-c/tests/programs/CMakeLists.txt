@@ -12,8 +12,8 @@ find_package(netio REQUIRED)
 add_subdirectory(../examples examples)
 link_libraries(netio::netio Threads::Threads)
 
-foreach(name host nulls rules steady)
+foreach(name forked host nulls rules steady)
   add_executable(${name} ${name}.c)
 endforeach()
 add_executable(wrapper wrapper.cpp wrapper_endpoints.cpp wrapper_group.cpp wrapper_pubsub.cpp
-  wrapper_remote.cpp wrapper_rpc.cpp wrapper_std_span.cpp)
+  wrapper_remote.cpp wrapper_rpc.cpp wrapper_sending.cpp wrapper_std_span.cpp)

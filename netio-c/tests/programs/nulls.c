@@ -9,6 +9,7 @@ static int calls;
 static void on_event(void *user, const netio_event *event) { (void)user, (void)event; }
 static void visit_peer(void *user, const netio_peer *peer) { (void)user, (void)peer; }
 static void visit_tag(void *user, const netio_tag_counters *tag) { (void)user, (void)tag; }
+static void visit_address(void *user, const netio_address *it) { (void)user, (void)it; }
 static void callback(void *user) { (void)user; }
 
 static void on_call(void *user, const netio_call *call, netio_responder *responder) {
@@ -36,7 +37,7 @@ static netio_pending *new_pending(const netio_reactor *reactor) {
 
 int main(void) {
     const char *url = "tcp://127.0.0.1:0", *name = "window", *value = "4", *cause = "none", *text = "1";
-    char data[16] = "", *header = data, *key = data, *address;
+    char data[16] = "", *header = data, *key = data, *bound;
     uint64_t space[32];
     void *scratch = space;
     const netio_handler *handler = &(netio_handler){.on_event = on_event};
@@ -62,9 +63,9 @@ int main(void) {
     netio_sender *sender;
     netio_event *event;
     OK(netio_receiver_listener(receiver, &plain));
-    OK(netio_listener_address(plain, &address));
-    OK(netio_sender_open(reactor, address, &sender));
-    OK(netio_string_free(address));
+    OK(netio_listener_address(plain, &bound));
+    OK(netio_sender_open(reactor, bound, &sender));
+    OK(netio_string_free(bound));
     OK(netio_sender_peer(sender, &peer));
     while (netio_receiver_try_recv(receiver, &event)) OK(netio_reactor_poll(reactor, PATIENCE, NULL));
 
@@ -72,9 +73,9 @@ int main(void) {
     netio_rpc_client *client;
     netio_responder *responder = NULL;
     OK(netio_rpc_serve(reactor, url, on_call, &responder, NULL, &listener));
-    OK(netio_listener_address(listener, &address));
-    OK(netio_rpc_client_open(reactor, address, 1, &client));
-    OK(netio_string_free(address));
+    OK(netio_listener_address(listener, &bound));
+    OK(netio_rpc_client_open(reactor, bound, 1, &client));
+    OK(netio_string_free(bound));
     while (netio_rpc_try_call(client, 1, NULL, 0, NULL, 0, PATIENCE, space))
         OK(netio_reactor_poll(reactor, PATIENCE, NULL));
     while (!responder) OK(netio_reactor_poll(reactor, PATIENCE, NULL));
@@ -87,6 +88,20 @@ int main(void) {
     OK(netio_exposed_handle(exposed, handle));
     OK(netio_group_join(reactor, 1, 0, urls, 2, NULL, &group));
 
+    const char *path = "absent";
+    netio_options *options;
+    netio_address *address, *other;
+    netio_destinations *destinations;
+    netio_destination *destination;
+    OK(netio_options_new(&options));
+    OK(netio_listener_address(plain, &bound));
+    OK(netio_address_parse(bound, &address));
+    OK(netio_string_free(bound));
+    OK(netio_address_keep(address, &other));
+    OK(netio_destinations_new(reactor, NULL, &destinations));
+    OK(netio_destinations_open(destinations, address, options));
+    OK(netio_destinations_get(destinations, address, &destination));
+
 #include "null_calls.h"
     FAILS(NETIO_NULL_POINTER, "on_event", netio_listen(reactor, url, &(netio_handler){0}, scratch));
     FAILS(NETIO_NULL_POINTER, "region",
@@ -97,6 +112,11 @@ int main(void) {
     OK(netio_responder_reply(responder, NULL, 0));
     OK(netio_reactor_free(reactor));
     GIVES(NETIO_CLOSED, netio_try_send(sender, 0, 0, data, 1));
+    OK(netio_destination_free(destination));
+    OK(netio_destinations_free(destinations));
+    OK(netio_address_free(other));
+    OK(netio_address_free(address));
+    OK(netio_options_free(options));
     OK(netio_group_free(group));
     OK(netio_pending_free(pending));
     OK(netio_exposed_free(exposed));

@@ -15,6 +15,8 @@ MAY_BE_NULL = {
     "netio_reactor_start.config",
     "netio_reactor_new.config",
     "netio_publisher_open.handler",
+    "netio_destinations_new.handler",
+    "netio_rpc_client_open_with.handler",
 }
 # These arguments are taken over, so each call needs a new one.
 FRESH = {
@@ -24,7 +26,11 @@ FRESH = {
     "netio_exposed_revoke.exposed": "new_exposed(reactor)",
     "netio_pending_then.pending": "new_pending(reactor)",
 }
-VISITORS = {"netio_peer_fn": "visit_peer", "netio_event_fn": "on_event"}
+VISITORS = {
+    "netio_address_fn": "visit_address",
+    "netio_event_fn": "on_event",
+    "netio_peer_fn": "visit_peer",
+}
 
 header = re.sub(r"//.*", "", Path(sys.argv[1]).read_text())
 for function, parameters in re.findall(
@@ -45,6 +51,8 @@ for function, parameters in re.findall(
             good = FRESH.get(f"{function}.{name}", name if pointer else "1")
         described.append((pointer, name, good))
     for pointer, null, _ in described:
+        if null == "options" and not function.startswith("netio_options_"):
+            continue
         if pointer and not {null, f"{function}.{null}"} & MAY_BE_NULL:
             call = ", ".join("NULL" if name == null else good for _, name, good in described)
             check = "FREES_NULL(" if function.endswith("_free") else f'REFUSES_NULL("{null}", '

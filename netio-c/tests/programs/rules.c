@@ -204,7 +204,7 @@ static void a_struct_from_an_older_or_newer_header_is_filled_exactly(void) {
 }
 
 static void every_code_has_words_of_its_own(void) {
-    for (int code = 0; code <= NETIO_UNKNOWN_METHOD; code++)
+    for (int code = 0; code <= NETIO_NOT_OPEN; code++)
         for (int other = -1; other < code; other++)
             EXPECT(strcmp(netio_status_text(code), netio_status_text(other)) != 0);
 }

@@ -15,6 +15,7 @@ static std::optional<netio::Reactor> late;
 int main(int argc, char **argv) {
     EXPECT(argc == 2);
     test_endpoints(argv[1]);
+    test_sending(argv[1]);
     test_pubsub(argv[1]);
     test_rpc(argv[1]);
     test_remote(argv[1]);

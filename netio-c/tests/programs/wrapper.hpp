@@ -1,6 +1,8 @@
 // What the C++ tests share.
 #pragma once
 
+#include <poll.h>
+
 #include <future>
 #include <netio.hpp>
 
@@ -54,9 +56,22 @@ netio::Event next(const Queue &queue, netio_event_kind kind) {
     }
 }
 
+// As next, but waits on the queue's descriptor.
+template <class Queue>
+netio::Event watch_for(const Queue &queue, netio_event_kind kind) {
+    for (pollfd watched = {queue.fd(), POLLIN, 0};;) {
+        EXPECT(poll(&watched, 1, 60'000) == 1);
+        while (const auto event = queue.try_recv()) {
+            if ((*event)->kind == kind) return *event;
+            event->check();
+        }
+    }
+}
+
 void test_endpoints(const std::string &url);
 void test_group(const std::string &url);
 void test_pubsub(const std::string &url);
 void test_remote(const std::string &url);
 void test_rpc(const std::string &url);
+void test_sending(const std::string &url);
 void test_std_span(const std::string &url);
