@@ -24,6 +24,9 @@ use crate::session::Session;
 /// Keeps a rank that follows a stale file from writing into some other program's data.
 const SERVICE: Service = Service::user(b'M');
 
+/// The reactor shares our thread, and sends no heartbeats while we check pages.
+const LONGEST_STEP: Duration = Duration::from_millis(10);
+
 /// What a rank says when it opens a link.
 #[derive(Serialize, Deserialize)]
 struct Introduction {
@@ -140,10 +143,14 @@ impl<'a> Node<'a> {
             )));
         }
         // Events wait for the next call, so that a caller can first claim a link that has come up.
-        let mut had_events = false;
+        let (mut had_events, started) = (false, Instant::now());
         while let Some(event) = self.inbox.try_recv() {
             had_events = true;
+            let is_page = matches!(event, Event::Page(_));
             self.handle_event(event)?;
+            if is_page && started.elapsed() > LONGEST_STEP {
+                break;
+            }
         }
         self.reactor.poll(if had_events { Duration::ZERO } else { timeout });
         Ok(())
@@ -303,7 +310,9 @@ impl<'a> Node<'a> {
             self.poll(if sent { Duration::ZERO } else { TICK })?;
         }
         self.wait_for_ranks("finish its round", self.session.config.close_timeout, |node| {
-            while node.traffic.send()? {}
+            while node.traffic.send()? {
+                node.poll(Duration::ZERO)?;
+            }
             Ok((node.traffic.unfinished(), node.traffic.messages_moved()))
         })
     }

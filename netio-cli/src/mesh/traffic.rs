@@ -18,6 +18,7 @@ const OFFSETS: usize = 65_521;
 const CHECKED_BYTES: usize = 1 << 20;
 /// What a link is offered before the next has its turn.
 const BURST_BYTES: usize = 256 << 10;
+const BURST_MESSAGES: usize = 256;
 /// The status of the empty message that ends a round on a link.
 const END: u8 = 1;
 
@@ -135,9 +136,10 @@ impl Traffic {
         // Each rank starts with the one after it, so that they do not all turn to the same one.
         let before = self.outflows.partition_point(|outflow| outflow.to < self.rank.own);
         self.outflows.rotate_left(before);
-        Ok(if plan.zero_copy {
-            handle.register(&self.noise)?
-        })
+        if plan.zero_copy {
+            handle.register(&self.noise)?;
+        }
+        Ok(())
     }
 
     fn start_clock(&mut self) -> Instant {
@@ -167,7 +169,7 @@ impl Traffic {
         };
         let mut sent_any = false;
         for link in self.outflows.iter_mut().filter(|link| link.rounds < round) {
-            for _ in 0..BURST_BYTES.div_ceil(size) {
+            for _ in 0..BURST_BYTES.div_ceil(size).min(BURST_MESSAGES) {
                 let (number, ends) = (link.next, link.next >= last);
                 let piece = piece(self.rank.own, link.to, number, size);
                 let sent = if ends {
