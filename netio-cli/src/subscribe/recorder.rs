@@ -65,15 +65,20 @@ impl<'a> Recorder<'a> {
         let (subscriber, Session { summary, signals, config, .. }) =
             (self.subscriber, self.session);
         let progress = show_progress(self.output.single_file().as_deref(), summary);
-        let started = Instant::now();
+        let (started, mut looked) = (Instant::now(), Instant::now());
         while !(self.runs.is_over() || signals.is_stopping()) {
             self.faults.warn();
-            match self.take_event()? {
-                Some(SubscriberEvent::Page(_)) => continue,
+            let event = self.take_event()?;
+            let is_end = matches!(event, Some(SubscriberEvent::EndOfRun { .. }));
+            match event {
                 Some(event) => self.handle(event)?,
                 None => progress.waiting_for(|| self.runs.awaited()),
             }
-            self.complete_runs();
+            // A look at all publishers takes too long to follow every event.
+            if is_end || looked.elapsed() >= TICK {
+                looked = Instant::now();
+                self.complete_runs();
+            }
             if !self.was_linked
                 && self.runs.sought.is_some()
                 && started.elapsed() > config.connect_timeout
@@ -189,11 +194,11 @@ impl<'a> Recorder<'a> {
                 (source.tags, source.is_withdrawn) = (tags.unwrap_or_default(), false);
             }
             SubscriberEvent::Withdrawn { address, .. } => {
-                self.runs.source(&address).is_withdrawn = true;
                 self.give_up(
                     &address,
                     Failure::new(format_args!("{address} has left the directory")),
                 );
+                self.runs.withdraw(&address);
             }
             SubscriberEvent::Confirmed { publisher, .. } => {
                 log::info!("{} confirmed the subscription", describe(&publisher));
@@ -320,6 +325,7 @@ impl<'a> Recorder<'a> {
         if let Some(outage) = self.runs.source(address).outage.take() {
             self.faults.add(Failure::joined(outage, why));
             self.leave(address, None);
+            self.complete_runs();
         }
     }
 }

@@ -74,6 +74,16 @@ impl Runs {
         self.sources.entry(address.clone()).or_insert_with(|| Source { ended, ..Source::default() })
     }
 
+    /// A publisher has left the directory. If it never had a run, no run will miss it.
+    pub fn withdraw(&mut self, address: &Address) {
+        let completed = self.completed;
+        let source = self.source(address);
+        source.is_withdrawn = true;
+        if source.latest.is_none() && source.ended <= completed {
+            self.sources.remove(address);
+        }
+    }
+
     pub fn is_over(&self) -> bool {
         self.completed >= self.limit
     }
@@ -97,17 +107,28 @@ impl Runs {
         self.sources.iter().filter(is_replaced).map(|(other, _)| other.clone()).collect()
     }
 
+    /// How many runs came before the one in which a directory's newcomer starts.
+    fn runs_before(&self, address: &Address, run: RunNumber) -> u64 {
+        let (mut same, mut inherited) = (None, 0);
+        for other in self.sources.values() {
+            let Some((number, before)) = other.latest else { continue };
+            let shares_tags = || !other.tags.intersection(&self.sources[address].tags).is_empty();
+            // 0 is the default number, so it does not tell one run from the next.
+            if number == run && run > Some(0) {
+                same = same.max(Some(before));
+            // The link of a publisher that was killed lasts until the peer timeout.
+            } else if (other.link.is_none() || number < run) && shares_tags() {
+                inherited = inherited.max(other.ended).max(before + 1);
+            }
+        }
+        same.unwrap_or(inherited)
+    }
+
     /// Puts a publisher that is in no run into `run`. False if it has given us all that we take.
     pub fn enter(&mut self, address: &Address, run: RunNumber) -> bool {
         let is_new = self.source(address).latest.is_none();
         if is_new && self.sought.is_some() {
-            // 0 is the default number, so it does not tell one run from the next.
-            let is_same = |(number, _): &(RunNumber, u64)| *number == run && run > Some(0);
-            let same = self.sources.values().filter_map(|other| other.latest.filter(is_same));
-            let inherited =
-                self.predecessors(address).into_iter().map(|old| self.sources[&old].ended);
-            let ended = same.map(|(_, ended)| ended).max().or(inherited.max()).unwrap_or(0);
-            self.source(address).ended = ended.max(self.completed);
+            self.source(address).ended = self.runs_before(address, run).max(self.completed);
         }
         let is_wanted = self.wants_more_from(address);
         if let (true, source) = (is_wanted, self.source(address)) {
@@ -240,6 +261,9 @@ mod tests {
         assert!(make_run(&mut runs, 1, "0", 9));
         assert_eq!(runs.complete(now), None);
         assert!(make_run(&mut runs, 2, "0", 9));
+        // The entry of a dead publisher expires.
+        runs.source(&address(3)).tags = 1.into();
+        runs.withdraw(&address(3));
         assert_eq!(runs.complete(now + LATECOMERS), Some(Lack::Nothing));
     }
 

@@ -130,6 +130,26 @@ fn a_recorder_keeps_the_other_publishers_when_one_dies() {
 }
 
 #[test]
+fn a_publisher_that_is_killed_in_mid_run_is_followed_to_its_new_port_and_the_run_fails() {
+    let scratch = Scratch::new();
+    let directory = scratch.path("");
+    let start = |run| {
+        publish(&any_url("tcp"), &["--size=1", run, "--offer=0", "--directory", &directory]).0
+    };
+    let mut killed = start("--run=5");
+    let flags = ["--tags=0", "--runs=2", "--peer-timeout=2s", "--connect-timeout=2s"];
+    let mut recorder = netio(&[&["sub", "--directory", &directory], &flags[..]].concat());
+    killed.feed(b"a");
+    recorder.expect_output(b"a");
+    drop(killed);
+    // The successor has made the next run before the old link is found dead.
+    let mut successor = start("--run=6");
+    successor.feed(b"b");
+    successor.success();
+    assert_eq!(recorder.exit(1).says(&["runs 2,", "silent"]).stdout, b"b");
+}
+
+#[test]
 fn a_run_without_a_begin_marker_gets_its_number_at_its_end() {
     let (out, net) = (Scratch::new(), netio::start(netio::Config::default()).unwrap());
     let mut publisher = net.publisher(any_url("tcp"), drop).unwrap();

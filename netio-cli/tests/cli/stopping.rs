@@ -115,19 +115,24 @@ fn an_output_that_stays_blocked_leaves_its_messages_unconfirmed(scheme: &str) {
     assert!(sender.exit(1).says(&["deadline", "--close-timeout"]).balance() > 0);
 }
 
+/// Takes so many bytes a second from a process's stdout, to its end, and returns their number.
+fn read_slowly(process: &mut Process, rate: f64) -> usize {
+    let (mut output, mut buffer) = (process.stdout.take().unwrap(), vec![0; 64 << 10]);
+    let (start, mut taken) = (Instant::now(), 0);
+    while let count @ 1.. = output.read(&mut buffer).unwrap() {
+        taken += count;
+        thread::sleep(Duration::from_secs_f64(taken as f64 / rate).saturating_sub(start.elapsed()));
+    }
+    taken
+}
+
 /// Senders whose input has ended, into a consumer that takes so many bytes a second.
 pub fn crowd_a_slow_consumer(senders: usize, each: usize, rate: f64, flags: &[&str]) {
     let scratch = Scratch::new();
     let input = scratch.file("input", noise(each));
     let (mut receiver, url) = recv("tcp", &["--senders", &senders.to_string()]);
     let crowd = Vec::from_iter((0..senders).map(|_| send(&url, &[&[&*input], flags].concat())));
-    let (mut output, mut buffer) = (receiver.stdout.take().unwrap(), vec![0; 64 << 10]);
-    let (start, mut taken) = (Instant::now(), 0);
-    while let count @ 1.. = output.read(&mut buffer).unwrap() {
-        taken += count;
-        thread::sleep(Duration::from_secs_f64(taken as f64 / rate).saturating_sub(start.elapsed()));
-    }
-    assert_eq!(taken, senders * each);
+    assert_eq!(read_slowly(&mut receiver, rate), senders * each);
     for process in crowd.into_iter().chain([receiver]) {
         process.success();
     }
@@ -136,6 +141,24 @@ pub fn crowd_a_slow_consumer(senders: usize, each: usize, rate: f64, flags: &[&s
 #[test]
 fn a_slow_consumer_may_take_longer_than_the_close_timeout_over_many_senders() {
     crowd_a_slow_consumer(6, 3 << 20, 4e6, &["--close-timeout", "2s"]);
+}
+
+#[test]
+fn a_slow_subscriber_or_worker_may_take_longer_than_the_close_timeout() {
+    let scratch = Scratch::new();
+    let input = scratch.file("input", noise(3 << 20));
+    thread::scope(|scope| {
+        for (giver, taker) in [("pub", &["sub", "--tags=all"][..]), ("push", &["pull"])] {
+            let (giver, url) =
+                netio(&[giver, "127.0.0.1:0", &input, "--close-timeout=1500ms"]).listening();
+            let mut taker = netio(&[taker, &[&url]].concat());
+            scope.spawn(move || {
+                assert_eq!(read_slowly(&mut taker, 1e6), 3 << 20);
+                giver.success();
+                taker.success();
+            });
+        }
+    });
 }
 
 #[test]
