@@ -16,10 +16,10 @@ const LONGEST_LIST: usize = 10_000;
 
 /// Kept up to date as the work goes on, so that it can be printed even if that work is stuck.
 #[derive(Clone, Default)]
-pub struct Summary(Arc<Mutex<State>>);
+pub struct Summary(Arc<Mutex<Contents>>);
 
 #[derive(Default)]
-struct State {
+struct Contents {
     json: bool,
     keys: Map<String, Value>,
     /// The verb of the line for people, and the keys that it lists.
@@ -34,10 +34,10 @@ fn add(value: &mut Value, more: u64) {
 
 impl Summary {
     pub fn new(json: bool) -> Summary {
-        Summary(Arc::new(Mutex::new(State { json, ..State::default() })))
+        Summary(Arc::new(Mutex::new(Contents { json, ..Contents::default() })))
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
+    fn lock(&self) -> MutexGuard<'_, Contents> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -71,8 +71,8 @@ impl Summary {
 
     /// Adds to a list that has been set. Entries past `LONGEST_LIST` are left out.
     pub fn append(&self, key: &str, entry: Value) {
-        let mut state = self.lock();
-        let list = state.keys.get_mut(key).and_then(Value::as_array_mut);
+        let mut contents = self.lock();
+        let list = contents.keys.get_mut(key).and_then(Value::as_array_mut);
         if let Some(list) = list.filter(|list| list.len() < LONGEST_LIST) {
             list.push(entry);
         }
@@ -88,9 +88,9 @@ impl Summary {
         self.add("resumes", counters.resumes);
         self.add("corrupt_frames", counters.corrupt_frames);
         self.add("stalls", counters.stalls);
-        let mut state = self.lock();
+        let mut contents = self.lock();
         for (tag, counts) in peer.tag_counters() {
-            let entry = &mut state.keys.entry("tags").or_insert(json!({}))[tag.to_string()];
+            let entry = &mut contents.keys.entry("tags").or_insert(json!({}))[tag.to_string()];
             add(&mut entry["messages"], counts.submitted + counts.received);
             add(&mut entry["bytes"], counts.submitted_bytes + counts.received_bytes);
         }
@@ -98,35 +98,35 @@ impl Summary {
 
     /// Prints everything, the first time that it is called, and returns the exit code.
     pub fn finish(&self, result: Result) -> u8 {
-        let mut state = self.lock();
-        if let Some(code) = state.exit_code {
+        let mut contents = self.lock();
+        if let Some(code) = contents.exit_code {
             return code;
         }
         console::show(None);
         console::release();
-        if let (Some((verb, counts)), Some(started)) = (state.line, state.started) {
+        if let (Some((verb, counts)), Some(started)) = (contents.line, contents.started) {
             let seconds = started.elapsed().as_secs_f64();
-            console::say(state.describe(verb, counts, seconds));
-            state.keys.insert("seconds".into(), seconds.into());
+            console::say(contents.describe(verb, counts, seconds));
+            contents.keys.insert("seconds".into(), seconds.into());
         }
-        state.keys.insert("ok".into(), result.is_ok().into());
+        contents.keys.insert("ok".into(), result.is_ok().into());
         let mut code = 0;
         if let Err(failure) = result {
             console::error(&failure.message);
-            state.keys.insert("error".into(), failure.message.into());
+            contents.keys.insert("error".into(), failure.message.into());
             code = failure.exit_code;
         }
-        if state.json
-            && let Err(error) = writeln!(io::stdout(), "{}", Value::from(state.keys.clone()))
+        if contents.json
+            && let Err(error) = writeln!(io::stdout(), "{}", Value::from(contents.keys.clone()))
         {
             console::say(format_args!("error: cannot write the JSON summary: {error}"));
             code = code.max(1);
         }
-        *state.exit_code.insert(code)
+        *contents.exit_code.insert(code)
     }
 }
 
-impl State {
+impl Contents {
     fn count(&self, key: &str) -> u64 {
         self.keys.get(key).and_then(Value::as_u64).unwrap_or(0)
     }
