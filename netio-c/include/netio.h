@@ -173,7 +173,8 @@ enum netio_event_kind
     NETIO_EVENT_CONFIRMED = 11,
     // At a lossy subscriber: `dropped` messages are missing at this point.
     NETIO_EVENT_DROPPED = 12,
-    // At a subscriber: all messages of `run` have come, or have been reported as dropped.
+    // At a subscriber: all messages of `run` have come, or have been reported as dropped. It may
+    // have been `aborted`.
     NETIO_EVENT_END_OF_RUN = 13,
     // At a subscriber: the publisher at `address` did not answer in time, or refused. It has
     // `error` but no `peer`. The subscriber goes on trying, as it does after CLOSED and LOST.
@@ -206,6 +207,14 @@ enum netio_event_kind
     // A queue was left unread until it was full, and has counted `skipped` events from here on in
     // place of keeping them. No page is ever skipped.
     NETIO_EVENT_SKIPPED = 24,
+    // At a subscriber: `run` has begun, with the publisher's `info`. If it is `late`, this link came
+    // up in mid-run, and the run's first messages may be missing.
+    NETIO_EVENT_BEGIN_OF_RUN = 25,
+    // At a subscriber: a directory lists the publisher `name` at `address`, which is being asked for
+    // `tags`. It has no `peer`.
+    NETIO_EVENT_FOUND = 26,
+    // At a subscriber: the publisher at `address` has left its directory, and is no longer tried.
+    NETIO_EVENT_WITHDRAWN = 27,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -225,6 +234,8 @@ enum netio_mode
     NETIO_LOSSLESS = 0,
     // The publisher drops this subscriber's messages, and tells it how many.
     NETIO_LOSSY = 1,
+    // As NETIO_LOSSY, but a new message replaces the one of its tag that still waits.
+    NETIO_LATEST = 2,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -271,6 +282,9 @@ typedef struct netio_destination netio_destination;
 // callbacks. The messages that one thread sends to one address arrive in order.
 typedef struct netio_destinations netio_destinations;
 
+// A place where publishers announce their tags. Whoever uses it keeps it alive.
+typedef struct netio_directory netio_directory;
+
 // A region that peers can reach.
 typedef struct netio_exposed netio_exposed;
 
@@ -282,6 +296,10 @@ typedef struct netio_inbox netio_inbox;
 
 // A place that peers can reach.
 typedef struct netio_listener netio_listener;
+
+// Reads a publisher's state on any thread, even while a publish is blocked. It does not keep the
+// publisher open.
+typedef struct netio_observer netio_observer;
 
 // Choices for one endpoint: link settings that replace the reactor's, and those that the opening
 // call names. That call fails with NETIO_INVALID_CONFIG if a name or a value does not suit it.
@@ -299,7 +317,7 @@ typedef struct netio_peer netio_peer;
 typedef struct netio_pending netio_pending;
 
 // Listens for subscribers, and sends each message to those that want its tag. One thread at a
-// time may use it.
+// time may use it, and netio_publisher_clone gives another thread its own.
 typedef struct netio_publisher netio_publisher;
 
 // Owns the links, moves their data and runs the callbacks.
@@ -310,6 +328,9 @@ typedef struct netio_receiver netio_receiver;
 
 // Memory to send from without copying.
 typedef struct netio_region netio_region;
+
+// A reactor's counts at one moment, to which patterns are added. One thread at a time may use it.
+typedef struct netio_report netio_report;
 
 // The right to answer one call, once. Without an answer the caller gets NETIO_REMOTE. An answer
 // is never refused: if the link is full, it is copied and waits.
@@ -532,6 +553,14 @@ typedef struct netio_event {
     // The returned keys among the `skipped` events, and those of them that were not delivered.
     uint64_t skipped_keys;
     uint64_t skipped_undelivered_keys;
+    const void *info;
+    size_t info_size;
+    bool late;
+    // The publisher's reason if it aborted the run, or NULL.
+    const char *aborted;
+    const char *name;
+    // At a publisher's CLOSED or LOST: the time for which that subscriber held it up.
+    uint64_t held_up_ns;
 } netio_event;
 
 // Takes an event, which is borrowed until this returns.
@@ -550,6 +579,29 @@ typedef struct netio_handler {
 // Takes one address of a list, which is borrowed until this returns.
 typedef void (*netio_address_fn)(void *user, const struct netio_address *address);
 
+// One publisher in a directory.
+typedef struct netio_entry {
+    // The URL at which subscribers reach it.
+    const char *address;
+    // What it calls itself, or "".
+    const char *name;
+    const struct netio_tag_range *tags;
+    size_t tag_range_count;
+} netio_entry;
+
+// Enters a publisher in place of any entry with its address, and sets the time after which the
+// entry expires. It is called again after each quarter of that time.
+typedef bool (*netio_announce_fn)(void *user, const struct netio_entry *entry, uint64_t *lease_ns);
+
+// Removes the entry of a publisher that is closing.
+typedef bool (*netio_withdraw_fn)(void *user, const struct netio_entry *entry);
+
+// Takes one entry, which is borrowed until this returns.
+typedef void (*netio_entry_fn)(void *user, const struct netio_entry *entry);
+
+// Calls `add(listing, entry)`, now and on this thread, for each entry that has not expired.
+typedef bool (*netio_list_fn)(void *user, netio_entry_fn add, void *listing);
+
 // Payload bytes that have passed between us and one member, over all its links. It may grow.
 typedef struct netio_traffic {
     // In messages that have left our pages.
@@ -563,6 +615,33 @@ typedef struct netio_traffic {
     // In our finished writes to its memory.
     uint64_t written_bytes;
 } netio_traffic;
+
+// A publisher's state at one moment. It may grow.
+typedef struct netio_publisher_status {
+    // The run that has begun and not ended, if `in_run`.
+    uint64_t run;
+    bool in_run;
+    // The time so far for which some required tag had no lossless subscriber.
+    uint64_t waited_for_tags_ns;
+} netio_publisher_status;
+
+// One subscriber of a publisher. It may grow.
+typedef struct netio_subscriber_status {
+    // Its link, with its name and its counters.
+    const struct netio_peer *peer;
+    netio_mode mode;
+    // Whether it is holding up the publisher now, and for how long it has been.
+    bool holding_up;
+    uint64_t holding_up_ns;
+    // The time for which it has held up the publisher in all.
+    uint64_t held_up_ns;
+} netio_subscriber_status;
+
+// Takes one subscriber, which is borrowed until this returns.
+typedef void (*netio_subscriber_fn)(void *user, const struct netio_subscriber_status *subscriber);
+
+// Takes one range of a set, which is borrowed until this returns.
+typedef void (*netio_range_fn)(void *user, const struct netio_tag_range *range);
 
 // What a client asks. Later versions add fields.
 typedef struct netio_call {
@@ -754,6 +833,15 @@ netio_status netio_reactor_shutdown(const struct netio_reactor *reactor, uint64_
 // netio_reactor_shutdown may not be called, this fails and the reactor lives on. In a forked child
 // it does nothing.
 netio_status netio_reactor_free(struct netio_reactor *reactor);
+
+// Reads what netio_reactor_metrics gives.
+netio_status netio_report_new(const struct netio_reactor *reactor, struct netio_report **out);
+
+// The report as Prometheus text, once. Free with netio_string_free.
+netio_status netio_report_render(struct netio_report *report, char **out);
+
+// Frees a report.
+netio_status netio_report_free(struct netio_report *report);
 
 // Reads a link's room, for monitoring: it is promised to no sender. `size` is `sizeof *out`.
 netio_status netio_peer_get_room(const struct netio_peer *peer,
@@ -1270,6 +1358,30 @@ netio_status netio_sender_get_room(struct netio_sender *sender,
                                    struct netio_room *out,
                                    size_t size);
 
+// The directory in the folder at `path`, which the first announcement creates. Entries that are
+// announced through it last for `lease_ns`, from 100 ms to a day, or for 10 s if that is 0.
+netio_status netio_directory_folder(const char *path,
+                                    uint64_t lease_ns,
+                                    struct netio_directory **out);
+
+// A directory of your own, such as a site's configuration service. Each function returns false if
+// it failed. They may block, and run on several threads at once, but never on a reactor's. They
+// may still run after their publisher or subscriber is freed, until `release`.
+netio_status netio_directory_new(netio_announce_fn announce,
+                                 netio_withdraw_fn withdraw,
+                                 netio_list_fn list,
+                                 void *user,
+                                 netio_release_fn release,
+                                 struct netio_directory **out);
+
+// Reads the directory, which may block, and calls `visit` on this thread with each live entry.
+netio_status netio_directory_each_entry(const struct netio_directory *directory,
+                                        netio_entry_fn visit,
+                                        void *user);
+
+// Frees the handle.
+netio_status netio_directory_free(struct netio_directory *directory);
+
 // Takes the place of `rank` in the group `id`, whose other members need not be there yet. `urls`
 // has every member's address, in order of rank. We listen at our own, and reach out to those
 // before it. `handler` has `on_event`, not `inbox`, or is NULL to queue the events in the group.
@@ -1396,11 +1508,48 @@ netio_status netio_group_fd(const struct netio_group *group, int *out);
 // Whether every event has been taken, and there can be no more.
 netio_status netio_group_is_finished(const struct netio_group *group, bool *out);
 
+// Makes an observer of the publisher.
+netio_status netio_publisher_observer(struct netio_publisher *publisher,
+                                      struct netio_observer **out);
+
+// Reads the publisher's state. `size` is `sizeof *out`.
+netio_status netio_observer_get_status(const struct netio_observer *observer,
+                                       struct netio_publisher_status *out,
+                                       size_t size);
+
+// Calls `visit`, now and on this thread, with each subscriber, oldest first.
+netio_status netio_observer_each_subscriber(const struct netio_observer *observer,
+                                            netio_subscriber_fn visit,
+                                            void *user);
+
+// Calls `visit`, now and on this thread, with the required tags that have no lossless subscriber.
+netio_status netio_observer_each_missing(const struct netio_observer *observer,
+                                         netio_range_fn visit,
+                                         void *user);
+
+// Adds the observer's publisher: the tags that it waits for, and who holds it up.
+netio_status netio_report_add_publisher(struct netio_report *report,
+                                        const struct netio_observer *observer);
+
+// Frees an observer.
+netio_status netio_observer_free(struct netio_observer *observer);
+
 // Listens for subscribers at `url`. `handler` has `on_event`, not `inbox`, or is NULL for no events.
 netio_status netio_publisher_open(const struct netio_reactor *reactor,
                                   const char *url,
                                   const struct netio_handler *handler,
                                   struct netio_publisher **out);
+
+// As netio_publisher_open, with link settings for every subscriber.
+netio_status netio_publisher_open_with(const struct netio_reactor *reactor,
+                                       const char *url,
+                                       const struct netio_options *options,
+                                       const struct netio_handler *handler,
+                                       struct netio_publisher **out);
+
+// Another handle of the publisher, for another thread. Each fills pages of its own, and its
+// messages stay in order. Subscribers, events, runs and closing are common to all.
+netio_status netio_publisher_clone(struct netio_publisher *publisher, struct netio_publisher **out);
 
 // Where it really listens: with port 0, the port that it was given. Free with netio_string_free.
 netio_status netio_publisher_address(struct netio_publisher *publisher, char **out);
@@ -1459,6 +1608,62 @@ netio_status netio_publisher_wait_writable(struct netio_publisher *publisher, ui
 // Sends what has been accepted without waiting for pages to fill. Returns at once.
 netio_status netio_publisher_flush(struct netio_publisher *publisher);
 
+// As netio_sender_get_room, for the lossless subscriber that has least. While there is none, the
+// numbers are SIZE_MAX.
+netio_status netio_publisher_get_room(struct netio_publisher *publisher,
+                                      struct netio_room *out,
+                                      size_t size);
+
+// As netio_peer_set_room_threshold, for each lossless subscriber, later ones too. The room is low
+// while any of theirs is.
+netio_status netio_publisher_set_room_threshold(struct netio_publisher *publisher,
+                                                size_t low,
+                                                size_t high);
+
+// From now on, each of `tags` is refused with NETIO_NOT_CONNECTED while it has no lossless
+// subscriber, and the calls that wait do so. This replaces the earlier set.
+netio_status netio_publisher_require(struct netio_publisher *publisher,
+                                     const struct netio_tag_range *tags,
+                                     size_t range_count);
+
+// Waits until every required tag has a lossless subscriber.
+netio_status netio_publisher_wait_required(struct netio_publisher *publisher, uint64_t timeout_ns);
+
+// Enters the publisher in `directory` as one that offers `tags`, until it closes. The entry is there
+// when this returns. `url` is where subscribers reach it, or NULL for where it listens, unless that
+// is a wildcard.
+netio_status netio_publisher_announce(struct netio_publisher *publisher,
+                                      const struct netio_directory *directory,
+                                      const char *url,
+                                      const struct netio_tag_range *tags,
+                                      size_t range_count);
+
+// Sends every subscriber the marker that begins `run`, with up to 400 bytes of your own. One that
+// joins before the run ends gets it too.
+netio_status netio_publisher_try_begin_run(struct netio_publisher *publisher,
+                                           uint64_t run,
+                                           const void *data,
+                                           size_t size);
+
+// As netio_publisher_try_begin_run, but waits up to the timeout for room.
+netio_status netio_publisher_begin_run(struct netio_publisher *publisher,
+                                       uint64_t run,
+                                       const void *data,
+                                       size_t size,
+                                       uint64_t timeout_ns);
+
+// As netio_publisher_try_end_run, but the run was aborted. Subscribers get the first 400 bytes of
+// `cause`.
+netio_status netio_publisher_try_abort_run(struct netio_publisher *publisher,
+                                           uint64_t run,
+                                           const char *cause);
+
+// As netio_publisher_try_abort_run, but waits up to the timeout for room.
+netio_status netio_publisher_abort_run(struct netio_publisher *publisher,
+                                       uint64_t run,
+                                       const char *cause,
+                                       uint64_t timeout_ns);
+
 // Flushes, and sends every subscriber the marker that ends `run`, which is never dropped.
 netio_status netio_publisher_try_end_run(struct netio_publisher *publisher, uint64_t run);
 
@@ -1475,7 +1680,7 @@ netio_status netio_publisher_start_close(struct netio_publisher *publisher, uint
 // one that was still there did not confirm everything.
 netio_status netio_publisher_close(struct netio_publisher *publisher, uint64_t timeout_ns);
 
-// Frees a publisher. Links that are still open drain for up to close_timeout.
+// Frees a handle. After the last, links that are still open drain for up to close_timeout.
 netio_status netio_publisher_free(struct netio_publisher *publisher);
 
 // Lets any peer of the reactor that learns the region's handle use it, with a netio_access. It
@@ -1708,6 +1913,15 @@ netio_status netio_subscriber_with_handler(const struct netio_reactor *reactor,
                                            const struct netio_handler *handler,
                                            struct netio_subscriber **out);
 
+// As netio_subscriber_with_handler, or if `handler` is NULL as netio_subscriber_new, with link
+// settings and the option replace. If that is "true", it is a successor: each publisher at once ends
+// its other links of the same name and mode.
+netio_status netio_subscriber_open_with(const struct netio_reactor *reactor,
+                                        int32_t mode,
+                                        const struct netio_options *options,
+                                        const struct netio_handler *handler,
+                                        struct netio_subscriber **out);
+
 // A descriptor to watch, as described at netio_inbox_fd.
 netio_status netio_subscriber_fd(const struct netio_subscriber *subscriber, int *out);
 
@@ -1721,6 +1935,28 @@ netio_status netio_subscribe(const struct netio_subscriber *subscriber,
                              const struct netio_tag_range *tags,
                              size_t range_count,
                              uint64_t *request);
+
+// Subscribes to `tags` at every publisher that offers some of them in `directory`, now or later,
+// without waiting for any. Each is reported as NETIO_EVENT_FOUND.
+netio_status netio_subscribe_in(const struct netio_subscriber *subscriber,
+                                const struct netio_directory *directory,
+                                const struct netio_tag_range *tags,
+                                size_t range_count);
+
+// Calls `visit`, now and on this thread, with the tags given to netio_subscribe_in that nobody
+// offered when their directory was last read.
+netio_status netio_subscriber_each_unoffered(const struct netio_subscriber *subscriber,
+                                             netio_range_fn visit,
+                                             void *user);
+
+// Waits until no tag is unoffered. The error names those that are.
+netio_status netio_subscriber_wait_offered(const struct netio_subscriber *subscriber,
+                                           uint64_t timeout_ns);
+
+// Calls `visit`, now and on this thread, with each publisher that it has a link with or tries.
+netio_status netio_subscriber_each_publisher(const struct netio_subscriber *subscriber,
+                                             netio_address_fn visit,
+                                             void *user);
 
 // Gives up tags, as netio_subscribe asks for them. Their messages may come until the confirmation.
 netio_status netio_unsubscribe(const struct netio_subscriber *subscriber,

@@ -7,6 +7,7 @@
 
 #include "netio/base.hpp"
 #include "netio/destinations.hpp"
+#include "netio/directory.hpp"
 #include "netio/endpoints.hpp"
 #include "netio/events.hpp"
 #include "netio/group.hpp"
@@ -16,3 +17,4 @@
 #include "netio/remote.hpp"
 #include "netio/rpc.hpp"
 #include "netio/std_span.hpp"
+#include "netio/tags.hpp"

@@ -92,6 +92,8 @@ public:
     const Message *end() const noexcept { return begin() + size(); }
     size_t size() const noexcept { return get() ? get()->message_count : 0; }
     const Message &operator[](size_t index) const noexcept { return begin()[index]; }
+    // What came with the marker of a run.
+    Bytes info() const noexcept { return get() ? Bytes(get()->info, get()->info_size) : Bytes(); }
     Peer peer() const { return Peer(get() ? get()->peer : nullptr); }
 
     // Throws the event's error, if it has one.

@@ -1,56 +1,69 @@
 // Publishing and subscribing by tag.
 #pragma once
 
-#include <algorithm>
-
+#include "directory.hpp"
 #include "endpoints.hpp"
 
 namespace netio {
 
-// Tags to subscribe to, as in 7, {1, 5, 9}, "1,5-9" or Tags().add(1).add(5, 9).
-class Tags {
+// One subscriber of a publisher, as netio_subscriber_status describes it.
+struct SubscriberStatus {
+    explicit SubscriberStatus(const netio_subscriber_status *from)
+        : peer(from->peer), mode(from->mode), held_up(from->held_up_ns) {
+        if (from->holding_up) holding_up.emplace(from->holding_up_ns);
+    }
+
+    Peer peer;
+    netio_mode mode;
+    std::chrono::nanoseconds held_up;
+    std::optional<std::chrono::nanoseconds> holding_up;
+};
+
+// Reads a publisher's state on any thread.
+class Observer : public detail::Handle<netio_observer, netio_observer_free> {
 public:
-    Tags() = default;
-    Tags(uint64_t tag) { add(tag); }
-    Tags(std::initializer_list<uint64_t> tags) {
-        for (const uint64_t tag : tags) add(tag);
-    }
-    // "all", or a list such as "1,5-9,0x1f". It is a template so that the tag 0 is not taken for a
-    // null pointer.
-    template <class Text,
-              class = std::enable_if_t<std::is_convertible_v<const Text &, std::string_view>>>
-    Tags(const Text &list) {
-        const std::string text(std::string_view{list});
-        ranges_.resize(1 + static_cast<size_t>(std::count(text.begin(), text.end(), ',')));
-        ranges_.resize(
-            detail::result<size_t>(netio_tags_parse, text.c_str(), ranges_.data(), ranges_.size()));
-    }
-    static Tags all() { return Tags().add(0, UINT64_MAX); }
+    explicit Observer(netio_observer *owned) noexcept : Handle(owned) {}
 
-    Tags &add(uint64_t tag) { return add(tag, tag); }
-    // Both ends are included.
-    Tags &add(uint64_t first, uint64_t last) {
-        ranges_.push_back({first, last});
-        return *this;
+    netio_publisher_status status() const {
+        return detail::sized<netio_publisher_status>(netio_observer_get_status, get());
     }
-
-    const std::vector<netio_tag_range> &ranges() const noexcept { return ranges_; }
-
-private:
-    std::vector<netio_tag_range> ranges_;
+    std::vector<SubscriberStatus> subscribers() const {
+        return detail::list<SubscriberStatus, netio_subscriber_status>(
+            netio_observer_each_subscriber, get());
+    }
+    Tags missing_tags() const { return detail::tags(netio_observer_each_missing, get()); }
+    void add_to(Report &report) const { check(netio_report_add_publisher(report.get(), get())); }
 };
 
 class Publisher : public detail::Handle<netio_publisher, netio_publisher_free> {
 public:
-    Publisher(const Reactor &reactor, const std::string &url)
-        : Handle(detail::result<netio_publisher *>(netio_publisher_open, reactor.get(), url.c_str(),
-                                                   nullptr)) {}
+    Publisher(const Reactor &reactor, const std::string &url, const Options &options = {})
+        : Handle(detail::result<netio_publisher *>(netio_publisher_open_with, reactor.get(),
+                                                   url.c_str(), options.get(), nullptr)) {}
 
     // `on_event` takes a `const Event &`.
     template <class F, class = detail::if_handler<F>>
-    Publisher(const Reactor &reactor, const std::string &url, F on_event)
-        : Handle(detail::open_with_handler<netio_publisher>(
-              netio_publisher_open, std::move(on_event), reactor.get(), url.c_str())) {}
+    Publisher(const Reactor &reactor, const std::string &url, F on_event, const Options &options = {})
+        : Handle(detail::open<netio_publisher>(netio_publisher_open_with, reactor, url, options,
+                                               detail::handler(std::move(on_event)))) {}
+
+    // Another handle, for another thread.
+    Publisher clone() {
+        return Publisher(detail::result<netio_publisher *>(netio_publisher_clone, get()));
+    }
+    Observer observer() {
+        return Observer(detail::result<netio_observer *>(netio_publisher_observer, get()));
+    }
+
+    // With a `url`, subscribers are told that in place of address().
+    void announce(const Directory &directory, const Tags &tags, const std::string &url = {}) {
+        check(netio_publisher_announce(get(), directory.get(), url.empty() ? nullptr : url.c_str(),
+                                       tags.ranges().data(), tags.ranges().size()));
+    }
+    void require(const Tags &tags) {
+        check(netio_publisher_require(get(), tags.ranges().data(), tags.ranges().size()));
+    }
+    void wait_required(Duration timeout) { check(netio_publisher_wait_required(get(), timeout.ns)); }
 
     std::string address() const { return detail::string(netio_publisher_address, get()); }
     std::vector<Peer> subscribers() const {
@@ -85,6 +98,23 @@ public:
         check(netio_publisher_wait_writable(get(), timeout.ns));
     }
     void flush() { check(netio_publisher_flush(get())); }
+    Room room() { return detail::sized<Room>(netio_publisher_get_room, get()); }
+    void set_room_threshold(size_t low, size_t high) {
+        check(netio_publisher_set_room_threshold(get(), low, high));
+    }
+
+    [[nodiscard]] Status try_begin_run(uint64_t run, Bytes info) noexcept {
+        return netio_publisher_try_begin_run(get(), run, info.data, info.size);
+    }
+    void begin_run(uint64_t run, Bytes info, Duration timeout) {
+        check(netio_publisher_begin_run(get(), run, info.data, info.size, timeout.ns));
+    }
+    [[nodiscard]] Status try_abort_run(uint64_t run, const std::string &cause) noexcept {
+        return netio_publisher_try_abort_run(get(), run, cause.c_str());
+    }
+    void abort_run(uint64_t run, const std::string &cause, Duration timeout) {
+        check(netio_publisher_abort_run(get(), run, cause.c_str(), timeout.ns));
+    }
     [[nodiscard]] Status try_end_run(uint64_t run) noexcept {
         return netio_publisher_try_end_run(get(), run);
     }
@@ -95,6 +125,8 @@ public:
     void close(Duration timeout) { check(netio_publisher_close(get(), timeout.ns)); }
 
 private:
+    explicit Publisher(netio_publisher *owned) noexcept : Handle(owned) {}
+
     static bool wanted(Status status) {
         if (status != NETIO_NO_SUBSCRIBERS) check(status);
         return status == NETIO_OK;
@@ -103,13 +135,26 @@ private:
 
 class Subscriber : public detail::Handle<netio_subscriber, netio_subscriber_free> {
 public:
-    Subscriber(const Reactor &reactor, netio_mode mode)
-        : Handle(detail::result<netio_subscriber *>(netio_subscriber_new, reactor.get(), mode)) {}
+    Subscriber(const Reactor &reactor, netio_mode mode, const Options &options = {})
+        : Handle(detail::result<netio_subscriber *>(netio_subscriber_open_with, reactor.get(), mode,
+                                                    options.get(), nullptr)) {}
 
     // `on_event` takes a `const Event &`, in place of try_recv, recv and fd.
     template <class F, class = detail::if_handler<F>>
-    Subscriber(const Reactor &reactor, netio_mode mode, F on_event)
-        : Handle(open(reactor, mode, detail::handler(std::move(on_event)))) {}
+    Subscriber(const Reactor &reactor, netio_mode mode, F on_event, const Options &options = {})
+        : Handle(detail::open_with_handler<netio_subscriber>(
+              netio_subscriber_open_with, std::move(on_event), reactor.get(), mode, options.get())) {}
+
+    void subscribe_in(const Directory &directory, const Tags &tags) const {
+        check(netio_subscribe_in(get(), directory.get(), tags.ranges().data(), tags.ranges().size()));
+    }
+    Tags unoffered() const { return detail::tags(netio_subscriber_each_unoffered, get()); }
+    void wait_offered(Duration timeout) const {
+        check(netio_subscriber_wait_offered(get(), timeout.ns));
+    }
+    std::vector<Address> publishers() const {
+        return detail::list<Address, netio_address>(netio_subscriber_each_publisher, get());
+    }
 
     // These two return the request's number.
     uint64_t subscribe(const std::string &url, const Tags &tags) const {
@@ -141,13 +186,6 @@ public:
     }
     // Throws unless every link ended cleanly, with all its pages taken.
     void close(Duration timeout) const { check(netio_subscriber_close(get(), timeout.ns)); }
-
-private:
-    static netio_subscriber *open(const Reactor &reactor, netio_mode mode,
-                                  const netio_handler &handler) {
-        return detail::result<netio_subscriber *>(netio_subscriber_with_handler, reactor.get(), mode,
-                                                  &handler);
-    }
 };
 
 }  // namespace netio

@@ -96,4 +96,13 @@ private:
     }
 };
 
+// Metrics, to which a pattern's state is added with its add_to.
+class Report : public detail::Handle<netio_report, netio_report_free> {
+public:
+    explicit Report(const Reactor &reactor)
+        : Handle(detail::result<netio_report *>(netio_report_new, reactor.get())) {}
+
+    std::string render() { return detail::string(netio_report_render, get()); }
+};
+
 }  // namespace netio

@@ -1,5 +1,6 @@
 //! Turns the arguments of a C call into checked Rust values.
 
+use std::borrow::Cow;
 use std::ffi::{CStr, c_char, c_void};
 use std::slice;
 use std::time::Duration;
@@ -29,6 +30,18 @@ pub(crate) unsafe fn string<'a>(text: *const c_char, name: &str) -> Result<&'a s
     // SAFETY: the caller's promise.
     let text = unsafe { CStr::from_ptr(text) }.to_str();
     text.map_err(|_| Failure::new(NETIO_INVALID_INPUT, format_args!("{name} is not UTF-8")))
+}
+
+/// Text for people, in which bytes that are not UTF-8 are replaced.
+///
+/// # Safety
+/// As for [`string`].
+pub(crate) unsafe fn any_text<'a>(text: *const c_char, name: &str) -> Result<Cow<'a, str>> {
+    if text.is_null() {
+        return Err(Failure::null(name));
+    }
+    // SAFETY: the caller's promise.
+    Ok(unsafe { CStr::from_ptr(text) }.to_string_lossy())
 }
 
 /// # Safety

@@ -43,7 +43,8 @@ pub enum netio_event_kind {
     NETIO_EVENT_CONFIRMED = 11,
     /// At a lossy subscriber: `dropped` messages are missing at this point.
     NETIO_EVENT_DROPPED = 12,
-    /// At a subscriber: all messages of `run` have come, or have been reported as dropped.
+    /// At a subscriber: all messages of `run` have come, or have been reported as dropped. It may
+    /// have been `aborted`.
     NETIO_EVENT_END_OF_RUN = 13,
     /// At a subscriber: the publisher at `address` did not answer in time, or refused. It has
     /// `error` but no `peer`. The subscriber goes on trying, as it does after CLOSED and LOST.
@@ -76,6 +77,14 @@ pub enum netio_event_kind {
     /// A queue was left unread until it was full, and has counted `skipped` events from here on in
     /// place of keeping them. No page is ever skipped.
     NETIO_EVENT_SKIPPED = 24,
+    /// At a subscriber: `run` has begun, with the publisher's `info`. If it is `late`, this link came
+    /// up in mid-run, and the run's first messages may be missing.
+    NETIO_EVENT_BEGIN_OF_RUN = 25,
+    /// At a subscriber: a directory lists the publisher `name` at `address`, which is being asked for
+    /// `tags`. It has no `peer`.
+    NETIO_EVENT_FOUND = 26,
+    /// At a subscriber: the publisher at `address` has left its directory, and is no longer tried.
+    NETIO_EVENT_WITHDRAWN = 27,
 }
 
 /// How a remote read or write ended.
@@ -148,6 +157,14 @@ pub struct netio_event {
     /// The returned keys among the `skipped` events, and those of them that were not delivered.
     pub skipped_keys: u64,
     pub skipped_undelivered_keys: u64,
+    pub info: *const c_void,
+    pub info_size: usize,
+    pub late: bool,
+    /// The publisher's reason if it aborted the run, or NULL.
+    pub aborted: *const c_char,
+    pub name: *const c_char,
+    /// At a publisher's CLOSED or LOST: the time for which that subscriber held it up.
+    pub held_up_ns: u64,
 }
 
 /// An event with no field set.
@@ -185,4 +202,10 @@ pub(crate) const BLANK: netio_event = netio_event {
     skipped: 0,
     skipped_keys: 0,
     skipped_undelivered_keys: 0,
+    info: ptr::null(),
+    info_size: 0,
+    late: false,
+    aborted: ptr::null(),
+    name: ptr::null(),
+    held_up_ns: 0,
 };

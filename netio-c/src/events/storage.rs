@@ -1,7 +1,7 @@
 //! The memory behind an event, and how a Rust event is written into it.
 
 use std::any::Any;
-use std::ffi::CString;
+use std::ffi::{CString, c_char};
 use std::ptr;
 use std::time::Duration;
 
@@ -39,6 +39,8 @@ struct Owned {
     address: Option<CString>,
     tags: Vec<netio_tag_range>,
     reply: Option<Reply>,
+    text: Option<CString>,
+    info: Vec<u8>,
     destination: Option<netio_address>,
     table: Option<Destinations>,
     attachment: Option<Box<dyn Any + Send + Sync>>,
@@ -151,6 +153,19 @@ impl EventStorage {
         (self.event.kind, self.event.skipped) = (NETIO_EVENT_SKIPPED, skipped.events);
         self.event.skipped_keys = skipped.keys;
         self.event.skipped_undelivered_keys = skipped.undelivered_keys;
+    }
+
+    /// Keeps one text for as long as the event, and returns where it is.
+    pub fn keep_text(&mut self, text: &str) -> *const c_char {
+        self.owned.text.insert(c_string(text)).as_ptr()
+    }
+
+    /// Makes this the marker of a run.
+    pub fn set_marker(&mut self, kind: netio_event_kind, run: u64, info: Vec<u8>) {
+        self.owned.info = info;
+        (self.event.kind, self.event.run) = (kind, run);
+        (self.event.info, self.event.info_size) =
+            (self.owned.info.as_ptr().cast(), self.owned.info.len());
     }
 
     pub fn set_tags(&mut self, tags: &Tags) {

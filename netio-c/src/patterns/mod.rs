@@ -1,6 +1,8 @@
 //! The patterns. Each file has its handles, its calls, and a `Describe` for its events.
 
+pub(crate) mod directory;
 pub(crate) mod group;
+pub(crate) mod observer;
 pub(crate) mod publisher;
 pub(crate) mod remote;
 pub(crate) mod rpc_client;

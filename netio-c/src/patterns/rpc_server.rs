@@ -1,11 +1,11 @@
 //! Serving calls.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{c_char, c_void};
 use std::{mem, ptr};
 
 use netio::rpc::{Call, Responder};
 
-use crate::base::args::{bytes, non_null, string};
+use crate::base::args::{any_text, bytes, non_null, string};
 use crate::base::call::{create, free, guard};
 use crate::base::failure::{Failure, Result};
 use crate::base::status::netio_status::{self, NETIO_INVALID_INPUT};
@@ -149,11 +149,8 @@ pub unsafe extern "C" fn netio_responder_fail(
     cause: *const c_char,
 ) -> netio_status {
     guard(|| {
-        if cause.is_null() {
-            return Err(Failure::null("cause"));
-        }
-        // SAFETY: it is a C string.
-        let cause = unsafe { CStr::from_ptr(cause) }.to_string_lossy();
+        // SAFETY: it is a C string or null.
+        let cause = unsafe { any_text(cause, "cause") }?;
         non_null!(responder)
             .answer(|call| call.fail(code, &cause), |later| later.fail(code, &cause))
     })

@@ -1,32 +1,35 @@
 //! Subscribing by tag.
 
-use std::ffi::{c_char, c_int};
+use std::ffi::{c_char, c_int, c_void};
 use std::os::fd::AsRawFd;
+use std::ptr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use netio::pubsub::{Subscriber, SubscriberEvent};
+use netio::pubsub::{Subscriber, SubscriberEvent, SubscriberOptions};
 use netio::{Error, ErrorKind, Handle, Page};
 
 use crate::base::args::{array, duration, non_null, string};
 use crate::base::call::{create, free, guard, output};
 use crate::base::failure::{Failure, Result};
 use crate::base::status::netio_status::{self, NETIO_INVALID_INPUT};
-use crate::base::threads::assert_shared;
+use crate::base::threads::{SignalsBlocked, assert_shared};
 use crate::events::event::netio_event;
 use crate::events::event::netio_event_kind::*;
 use crate::events::handler::{Callback, netio_handler};
 use crate::events::queue::output_event;
 use crate::events::storage::{Describe, EventStorage};
-use crate::events::tags::{netio_tag_range, parse_mode, tag_set};
+use crate::events::tags::{netio_range_fn, netio_tag_range, parse_mode, tag_set, visit_ranges};
 use crate::events::wakeup::QueueCallback;
+use crate::patterns::directory::netio_directory;
+use crate::runtime::address::{netio_address_fn, visit_addresses};
+use crate::runtime::options::{netio_options, read_options};
 use crate::runtime::reactor::netio_reactor;
 
 /// Takes the messages of some tags from any number of publishers, which need not be there yet.
 pub struct netio_subscriber {
     /// `callback` has a weak reference, through which it takes the events.
     subscriber: Arc<Subscriber>,
-    handle: Handle,
     callback: Option<QueueCallback>,
 }
 
@@ -36,10 +39,19 @@ const _: () = assert_shared::<netio_subscriber>();
 const REPORTING_TIME: Duration = Duration::from_secs(1);
 
 impl netio_subscriber {
-    fn new(reactor: &netio_reactor, mode: i32) -> Result<netio_subscriber> {
-        let handle = reactor.handle.clone();
-        let subscriber = Arc::new(handle.subscriber(parse_mode(mode)?));
-        Ok(netio_subscriber { subscriber, handle, callback: None })
+    fn new(
+        handle: &Handle,
+        options: &SubscriberOptions,
+        callback: Option<Callback>,
+    ) -> Result<netio_subscriber> {
+        let subscriber = Arc::new(handle.subscriber_with(options)?);
+        let callback = callback.map(|callback| {
+            let weak = Arc::downgrade(&subscriber);
+            let callback = QueueCallback::new(handle, callback, move || weak.upgrade()?.try_recv());
+            subscriber.set_signal(callback.signal.clone());
+            callback
+        });
+        Ok(netio_subscriber { subscriber, callback })
     }
 
     /// The subscriber, if the program takes its events itself.
@@ -96,7 +108,14 @@ impl Describe for SubscriberEvent {
                 storage.set_peer(NETIO_EVENT_DROPPED, publisher);
                 storage.event.dropped = messages;
             }
-            SubscriberEvent::EndOfRun { publisher, run, .. } => {
+            SubscriberEvent::BeginOfRun { publisher, run, info, late, .. } => {
+                storage.set_peer(NETIO_EVENT_BEGIN_OF_RUN, publisher);
+                storage.set_marker(NETIO_EVENT_BEGIN_OF_RUN, run, info);
+                storage.event.late = late;
+            }
+            SubscriberEvent::EndOfRun { publisher, run, aborted, .. } => {
+                storage.event.aborted =
+                    aborted.map_or(ptr::null(), |cause| storage.keep_text(&cause));
                 storage.set_peer(NETIO_EVENT_END_OF_RUN, publisher);
                 storage.event.run = run;
             }
@@ -113,6 +132,16 @@ impl Describe for SubscriberEvent {
                 storage.set_peer(NETIO_EVENT_GAP, publisher);
                 storage.event.gap_ns = duration.as_nanos() as u64;
             }
+            SubscriberEvent::Found { address, name, tags, .. } => {
+                storage.event.kind = NETIO_EVENT_FOUND;
+                storage.event.name = storage.keep_text(&name);
+                storage.set_address(&address);
+                storage.set_tags(&tags);
+            }
+            SubscriberEvent::Withdrawn { address, .. } => {
+                storage.event.kind = NETIO_EVENT_WITHDRAWN;
+                storage.set_address(&address);
+            }
             _ => {}
         }
     }
@@ -125,7 +154,7 @@ pub extern "C" fn netio_subscriber_new(
     mode: i32,
     out: Option<&mut *mut netio_subscriber>,
 ) -> netio_status {
-    create(out, || netio_subscriber::new(non_null!(reactor), mode))
+    netio_subscriber_open_with(reactor, mode, None, None, out)
 }
 
 /// As netio_subscriber_new, but the events go to the `on_event` of `handler`, not to an `inbox`.
@@ -137,16 +166,33 @@ pub extern "C" fn netio_subscriber_with_handler(
     handler: Option<&netio_handler>,
     out: Option<&mut *mut netio_subscriber>,
 ) -> netio_status {
+    match handler {
+        Some(_) => netio_subscriber_open_with(reactor, mode, None, handler, out),
+        None => create(out, || Err(Failure::null("handler"))),
+    }
+}
+
+/// As netio_subscriber_with_handler, or if `handler` is NULL as netio_subscriber_new, with link
+/// settings and the option replace. If that is "true", it is a successor: each publisher at once ends
+/// its other links of the same name and mode.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_subscriber_open_with(
+    reactor: Option<&netio_reactor>,
+    mode: i32,
+    options: Option<&netio_options>,
+    handler: Option<&netio_handler>,
+    out: Option<&mut *mut netio_subscriber>,
+) -> netio_status {
     let callback = handler.map(Callback::new);
     create(out, || {
-        let handler = callback.transpose()?;
-        let mut new = netio_subscriber::new(non_null!(reactor), mode)?;
-        let weak = Arc::downgrade(&new.subscriber);
-        let try_recv = move || weak.upgrade()?.try_recv();
-        let callback = QueueCallback::new(&new.handle, non_null!(handler), try_recv);
-        new.subscriber.set_signal(callback.signal.clone());
-        new.callback = Some(callback);
-        Ok(new)
+        let handle = &non_null!(reactor).handle;
+        let chosen = read_options(options, |unread| {
+            let mut chosen = SubscriberOptions::new(parse_mode(mode)?);
+            chosen.settings = unread.settings()?;
+            chosen.replace = unread.plain("replace")?.unwrap_or(chosen.replace);
+            Ok(chosen)
+        })?;
+        netio_subscriber::new(handle, &chosen, callback.transpose()?)
     })
 }
 
@@ -183,6 +229,53 @@ pub unsafe extern "C" fn netio_subscribe(
         let (url, tags) = unsafe { (string(url, "url")?, array(tags, range_count, "tags")?) };
         Ok(non_null!(subscriber).subscriber.subscribe(url, tag_set(tags)?)?)
     })
+}
+
+/// Subscribes to `tags` at every publisher that offers some of them in `directory`, now or later,
+/// without waiting for any. Each is reported as NETIO_EVENT_FOUND.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_subscribe_in(
+    subscriber: Option<&netio_subscriber>,
+    directory: Option<&netio_directory>,
+    tags: *const netio_tag_range,
+    range_count: usize,
+) -> netio_status {
+    guard(|| {
+        // SAFETY: C passes that many ranges.
+        let tags = tag_set(unsafe { array(tags, range_count, "tags") }?)?;
+        let _blocked = SignalsBlocked::new();
+        Ok(non_null!(subscriber).subscriber.subscribe_in(non_null!(directory).0.clone(), tags)?)
+    })
+}
+
+/// Calls `visit`, now and on this thread, with the tags given to netio_subscribe_in that nobody
+/// offered when their directory was last read.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_subscriber_each_unoffered(
+    subscriber: Option<&netio_subscriber>,
+    visit: netio_range_fn,
+    user: *mut c_void,
+) -> netio_status {
+    guard(|| visit_ranges(&non_null!(subscriber).subscriber.unoffered(), visit, user))
+}
+
+/// Waits until no tag is unoffered. The error names those that are.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_subscriber_wait_offered(
+    subscriber: Option<&netio_subscriber>,
+    timeout_ns: u64,
+) -> netio_status {
+    guard(|| Ok(non_null!(subscriber).subscriber.wait_offered(duration(timeout_ns))?))
+}
+
+/// Calls `visit`, now and on this thread, with each publisher that it has a link with or tries.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_subscriber_each_publisher(
+    subscriber: Option<&netio_subscriber>,
+    visit: netio_address_fn,
+    user: *mut c_void,
+) -> netio_status {
+    guard(|| visit_addresses(non_null!(subscriber).subscriber.publishers(), visit, user))
 }
 
 /// Gives up tags, as netio_subscribe asks for them. Their messages may come until the confirmation.

@@ -7,5 +7,6 @@ pub(crate) mod logging;
 pub(crate) mod options;
 pub(crate) mod peer;
 pub(crate) mod reactor;
+pub(crate) mod report;
 pub(crate) mod room;
 pub(crate) mod watch;

@@ -6,7 +6,6 @@ use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
-use std::{mem, ptr};
 
 use netio::{Config, Handle, Reactor, ReactorThread};
 
@@ -14,7 +13,7 @@ use crate::base::args::{duration, non_null};
 use crate::base::call::{create, free, guard, output};
 use crate::base::failure::{Failure, Result};
 use crate::base::status::netio_status::{self, *};
-use crate::base::threads::{assert_movable, assert_shared};
+use crate::base::threads::{SignalsBlocked, assert_movable, assert_shared};
 use crate::base::user_data::require_outside_callback;
 use crate::runtime::config::netio_config;
 
@@ -97,34 +96,6 @@ impl netio_reactor {
 
 fn settings(config: Option<&netio_config>) -> Config {
     config.map(|settings| settings.config.clone()).unwrap_or_default()
-}
-
-/// While this lives, new threads start with signals blocked. Otherwise a thread of ours could
-/// take the signal that should interrupt the program's own wait, or that it means to `sigwait` for.
-struct SignalsBlocked(libc::sigset_t);
-
-impl SignalsBlocked {
-    fn new() -> SignalsBlocked {
-        use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGPROF, SIGSEGV, SIGSYS, SIGTRAP};
-        // SAFETY: all zeroes is a valid set, and the calls get valid pointers.
-        unsafe {
-            let (mut blocked, mut before) = (mem::zeroed(), mem::zeroed());
-            libc::sigfillset(&mut blocked);
-            // Crash handlers and profilers need to see every thread.
-            for signal in [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGPROF, SIGSEGV, SIGSYS, SIGTRAP] {
-                libc::sigdelset(&mut blocked, signal);
-            }
-            libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
-            SignalsBlocked(before)
-        }
-    }
-}
-
-impl Drop for SignalsBlocked {
-    fn drop(&mut self) {
-        // SAFETY: this is the set that the thread had before.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, ptr::null_mut()) };
-    }
 }
 
 /// Starts a reactor on a thread of its own, which blocks the program's signals. `config` may be
@@ -232,7 +203,7 @@ pub unsafe extern "C" fn netio_reactor_free(reactor: *mut netio_reactor) -> neti
 
 #[cfg(test)]
 mod tests {
-    use std::thread;
+    use std::{ptr, thread};
 
     use super::*;
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 # C code makes these, or steps through arrays of them, so they cannot grow.
 FIXED = {
+    "netio_entry",
     "netio_handler",
     "netio_message",
     "netio_region_handle",

@@ -10,6 +10,12 @@ static void on_event(void *user, const netio_event *event) { (void)user, (void)e
 static void visit_peer(void *user, const netio_peer *peer) { (void)user, (void)peer; }
 static void visit_tag(void *user, const netio_tag_counters *tag) { (void)user, (void)tag; }
 static void visit_address(void *user, const netio_address *it) { (void)user, (void)it; }
+static void visit_entry(void *user, const netio_entry *it) { (void)user, (void)it; }
+static void visit_range(void *user, const netio_tag_range *it) { (void)user, (void)it; }
+static void visit_subscriber(void *user, const netio_subscriber_status *it) { (void)user, (void)it; }
+static bool announce(void *user, const netio_entry *it, uint64_t *lease) { return user && it && lease; }
+static bool withdraw(void *user, const netio_entry *it) { return user && it; }
+static bool list(void *user, netio_entry_fn add, void *listing) { return user && add && listing; }
 static void callback(void *user) { (void)user; }
 
 static void on_call(void *user, const netio_call *call, netio_responder *responder) {
@@ -102,6 +108,13 @@ int main(void) {
     OK(netio_destinations_open(destinations, address, options));
     OK(netio_destinations_get(destinations, address, &destination));
 
+    netio_directory *directory;
+    netio_observer *observer;
+    netio_report *report;
+    OK(netio_directory_folder(path, 0, &directory));
+    OK(netio_publisher_observer(publisher, &observer));
+    OK(netio_report_new(reactor, &report));
+
 #include "null_calls.h"
     FAILS(NETIO_NULL_POINTER, "on_event", netio_listen(reactor, url, &(netio_handler){0}, scratch));
     FAILS(NETIO_NULL_POINTER, "region",
@@ -112,6 +125,9 @@ int main(void) {
     OK(netio_responder_reply(responder, NULL, 0));
     OK(netio_reactor_free(reactor));
     GIVES(NETIO_CLOSED, netio_try_send(sender, 0, 0, data, 1));
+    OK(netio_report_free(report));
+    OK(netio_observer_free(observer));
+    OK(netio_directory_free(directory));
     OK(netio_destination_free(destination));
     OK(netio_destinations_free(destinations));
     OK(netio_address_free(other));

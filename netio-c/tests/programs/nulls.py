@@ -16,6 +16,9 @@ MAY_BE_NULL = {
     "netio_reactor_new.config",
     "netio_publisher_open.handler",
     "netio_destinations_new.handler",
+    "netio_publisher_announce.url",
+    "netio_publisher_open_with.handler",
+    "netio_subscriber_open_with.handler",
     "netio_rpc_client_open_with.handler",
 }
 # These arguments are taken over, so each call needs a new one.
@@ -28,8 +31,11 @@ FRESH = {
 }
 VISITORS = {
     "netio_address_fn": "visit_address",
+    "netio_entry_fn": "visit_entry",
     "netio_event_fn": "on_event",
     "netio_peer_fn": "visit_peer",
+    "netio_range_fn": "visit_range",
+    "netio_subscriber_fn": "visit_subscriber",
 }
 
 header = re.sub(r"//.*", "", Path(sys.argv[1]).read_text())
