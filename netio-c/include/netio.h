@@ -174,7 +174,8 @@ enum netio_event_kind
     // At a lossy subscriber: `dropped` messages are missing at this point.
     NETIO_EVENT_DROPPED = 12,
     // At a subscriber: all messages of `run` have come, or have been reported as dropped. It may
-    // have been `aborted`.
+    // have been `aborted`. At a dispatcher, a worker or a builder: all of the run is settled. A worker's
+    // has `info`, and a builder's has no `run`.
     NETIO_EVENT_END_OF_RUN = 13,
     // At a subscriber: the publisher at `address` did not answer in time, or refused. It has
     // `error` but no `peer`. The subscriber goes on trying, as it does after CLOSED and LOST.
@@ -208,13 +209,32 @@ enum netio_event_kind
     // place of keeping them. No page is ever skipped.
     NETIO_EVENT_SKIPPED = 24,
     // At a subscriber: `run` has begun, with the publisher's `info`. If it is `late`, this link came
-    // up in mid-run, and the run's first messages may be missing.
+    // up in mid-run, and the run's first messages may be missing. At a worker it has `run` and `info`.
     NETIO_EVENT_BEGIN_OF_RUN = 25,
     // At a subscriber: a directory lists the publisher `name` at `address`, which is being asked for
     // `tags`. It has no `peer`.
     NETIO_EVENT_FOUND = 26,
     // At a subscriber: the publisher at `address` has left its directory, and is no longer tried.
     NETIO_EVENT_WITHDRAWN = 27,
+    // At a worker: `messages` are items, whose ids rise from `id`. It has `is_repeat` but no `peer`.
+    // Settle them with netio_event_settle or netio_event_settle_item.
+    NETIO_EVENT_ITEMS = 28,
+    // At a builder: the detector's event number `id`. `messages` are its fragments, in order, each with
+    // its source as the tag. It has `is_repeat`, `missing` and `source_count`, but no `peer`. Settle it
+    // with netio_event_settle.
+    NETIO_EVENT_BUILT = 29,
+    // At a dispatcher or a coordinator: the item or event `id` has used up its attempts, the last for
+    // `cause`. At a dispatcher, the one message is a copy of the item.
+    NETIO_EVENT_FAILED = 30,
+    // At a coordinator: `source` has joined, on `peer`.
+    NETIO_EVENT_SOURCE_JOINED = 31,
+    // At a coordinator: `source` has timed out, and is missing from events until it has caught up.
+    NETIO_EVENT_SOURCE_SILENT = 32,
+    // At a coordinator: `source` has gone. It has `error` if it was lost.
+    NETIO_EVENT_SOURCE_LEFT = 33,
+    // The last event of a dispatcher, a coordinator or a source, whose ledger is now final. A source's
+    // may have `error`.
+    NETIO_EVENT_ENDED = 34,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -268,11 +288,44 @@ typedef int32_t netio_outcome;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
+// What ended the last attempt at an item or an event.
+enum netio_cause
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : int32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+    // The event is of another kind, or this version cannot name the cause.
+    NETIO_CAUSE_NONE = 0,
+    // The worker or builder settled it as failed, or freed it unsettled.
+    NETIO_CAUSE_REJECTED = 1,
+    // The worker or builder was lost while it held it.
+    NETIO_CAUSE_WORKER_LOST = 2,
+    // It was held past the deadline.
+    NETIO_CAUSE_DEADLINE = 3,
+    // It is over the worker's max_message.
+    NETIO_CAUSE_TOO_LARGE = 4,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum netio_cause netio_cause;
+#else
+typedef int32_t netio_cause;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
 // A parsed URL, by which destinations are found without reading text for each message.
 typedef struct netio_address netio_address;
 
+// Builds the events that one coordinator gives it. Each keeps its whole range, so settle it before
+// you wait for more. The last event is CLOSED or LOST.
+typedef struct netio_builder netio_builder;
+
 // The settings of a reactor and of all its links.
 typedef struct netio_config netio_config;
+
+// Listens for the sources and the builders of one run. It closes once every source has finished or
+// is lost, and every event is settled.
+typedef struct netio_coordinator netio_coordinator;
 
 // One destination, with an order and a page of its own. One thread at a time may use it. It does
 // not keep the destination open, and gives NETIO_CLOSED once that has been closed.
@@ -285,6 +338,10 @@ typedef struct netio_destinations netio_destinations;
 // A place where publishers announce their tags. Whoever uses it keeps it alive.
 typedef struct netio_directory netio_directory;
 
+// Listens for workers, and keeps each item until one of them has done it. Items are numbered from
+// 0. One thread at a time may use it.
+typedef struct netio_dispatcher netio_dispatcher;
+
 // A region that peers can reach.
 typedef struct netio_exposed netio_exposed;
 
@@ -293,6 +350,10 @@ typedef struct netio_group netio_group;
 
 // A queue for the events of any number of listeners and senders of one reactor.
 typedef struct netio_inbox netio_inbox;
+
+// Reads the counts of a dispatcher, a coordinator or a source on any thread, also after its end.
+// What was accepted within the last flush interval may not be in them yet.
+typedef struct netio_ledger netio_ledger;
 
 // A place that peers can reach.
 typedef struct netio_listener netio_listener;
@@ -348,11 +409,18 @@ typedef struct netio_rpc_client netio_rpc_client;
 // and netio_peer_sender gives another thread its own.
 typedef struct netio_sender netio_sender;
 
+// Keeps fragments until their events are settled. Event numbers rise, and to skip one is to say that
+// this source has nothing for it. One thread at a time may use it.
+typedef struct netio_source netio_source;
+
 // Takes the messages of some tags from any number of publishers, which need not be there yet.
 typedef struct netio_subscriber netio_subscriber;
 
 // Keeps a timer or a descriptor's callback going.
 typedef struct netio_watch netio_watch;
+
+// Takes items from one dispatcher. Its last event is CLOSED or LOST.
+typedef struct netio_worker netio_worker;
 
 // A reactor's running counts. It may grow.
 typedef struct netio_counters {
@@ -444,6 +512,64 @@ typedef struct netio_tag_counters {
     // The time since a message with this tag was last sent or received.
     uint64_t idle_ns;
 } netio_tag_counters;
+
+// A dispatcher's ledger: offered = done + failed + unsettled. It may grow.
+typedef struct netio_work_counts {
+    // The items that were accepted.
+    uint64_t offered;
+    // Those that a worker has marked as done.
+    uint64_t done;
+    // Those that have used up their attempts.
+    uint64_t failed;
+    // Those that wait, or that a worker holds.
+    uint64_t unsettled;
+    // How many times an item was given out as a repeat.
+    uint64_t repeated;
+    // The workers that are there now.
+    uint64_t workers;
+    // The workers that went without leaving cleanly.
+    uint64_t workers_lost;
+} netio_work_counts;
+
+// A coordinator's ledger: events = complete + incomplete + unsettled. It may grow.
+typedef struct netio_event_counts {
+    // The numbers for which some source has announced a fragment in time.
+    uint64_t events;
+    // The events that a builder has done with no source missing.
+    uint64_t complete;
+    // Those that were done with a source missing, or that failed.
+    uint64_t incomplete;
+    // Those that wait, or that a builder holds.
+    uint64_t unsettled;
+    // Those among the incomplete that used up their attempts, so that no builder did them.
+    uint64_t failed;
+    // How many times an event was given out as a repeat.
+    uint64_t repeated;
+    // The fragments that the sources have announced, late ones included.
+    uint64_t fragments;
+    // The fragments that came after the run had gone on without their source.
+    uint64_t late;
+    // The sources that are there now.
+    uint64_t sources;
+    // The sources that went before they had finished, or before their fragments were released.
+    uint64_t sources_lost;
+    // The builders that are there now.
+    uint64_t builders;
+    // The builders that went without leaving cleanly.
+    uint64_t builders_lost;
+} netio_event_counts;
+
+// A source's ledger: added = released + unsettled. It may grow.
+typedef struct netio_source_counts {
+    // The fragments that were accepted.
+    uint64_t added;
+    // Those whose events the coordinator has reported as settled.
+    uint64_t released;
+    // The others.
+    uint64_t unsettled;
+    // Every event below this number is settled, as far as this source has been told.
+    uint64_t settled_below;
+} netio_source_counts;
 
 // Takes one line of the log, with no newline. It may run on several threads at once, and must
 // not call netio.
@@ -561,6 +687,17 @@ typedef struct netio_event {
     const char *name;
     // At a publisher's CLOSED or LOST: the time for which that subscriber held it up.
     uint64_t held_up_ns;
+    // A repeat has the same, so a writer can drop duplicates by it.
+    uint64_t id;
+    // A worker or builder may have seen it before.
+    bool is_repeat;
+    netio_cause cause;
+    uint32_t source;
+    // How many sources the run has.
+    uint32_t source_count;
+    // The sources that were silent or lost, and may have had a fragment.
+    const uint32_t *missing;
+    size_t missing_count;
 } netio_event;
 
 // Takes an event, which is borrowed until this returns.
@@ -745,6 +882,28 @@ netio_status netio_peer_get_totals(const struct netio_peer *peer,
 netio_status netio_peer_each_tag(const struct netio_peer *peer,
                                  void (*visit)(void *user, const struct netio_tag_counters *counters),
                                  void *user);
+
+// Reads the ledger of a dispatcher. `size` is `sizeof *out`.
+netio_status netio_ledger_get_work_counts(const struct netio_ledger *ledger,
+                                          struct netio_work_counts *out,
+                                          size_t size);
+
+// Reads the ledger of a coordinator. `size` is `sizeof *out`.
+netio_status netio_ledger_get_event_counts(const struct netio_ledger *ledger,
+                                           struct netio_event_counts *out,
+                                           size_t size);
+
+// Reads the ledger of a source. `size` is `sizeof *out`.
+netio_status netio_ledger_get_source_counts(const struct netio_ledger *ledger,
+                                            struct netio_source_counts *out,
+                                            size_t size);
+
+// Adds a ledger's counts, with the address of its endpoint.
+netio_status netio_report_add_ledger(struct netio_report *report,
+                                     const struct netio_ledger *ledger);
+
+// Frees a ledger.
+netio_status netio_ledger_free(struct netio_ledger *ledger);
 
 // Passes the process's log, up to a netio_log_level, to `write`. The log is off at the start.
 // `write` may be NULL with NETIO_LOG_OFF. When this returns, the earlier function is not running
@@ -1358,6 +1517,89 @@ netio_status netio_sender_get_room(struct netio_sender *sender,
                                    struct netio_room *out,
                                    size_t size);
 
+// Joins the run of the coordinator at `url`, which need not be there yet. The options, which include
+// no link settings, are:
+//   depth        the most ranges that it holds
+//   fetch_bytes  the most that it has asked for and not yet received
+//   timeout      how long it waits for a source that does not answer
+netio_status netio_builder_open(const struct netio_reactor *reactor,
+                                const char *url,
+                                const struct netio_options *options,
+                                struct netio_builder **out);
+
+// The link with its coordinator. It lasts as long as the builder.
+netio_status netio_builder_peer(const struct netio_builder *builder, const struct netio_peer **out);
+
+// Takes the next event, or fails with NETIO_EMPTY.
+netio_status netio_builder_try_recv(const struct netio_builder *builder, struct netio_event **out);
+
+// Waits for the next event. Fails with NETIO_TIMED_OUT, or with NETIO_CLOSED once there can be
+// no more.
+netio_status netio_builder_recv(const struct netio_builder *builder,
+                                uint64_t timeout_ns,
+                                struct netio_event **out);
+
+// A descriptor to watch, as described at netio_inbox_fd.
+netio_status netio_builder_fd(const struct netio_builder *builder, int *out);
+
+// Whether every event has been taken, and there can be no more.
+netio_status netio_builder_is_finished(const struct netio_builder *builder, bool *out);
+
+// Leaves, and returns at once. Events that have not been taken go to others, not as repeats. The
+// link closes when those that were taken are settled, or after the timeout.
+netio_status netio_builder_start_close(const struct netio_builder *builder, uint64_t timeout_ns);
+
+// As netio_builder_start_close, and waits for the end. NETIO_OK means that the
+// coordinator has had an outcome for all that was taken.
+netio_status netio_builder_close(const struct netio_builder *builder, uint64_t timeout_ns);
+
+// Frees the handle, which starts a close with close_timeout.
+netio_status netio_builder_free(struct netio_builder *builder);
+
+// Listens at `url` for a run with so many `sources`, which are numbered from 0. `handler` has
+// `on_event`, or is NULL. A builder's events are CONNECTED, and then CLOSED or LOST. The options,
+// which include no link settings, are:
+//   timeout                    how long the run waits for a silent source
+//   range_events, range_bytes  the limits of one range
+//   attempts                   how often an event is tried before NETIO_EVENT_FAILED
+//   deadline                   how long a builder may hold a range before it goes to another
+netio_status netio_coordinator_open(const struct netio_reactor *reactor,
+                                    const char *url,
+                                    uint32_t sources,
+                                    const struct netio_options *options,
+                                    const struct netio_handler *handler,
+                                    struct netio_coordinator **out);
+
+// Where it really listens: with port 0, the port that it was given. Free with netio_string_free.
+netio_status netio_coordinator_address(const struct netio_coordinator *coordinator, char **out);
+
+// Makes a handle that reads its counts on any thread.
+netio_status netio_coordinator_ledger(const struct netio_coordinator *coordinator,
+                                      struct netio_ledger **out);
+
+// Reads the counts. `size` is `sizeof *out`.
+netio_status netio_coordinator_get_counts(const struct netio_coordinator *coordinator,
+                                          struct netio_event_counts *out,
+                                          size_t size);
+
+// Waits until there are at least `count` builders.
+netio_status netio_coordinator_wait_builders(const struct netio_coordinator *coordinator,
+                                             size_t count,
+                                             uint64_t timeout_ns);
+
+// Gives the run the timeout to end, after which the links close anyway. Returns at once, and
+// NETIO_EVENT_ENDED follows.
+netio_status netio_coordinator_start_close(const struct netio_coordinator *coordinator,
+                                           uint64_t timeout_ns);
+
+// As netio_coordinator_start_close, and waits for the end. Fails if the run was cut short.
+// Incomplete events are settled, so look for them in the counts.
+netio_status netio_coordinator_close(const struct netio_coordinator *coordinator,
+                                     uint64_t timeout_ns);
+
+// Frees the handle, which starts a close with close_timeout.
+netio_status netio_coordinator_free(struct netio_coordinator *coordinator);
+
 // The directory in the folder at `path`, which the first announcement creates. Entries that are
 // announced through it last for `lease_ns`, from 100 ms to a day, or for 10 s if that is 0.
 netio_status netio_directory_folder(const char *path,
@@ -1381,6 +1623,107 @@ netio_status netio_directory_each_entry(const struct netio_directory *directory,
 
 // Frees the handle.
 netio_status netio_directory_free(struct netio_directory *directory);
+
+// Listens for workers at `url`. `handler` has `on_event`, or is NULL. A worker's events are
+// CONNECTED, and then CLOSED or LOST. The options, which include no link settings, are:
+//   memory    offers get NETIO_FULL while the items that are kept take this much
+//   attempts  how often an item is tried before NETIO_EVENT_FAILED
+//   deadline  how long a worker may hold an item before it goes to another
+netio_status netio_dispatcher_open(const struct netio_reactor *reactor,
+                                   const char *url,
+                                   const struct netio_options *options,
+                                   const struct netio_handler *handler,
+                                   struct netio_dispatcher **out);
+
+// Where it really listens: with port 0, the port that it was given. Free with netio_string_free.
+netio_status netio_dispatcher_address(struct netio_dispatcher *dispatcher, char **out);
+
+// Makes a handle that reads its counts on any thread.
+netio_status netio_dispatcher_ledger(struct netio_dispatcher *dispatcher,
+                                     struct netio_ledger **out);
+
+// Reads the counts, with every item that has been accepted. `size` is `sizeof *out`.
+netio_status netio_dispatcher_get_counts(struct netio_dispatcher *dispatcher,
+                                         struct netio_work_counts *out,
+                                         size_t size);
+
+// Copies an item in and gives its id, or says at once why not. One NETIO_EVENT_WRITABLE follows
+// NETIO_FULL. With no worker, items wait.
+netio_status netio_dispatcher_try_offer(struct netio_dispatcher *dispatcher,
+                                        uint64_t tag,
+                                        uint8_t status,
+                                        const void *data,
+                                        size_t size,
+                                        uint64_t *out);
+
+// As netio_dispatcher_try_offer, but waits up to the timeout for room.
+netio_status netio_dispatcher_offer(struct netio_dispatcher *dispatcher,
+                                    uint64_t tag,
+                                    uint8_t status,
+                                    const void *data,
+                                    size_t size,
+                                    uint64_t timeout_ns,
+                                    uint64_t *out);
+
+// Offers one item made of `header`, which is copied and has up to 1 KiB, and then `spans`. They are
+// lent until `key` comes back in NETIO_EVENT_RETURNED, whose `delivered` says if the item was done.
+netio_status netio_dispatcher_try_offer_spans(struct netio_dispatcher *dispatcher,
+                                              uint64_t tag,
+                                              uint8_t status,
+                                              const void *header,
+                                              size_t header_size,
+                                              const struct netio_span *spans,
+                                              size_t span_count,
+                                              uint64_t key,
+                                              uint64_t *out);
+
+// As netio_dispatcher_try_offer_spans, but waits up to the timeout for room.
+netio_status netio_dispatcher_offer_spans(struct netio_dispatcher *dispatcher,
+                                          uint64_t tag,
+                                          uint8_t status,
+                                          const void *header,
+                                          size_t header_size,
+                                          const struct netio_span *spans,
+                                          size_t span_count,
+                                          uint64_t key,
+                                          uint64_t timeout_ns,
+                                          uint64_t *out);
+
+// Gives out what has been accepted, without waiting for more. Returns at once.
+netio_status netio_dispatcher_flush(struct netio_dispatcher *dispatcher);
+
+// Begins `run`, and returns at once. Every worker gets the marker, with up to 384 bytes of your own,
+// after all earlier items are settled. So does a worker that joins during the run.
+netio_status netio_dispatcher_begin_run(struct netio_dispatcher *dispatcher,
+                                        uint64_t run,
+                                        const void *data,
+                                        size_t size);
+
+// Ends the run, and returns at once. When all its items are settled, every worker and the handler
+// get NETIO_EVENT_END_OF_RUN.
+netio_status netio_dispatcher_end_run(struct netio_dispatcher *dispatcher,
+                                      const void *data,
+                                      size_t size);
+
+// Waits until there are at least `count` workers.
+netio_status netio_dispatcher_wait_workers(struct netio_dispatcher *dispatcher,
+                                           size_t count,
+                                           uint64_t timeout_ns);
+
+// Flushes, and waits until every item is done or has failed.
+netio_status netio_dispatcher_wait_settled(struct netio_dispatcher *dispatcher,
+                                           uint64_t timeout_ns);
+
+// Takes no more items, and returns at once. The links close when every item is settled, or after
+// the timeout. NETIO_EVENT_ENDED follows.
+netio_status netio_dispatcher_start_close(struct netio_dispatcher *dispatcher, uint64_t timeout_ns);
+
+// As netio_dispatcher_start_close, and waits for the end. Fails if any item is left unsettled.
+// Failed items are settled, so look for them in the counts.
+netio_status netio_dispatcher_close(struct netio_dispatcher *dispatcher, uint64_t timeout_ns);
+
+// Frees the handle, which starts a close with close_timeout.
+netio_status netio_dispatcher_free(struct netio_dispatcher *dispatcher);
 
 // Takes the place of `rank` in the group `id`, whose other members need not be there yet. `urls`
 // has every member's address, in order of rank. We listen at our own, and reach out to those
@@ -1901,6 +2244,85 @@ netio_status netio_responder_defer(struct netio_responder *responder, struct net
 // Frees a handle from netio_responder_defer, answered or not.
 netio_status netio_responder_free(struct netio_responder *responder);
 
+// Joins the run at `coordinator_url` as the source `number`, and listens for its builders at `url`,
+// which may have port 0 but may not be a wildcard. `handler` has `on_event`, or is NULL. Its one
+// option is memory: fragments get NETIO_FULL while those that are kept take this much.
+netio_status netio_source_open(const struct netio_reactor *reactor,
+                               const char *url,
+                               const char *coordinator_url,
+                               uint32_t number,
+                               const struct netio_options *options,
+                               const struct netio_handler *handler,
+                               struct netio_source **out);
+
+// Where it really listens: with port 0, the port that it was given. Free with netio_string_free.
+netio_status netio_source_address(struct netio_source *source, char **out);
+
+// Makes a handle that reads its counts on any thread.
+netio_status netio_source_ledger(struct netio_source *source, struct netio_ledger **out);
+
+// Reads the counts, with every fragment that has been accepted. `size` is `sizeof *out`.
+netio_status netio_source_get_counts(struct netio_source *source,
+                                     struct netio_source_counts *out,
+                                     size_t size);
+
+// Copies in the fragment of the event `number`, or says at once why not. One NETIO_EVENT_WRITABLE
+// follows NETIO_FULL. A number that does not rise gives NETIO_INVALID_INPUT.
+netio_status netio_source_try_add(struct netio_source *source,
+                                  uint64_t number,
+                                  uint8_t status,
+                                  const void *data,
+                                  size_t size);
+
+// As netio_source_try_add, but waits up to the timeout for room.
+netio_status netio_source_add(struct netio_source *source,
+                              uint64_t number,
+                              uint8_t status,
+                              const void *data,
+                              size_t size,
+                              uint64_t timeout_ns);
+
+// Adds one fragment made of `header`, which is copied and has up to 1 KiB, and then `spans`. They are
+// lent until `key` comes back in NETIO_EVENT_RETURNED, whose `delivered` says if its event was settled.
+netio_status netio_source_try_add_spans(struct netio_source *source,
+                                        uint64_t number,
+                                        uint8_t status,
+                                        const void *header,
+                                        size_t header_size,
+                                        const struct netio_span *spans,
+                                        size_t span_count,
+                                        uint64_t key);
+
+// As netio_source_try_add_spans, but waits up to the timeout for room.
+netio_status netio_source_add_spans(struct netio_source *source,
+                                    uint64_t number,
+                                    uint8_t status,
+                                    const void *header,
+                                    size_t header_size,
+                                    const struct netio_span *spans,
+                                    size_t span_count,
+                                    uint64_t key,
+                                    uint64_t timeout_ns);
+
+// Says that this source has nothing more for the events below `number`, so that they need not wait
+// for its next fragment.
+netio_status netio_source_skip_to(struct netio_source *source, uint64_t number);
+
+// Announces what has been accepted, without waiting for more. Returns at once.
+netio_status netio_source_flush(struct netio_source *source);
+
+// Says that this source has nothing for any later event, and returns at once. It serves builders
+// until its fragments are released, or for the timeout. NETIO_EVENT_ENDED follows.
+netio_status netio_source_start_close(struct netio_source *source, uint64_t timeout_ns);
+
+// As netio_source_start_close, and waits for the end. NETIO_OK means that every fragment
+// was released.
+netio_status netio_source_close(struct netio_source *source, uint64_t timeout_ns);
+
+// Frees a source. Without a close, it serves what it has for up to close_timeout, and is missing
+// from later events.
+netio_status netio_source_free(struct netio_source *source);
+
 // Makes a subscriber with a netio_mode, and no subscriptions yet. Its events wait to be taken.
 netio_status netio_subscriber_new(const struct netio_reactor *reactor,
                                   int32_t mode,
@@ -1998,6 +2420,52 @@ netio_status netio_subscriber_close(const struct netio_subscriber *subscriber, u
 
 // Frees a subscriber. Links with pages that were not taken end as lost.
 netio_status netio_subscriber_free(struct netio_subscriber *subscriber);
+
+// Joins the dispatcher at `url`, which need not be there yet. `depth`, from 1 to 1,048,576, is the
+// most items that it holds. Its one option is singly: with "true" each event has one item, which
+// suits threads that share a worker.
+netio_status netio_worker_open(const struct netio_reactor *reactor,
+                               const char *url,
+                               size_t depth,
+                               const struct netio_options *options,
+                               struct netio_worker **out);
+
+// The link with its dispatcher. It lasts as long as the worker.
+netio_status netio_worker_peer(const struct netio_worker *worker, const struct netio_peer **out);
+
+// Takes the next event, or fails with NETIO_EMPTY.
+netio_status netio_worker_try_recv(const struct netio_worker *worker, struct netio_event **out);
+
+// Waits for the next event. Fails with NETIO_TIMED_OUT, or with NETIO_CLOSED once there can be
+// no more.
+netio_status netio_worker_recv(const struct netio_worker *worker,
+                               uint64_t timeout_ns,
+                               struct netio_event **out);
+
+// A descriptor to watch, as described at netio_inbox_fd.
+netio_status netio_worker_fd(const struct netio_worker *worker, int *out);
+
+// Whether every event has been taken, and there can be no more.
+netio_status netio_worker_is_finished(const struct netio_worker *worker, bool *out);
+
+// Leaves, and returns at once. Items that have not been taken go to others, not as repeats. The
+// link closes when those that were taken are settled, or after the timeout.
+netio_status netio_worker_start_close(const struct netio_worker *worker, uint64_t timeout_ns);
+
+// As netio_worker_start_close, and waits for the end. NETIO_OK means that the
+// dispatcher has had an outcome for all that was taken.
+netio_status netio_worker_close(const struct netio_worker *worker, uint64_t timeout_ns);
+
+// Frees the handle, which starts a close with close_timeout.
+netio_status netio_worker_free(struct netio_worker *worker);
+
+// Settles all that is left of a NETIO_EVENT_ITEMS or a NETIO_EVENT_BUILT, on any thread: as `done`,
+// or else as failed, which uses one attempt. The messages' data must not be read afterwards. The
+// event must still be freed, and freeing it unsettled is a failure too.
+netio_status netio_event_settle(const struct netio_event *event, bool done);
+
+// As netio_event_settle, for the one item that is `messages[index]`. Any order will do.
+netio_status netio_event_settle_item(const struct netio_event *event, size_t index, bool done);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "netio/base.hpp"
+#include "netio/building.hpp"
 #include "netio/destinations.hpp"
 #include "netio/directory.hpp"
 #include "netio/endpoints.hpp"
@@ -18,3 +19,4 @@
 #include "netio/rpc.hpp"
 #include "netio/std_span.hpp"
 #include "netio/tags.hpp"
+#include "netio/work.hpp"

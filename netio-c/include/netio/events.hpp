@@ -96,6 +96,13 @@ public:
     Bytes info() const noexcept { return get() ? Bytes(get()->info, get()->info_size) : Bytes(); }
     Peer peer() const { return Peer(get() ? get()->peer : nullptr); }
 
+    // These settle a worker's items, or one of them, or a built event. What has been settled must
+    // not be read. What the last copy of an event leaves unsettled counts as failed.
+    void done() const { netio::check(netio_event_settle(get(), true)); }
+    void fail() const { netio::check(netio_event_settle(get(), false)); }
+    void done(size_t index) const { netio::check(netio_event_settle_item(get(), index, true)); }
+    void fail(size_t index) const { netio::check(netio_event_settle_item(get(), index, false)); }
+
     // Throws the event's error, if it has one.
     void check() const {
         if (get() && get()->error != NETIO_OK) {

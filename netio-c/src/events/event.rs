@@ -3,6 +3,8 @@
 use std::ffi::{c_char, c_void};
 use std::ptr;
 
+use netio::work::FailureCause;
+
 use crate::base::status::netio_status::{self, NETIO_OK};
 use crate::events::tags::{netio_mode, netio_tag_range};
 use crate::memory::region_handle::netio_region_handle;
@@ -44,7 +46,8 @@ pub enum netio_event_kind {
     /// At a lossy subscriber: `dropped` messages are missing at this point.
     NETIO_EVENT_DROPPED = 12,
     /// At a subscriber: all messages of `run` have come, or have been reported as dropped. It may
-    /// have been `aborted`.
+    /// have been `aborted`. At a dispatcher, a worker or a builder: all of the run is settled. A worker's
+    /// has `info`, and a builder's has no `run`.
     NETIO_EVENT_END_OF_RUN = 13,
     /// At a subscriber: the publisher at `address` did not answer in time, or refused. It has
     /// `error` but no `peer`. The subscriber goes on trying, as it does after CLOSED and LOST.
@@ -78,13 +81,32 @@ pub enum netio_event_kind {
     /// place of keeping them. No page is ever skipped.
     NETIO_EVENT_SKIPPED = 24,
     /// At a subscriber: `run` has begun, with the publisher's `info`. If it is `late`, this link came
-    /// up in mid-run, and the run's first messages may be missing.
+    /// up in mid-run, and the run's first messages may be missing. At a worker it has `run` and `info`.
     NETIO_EVENT_BEGIN_OF_RUN = 25,
     /// At a subscriber: a directory lists the publisher `name` at `address`, which is being asked for
     /// `tags`. It has no `peer`.
     NETIO_EVENT_FOUND = 26,
     /// At a subscriber: the publisher at `address` has left its directory, and is no longer tried.
     NETIO_EVENT_WITHDRAWN = 27,
+    /// At a worker: `messages` are items, whose ids rise from `id`. It has `is_repeat` but no `peer`.
+    /// Settle them with netio_event_settle or netio_event_settle_item.
+    NETIO_EVENT_ITEMS = 28,
+    /// At a builder: the detector's event number `id`. `messages` are its fragments, in order, each with
+    /// its source as the tag. It has `is_repeat`, `missing` and `source_count`, but no `peer`. Settle it
+    /// with netio_event_settle.
+    NETIO_EVENT_BUILT = 29,
+    /// At a dispatcher or a coordinator: the item or event `id` has used up its attempts, the last for
+    /// `cause`. At a dispatcher, the one message is a copy of the item.
+    NETIO_EVENT_FAILED = 30,
+    /// At a coordinator: `source` has joined, on `peer`.
+    NETIO_EVENT_SOURCE_JOINED = 31,
+    /// At a coordinator: `source` has timed out, and is missing from events until it has caught up.
+    NETIO_EVENT_SOURCE_SILENT = 32,
+    /// At a coordinator: `source` has gone. It has `error` if it was lost.
+    NETIO_EVENT_SOURCE_LEFT = 33,
+    /// The last event of a dispatcher, a coordinator or a source, whose ledger is now final. A source's
+    /// may have `error`.
+    NETIO_EVENT_ENDED = 34,
 }
 
 /// How a remote read or write ended.
@@ -99,6 +121,34 @@ pub enum netio_outcome {
     NETIO_OUTCOME_REFUSED = 2,
     /// It was cut short. Any part of it may have taken effect, and it is not tried again.
     NETIO_OUTCOME_UNKNOWN = 3,
+}
+
+/// What ended the last attempt at an item or an event.
+#[repr(i32)]
+#[derive(Clone, Copy)]
+pub enum netio_cause {
+    /// The event is of another kind, or this version cannot name the cause.
+    NETIO_CAUSE_NONE = 0,
+    /// The worker or builder settled it as failed, or freed it unsettled.
+    NETIO_CAUSE_REJECTED = 1,
+    /// The worker or builder was lost while it held it.
+    NETIO_CAUSE_WORKER_LOST = 2,
+    /// It was held past the deadline.
+    NETIO_CAUSE_DEADLINE = 3,
+    /// It is over the worker's max_message.
+    NETIO_CAUSE_TOO_LARGE = 4,
+}
+
+impl From<FailureCause> for netio_cause {
+    fn from(cause: FailureCause) -> netio_cause {
+        match cause {
+            FailureCause::Rejected => netio_cause::NETIO_CAUSE_REJECTED,
+            FailureCause::WorkerLost => netio_cause::NETIO_CAUSE_WORKER_LOST,
+            FailureCause::Deadline => netio_cause::NETIO_CAUSE_DEADLINE,
+            FailureCause::TooLarge => netio_cause::NETIO_CAUSE_TOO_LARGE,
+            _ => netio_cause::NETIO_CAUSE_NONE,
+        }
+    }
 }
 
 /// One message, which borrows its event. `data` has no particular alignment.
@@ -165,6 +215,17 @@ pub struct netio_event {
     pub name: *const c_char,
     /// At a publisher's CLOSED or LOST: the time for which that subscriber held it up.
     pub held_up_ns: u64,
+    /// A repeat has the same, so a writer can drop duplicates by it.
+    pub id: u64,
+    /// A worker or builder may have seen it before.
+    pub is_repeat: bool,
+    pub cause: netio_cause,
+    pub source: u32,
+    /// How many sources the run has.
+    pub source_count: u32,
+    /// The sources that were silent or lost, and may have had a fragment.
+    pub missing: *const u32,
+    pub missing_count: usize,
 }
 
 /// An event with no field set.
@@ -208,4 +269,11 @@ pub(crate) const BLANK: netio_event = netio_event {
     aborted: ptr::null(),
     name: ptr::null(),
     held_up_ns: 0,
+    id: 0,
+    is_repeat: false,
+    cause: netio_cause::NETIO_CAUSE_NONE,
+    source: 0,
+    source_count: 0,
+    missing: ptr::null(),
+    missing_count: 0,
 };

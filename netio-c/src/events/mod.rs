@@ -8,4 +8,5 @@ pub(crate) mod queue;
 pub(crate) mod reference;
 pub(crate) mod storage;
 pub(crate) mod tags;
+pub(crate) mod unsettled;
 pub(crate) mod wakeup;

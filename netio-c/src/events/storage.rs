@@ -3,10 +3,13 @@
 use std::any::Any;
 use std::ffi::{CString, c_char};
 use std::ptr;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use netio::events::BuiltEvent;
 use netio::pubsub::Tags;
 use netio::rpc::Reply;
+use netio::work::{Item, ItemView, Items};
 use netio::{Address, Destinations, Error, Event, Page, Peer, Skipped, Totals};
 
 use crate::base::failure::c_string;
@@ -14,6 +17,7 @@ use crate::base::threads::assert_shared;
 use crate::events::event::netio_event_kind::{self, *};
 use crate::events::event::{BLANK, netio_event, netio_message};
 use crate::events::tags::netio_tag_range;
+use crate::events::unsettled::Unsettled;
 use crate::runtime::address::netio_address;
 use crate::runtime::counters::netio_totals;
 use crate::runtime::peer::netio_peer;
@@ -27,6 +31,8 @@ pub(crate) struct EventStorage {
     pub event: netio_event,
     messages: Vec<netio_message>,
     owned: Owned,
+    /// It has a lock because threads may share the event, and each thing is settled once.
+    unsettled: Mutex<Unsettled>,
 }
 
 /// The values that the event points to, apart from its list of messages.
@@ -40,28 +46,36 @@ struct Owned {
     tags: Vec<netio_tag_range>,
     reply: Option<Reply>,
     text: Option<CString>,
-    info: Vec<u8>,
+    bytes: Vec<u8>,
+    missing: Vec<u32>,
     destination: Option<netio_address>,
     table: Option<Destinations>,
     attachment: Option<Box<dyn Any + Send + Sync>>,
 }
 
-const _: () = assert_shared::<Owned>();
+const _: () = assert_shared::<(Owned, Mutex<Unsettled>)>();
 
-// SAFETY: the pointers lead only to what it owns, which does not change while it is shared.
+// SAFETY: the pointers lead only to what it owns, which does not change while it is shared,
+// except under the lock of `unsettled`.
 unsafe impl Send for EventStorage {}
 // SAFETY: as above.
 unsafe impl Sync for EventStorage {}
 
 impl EventStorage {
     pub fn new() -> EventStorage {
-        EventStorage { event: BLANK, messages: Vec::new(), owned: Owned::default() }
+        EventStorage {
+            event: BLANK,
+            messages: Vec::new(),
+            owned: Owned::default(),
+            unsettled: Mutex::default(),
+        }
     }
 
     /// Drops what the event points to, but keeps the capacity of its list of messages.
     pub fn clear(&mut self) {
         (self.event, self.owned) = (BLANK, Owned::default());
         self.messages.clear();
+        self.unsettled_mut().clear();
     }
 
     pub fn set_peer(&mut self, kind: netio_event_kind, peer: Peer) {
@@ -88,6 +102,12 @@ impl EventStorage {
         error.inspect(|error| self.set_error(error));
     }
 
+    /// As `set_link_end`, for a pattern that reports no totals itself.
+    pub fn set_left(&mut self, peer: Peer, error: Option<Error>) {
+        let totals = peer.totals().unwrap_or_default();
+        self.set_link_end(peer, totals, error);
+    }
+
     pub fn set_returned(&mut self, peer_id: u64, key: u64, delivered: bool) {
         self.event = netio_event { kind: NETIO_EVENT_RETURNED, peer_id, key, delivered, ..BLANK };
     }
@@ -111,6 +131,51 @@ impl EventStorage {
     pub fn set_reply(&mut self, reply: Reply) {
         self.set_messages([(&*reply, 0, 0)].into_iter());
         self.owned.reply = Some(reply);
+    }
+
+    pub fn unsettled(&self) -> MutexGuard<'_, Unsettled> {
+        self.unsettled.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn unsettled_mut(&mut self) -> &mut Unsettled {
+        self.unsettled.get_mut().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn set_items(&mut self, items: Items) {
+        self.show_items(items.iter());
+        self.unsettled_mut().items = Some(items);
+    }
+
+    pub fn set_item(&mut self, item: Item) {
+        self.show_items([item.view()].into_iter());
+        self.unsettled_mut().singles.push(Some(item));
+    }
+
+    fn show_items<'a>(&mut self, items: impl Iterator<Item = ItemView<'a>>) {
+        let mut items = items.peekable();
+        self.event.kind = NETIO_EVENT_ITEMS;
+        if let Some(first) = items.peek() {
+            (self.event.id, self.event.is_repeat) = (first.id, first.is_repeat);
+        }
+        self.set_messages(items.map(|item| (item.data, item.tag, item.status)));
+    }
+
+    pub fn set_built(&mut self, built: BuiltEvent) {
+        (self.event.kind, self.event.id) = (NETIO_EVENT_BUILT, built.number());
+        (self.event.is_repeat, self.event.source_count) = (built.is_repeat(), built.sources());
+        self.set_messages(built.fragments().map(|it| (it.data, it.source.into(), it.status)));
+        if !built.is_complete() {
+            self.owned.missing = built.missing().collect();
+            self.event.missing = self.owned.missing.as_ptr();
+            self.event.missing_count = self.owned.missing.len();
+        }
+        self.unsettled_mut().built = Some(built);
+    }
+
+    /// Gives the event one message, which it owns.
+    pub fn set_message(&mut self, data: Vec<u8>, tag: u64, status: u8) {
+        self.set_messages([(&data[..], tag, status)].into_iter());
+        self.owned.bytes = data;
     }
 
     /// Points the event at these messages. The caller must then store the value that owns their
@@ -162,10 +227,10 @@ impl EventStorage {
 
     /// Makes this the marker of a run.
     pub fn set_marker(&mut self, kind: netio_event_kind, run: u64, info: Vec<u8>) {
-        self.owned.info = info;
+        self.owned.bytes = info;
         (self.event.kind, self.event.run) = (kind, run);
         (self.event.info, self.event.info_size) =
-            (self.owned.info.as_ptr().cast(), self.owned.info.len());
+            (self.owned.bytes.as_ptr().cast(), self.owned.bytes.len());
     }
 
     pub fn set_tags(&mut self, tags: &Tags) {

@@ -120,8 +120,7 @@ impl Describe for SubscriberEvent {
                 storage.event.run = run;
             }
             SubscriberEvent::Left { publisher, error, .. } => {
-                let totals = publisher.totals().unwrap_or_default();
-                storage.set_link_end(publisher, totals, error);
+                storage.set_left(publisher, error);
             }
             SubscriberEvent::Unreachable { address, error, .. } => {
                 storage.event.kind = NETIO_EVENT_UNREACHABLE;

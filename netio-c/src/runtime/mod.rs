@@ -3,6 +3,7 @@
 pub(crate) mod address;
 pub(crate) mod config;
 pub(crate) mod counters;
+pub(crate) mod ledger;
 pub(crate) mod logging;
 pub(crate) mod options;
 pub(crate) mod peer;

@@ -17,4 +17,4 @@ foreach(name forked host nulls rules steady)
 endforeach()
 add_executable(wrapper wrapper.cpp wrapper_control.cpp wrapper_endpoints.cpp wrapper_group.cpp
   wrapper_pubsub.cpp wrapper_remote.cpp wrapper_rpc.cpp wrapper_sending.cpp
-  wrapper_std_span.cpp)
+  wrapper_std_span.cpp wrapper_work.cpp)

@@ -115,7 +115,29 @@ int main(void) {
     OK(netio_publisher_observer(publisher, &observer));
     OK(netio_report_new(reactor, &report));
 
+    char *coordinator_url;
+    netio_dispatcher *dispatcher;
+    netio_worker *worker;
+    netio_coordinator *coordinator;
+    netio_source *source;
+    netio_builder *builder;
+    netio_ledger *ledger;
+    OK(netio_dispatcher_open(reactor, url, NULL, NULL, &dispatcher));
+    OK(netio_dispatcher_address(dispatcher, &bound));
+    OK(netio_worker_open(reactor, bound, 1, NULL, &worker));
+    OK(netio_string_free(bound));
+    OK(netio_dispatcher_ledger(dispatcher, &ledger));
+    OK(netio_coordinator_open(reactor, url, 1, NULL, NULL, &coordinator));
+    OK(netio_coordinator_address(coordinator, &coordinator_url));
+    OK(netio_source_open(reactor, url, coordinator_url, 0, NULL, NULL, &source));
+    OK(netio_builder_open(reactor, coordinator_url, NULL, &builder));
+
 #include "null_calls.h"
+    OK(netio_worker_start_close(worker, 0));
+    OK(netio_dispatcher_start_close(dispatcher, 0));
+    OK(netio_builder_start_close(builder, 0));
+    OK(netio_source_start_close(source, 0));
+    OK(netio_coordinator_start_close(coordinator, 0));
     FAILS(NETIO_NULL_POINTER, "on_event", netio_listen(reactor, url, &(netio_handler){0}, scratch));
     FAILS(NETIO_NULL_POINTER, "region",
           netio_try_send_spans(sender, 0, 0, NULL, 0, &(netio_span){.size = 1}, 1, 0));
@@ -125,6 +147,13 @@ int main(void) {
     OK(netio_responder_reply(responder, NULL, 0));
     OK(netio_reactor_free(reactor));
     GIVES(NETIO_CLOSED, netio_try_send(sender, 0, 0, data, 1));
+    OK(netio_string_free(coordinator_url));
+    OK(netio_ledger_free(ledger));
+    OK(netio_builder_free(builder));
+    OK(netio_source_free(source));
+    OK(netio_coordinator_free(coordinator));
+    OK(netio_worker_free(worker));
+    OK(netio_dispatcher_free(dispatcher));
     OK(netio_report_free(report));
     OK(netio_observer_free(observer));
     OK(netio_directory_free(directory));

@@ -18,6 +18,7 @@ int main(int argc, char **argv) {
     test_sending(argv[1]);
     test_control(argv[1]);
     test_pubsub(argv[1]);
+    test_work(argv[1]);
     test_rpc(argv[1]);
     test_remote(argv[1]);
     test_group(argv[1]);

@@ -76,3 +76,4 @@ void test_remote(const std::string &url);
 void test_rpc(const std::string &url);
 void test_sending(const std::string &url);
 void test_std_span(const std::string &url);
+void test_work(const std::string &url);
