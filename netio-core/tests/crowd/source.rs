@@ -39,12 +39,15 @@ struct Source {
     is_closing: bool,
 }
 
+/// An event, and the place of its source among those of the host.
+type PlacedEvent = (usize, Event);
+
 /// The sources of one host.
 pub struct Sources {
     sources: Vec<Source>,
     /// When each is next to run, by its place in `sources`.
     timers: BTreeSet<(Nanos, usize)>,
-    events: (mpsc::Sender<(usize, Event)>, mpsc::Receiver<(usize, Event)>),
+    events: (mpsc::Sender<PlacedEvent>, mpsc::Receiver<PlacedEvent>),
     end: Nanos,
 }
 

@@ -178,7 +178,8 @@ fn an_impossible_segment_or_skip_ends_its_link() {
         Head { kind: rig::SEGMENT, sequence, count: whole, payload: rest.len() as u32, ..head }
             .with(&rest)
     }
-    let cases: [fn(Head) -> Vec<Vec<u8>>; 14] = [
+    type Frames = fn(Head) -> Vec<Vec<u8>>;
+    let cases: [Frames; 14] = [
         |head| vec![Head { kind: rig::SEGMENT, count: 9, payload: 7, ..head }.with(&[0; 7])],
         |head| vec![segment(head, 0, 0, 0, b"")],
         |head| vec![segment(head, 0, 1, 1, b"xy")],
@@ -198,7 +199,7 @@ fn an_impossible_segment_or_skip_ends_its_link() {
         // Behind a gap, no credit comes back.
         |skip| [1, 2].map(|sequence| Head { sequence, count: 5, ..skip }.with(b"")).into(),
     ];
-    let check = |(mut rig, _port): (Rig, Listener), frames: fn(Head) -> Vec<Vec<u8>>, case| {
+    let check = |(mut rig, _port): (Rig, Listener), frames: Frames, case| {
         frames(rig.head(rig::SKIP)).into_iter().for_each(|frame| rig.put(frame));
         let (messages, lost) = outcome(&mut rig);
         let kind = lost.map(|error| error.kind());
