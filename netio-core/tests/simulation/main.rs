@@ -5,12 +5,14 @@
 
 mod backend;
 mod end;
+mod events;
 mod ledger;
 mod messages;
 mod network;
 mod pubsub;
 mod remote;
 mod weather;
+mod work;
 mod world;
 
 use std::collections::BTreeMap;
@@ -18,8 +20,10 @@ use std::ops::Range;
 use std::panic::catch_unwind;
 use std::{env, thread};
 
+use events::Events;
 use messages::Messages;
 use pubsub::PubSub;
+use work::Work;
 use world::{Report, Workload, World};
 
 type Nanos = u64;
@@ -80,8 +84,22 @@ fn subscribers_get_what_was_published_or_are_told_of_it() {
 }
 
 #[test]
+fn every_item_is_settled_once_although_workers_die() {
+    explore::<Work>(0..120, &["crash", "death", "hang", "leave", "full", "repeat", "failed"]);
+}
+
+#[test]
+fn every_event_is_settled_once_although_builders_and_sources_die() {
+    let faults = ["crash", "death", "hang", "leave", "stall", "lost source"];
+    let outcomes = ["full", "repeat", "failed", "incomplete", "late"];
+    explore::<Events>(0..120, &[&faults[..], &outcomes].concat());
+}
+
+#[test]
 fn a_seed_replays_exactly() {
-    for run in [World::run::<Messages>, World::run::<PubSub>] {
+    for run in
+        [World::run::<Messages>, World::run::<PubSub>, World::run::<Work>, World::run::<Events>]
+    {
         let digests = || (0..20).map(|seed| run(seed, false).digest).collect::<Vec<_>>();
         let first = digests();
         assert_eq!(first, digests());

@@ -7,9 +7,10 @@ use std::time::Duration;
 use super::fetcher::Fetcher;
 use super::types::{BuilderEvent, BuilderOptions};
 use crate::address::ToAddress;
-use crate::endpoint::pattern::{LinkOptions, Service};
+use crate::endpoint::pattern::Service;
 use crate::error::Result;
 use crate::patterns::work::acks::Acks;
+use crate::patterns::work::context::Context;
 use crate::patterns::work::member::Member;
 use crate::peer::Peer;
 use crate::reactor::{Handle, Signal};
@@ -32,9 +33,11 @@ impl Builder {
         coordinator: impl ToAddress,
         options: &BuilderOptions,
     ) -> Result<Builder> {
-        let (acks, (feed, inbox)) =
-            (Acks::new(handle, options.depth, 1)?, handle.inbox_of(|_| None));
-        let links = LinkOptions::new(Service::COORDINATION);
+        let (acks, (feed, inbox)) = (
+            Acks::new(Context::new(handle, &options.settings), options.depth, 1)?,
+            handle.inbox_of(|_| None),
+        );
+        let links = acks.context.links(Service::COORDINATION);
         let handler = Fetcher::start(acks.clone(), options, feed);
         Ok(Builder(Member::new(acks, handle.connect_with(coordinator, &links, handler)?, inbox)))
     }

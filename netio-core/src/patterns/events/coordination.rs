@@ -12,8 +12,9 @@ use super::wire::{
 use crate::endpoint::Sender;
 use crate::error::{Error, ErrorKind, Result, SendError};
 use crate::patterns::wait::{NEVER, Nanos};
+use crate::patterns::work::context::span_of;
 use crate::patterns::work::ledger::Ledger;
-use crate::patterns::work::role::{Output, Role, span_of};
+use crate::patterns::work::role::{Output, Role};
 use crate::patterns::work::scheduler::{Depth, Given, Scheduler, Verdict};
 use crate::patterns::work::wire::violation;
 use crate::peer::Peer;
@@ -103,7 +104,9 @@ impl Coordination {
         if self.sources.contains_key(&id) || self.builders.contains_key(&id) {
             return Err(violation("it joined twice"));
         }
-        parse_address(url)?;
+        if parse_address(url).map(|_| url.contains(&b'?'))? {
+            return Err(violation("a source's address has options"));
+        }
         let refuse =
             |why: &str| Err(Error::new(ErrorKind::Refused, format!("source {source} {why}")));
         let seat = match self.seats.get_mut(source as usize) {

@@ -7,9 +7,10 @@ use std::time::Duration;
 use super::coordination::Coordination;
 use super::types::{CoordinatorEvent, CoordinatorOptions, EventCounts};
 use crate::address::{Address, ToAddress};
-use crate::endpoint::pattern::{LinkOptions, Service};
+use crate::endpoint::pattern::Service;
 use crate::error::{Error, ErrorKind, Result};
 use crate::patterns::wait::NEVER;
+use crate::patterns::work::context::Context;
 use crate::patterns::work::ledger::Ledger;
 use crate::patterns::work::role::Runner;
 use crate::reactor::Handle;
@@ -29,8 +30,9 @@ impl Coordinator {
         options: &CoordinatorOptions,
         handler: impl FnMut(CoordinatorEvent) + Send + 'static,
     ) -> Result<Coordinator> {
-        let links = LinkOptions::new(Service::COORDINATION);
-        let (runner, _) = Runner::listen(handle, address, &links, Coordination::new(options)?)?;
+        let (context, role) =
+            (Context::new(handle, &options.settings), Coordination::new(options)?);
+        let (runner, _) = Runner::listen(context, address, Service::COORDINATION, role)?;
         runner.start(handler);
         Ok(Coordinator(runner))
     }
@@ -60,7 +62,7 @@ impl Coordinator {
     /// Gives the run `timeout` to end, after which the links close anyway. Returns at once, and
     /// [`CoordinatorEvent::Closed`] follows.
     pub fn start_close(&self, timeout: Duration) {
-        let deadline = self.0.handle.deadline_nanos(timeout);
+        let deadline = self.0.context.handle.deadline_nanos(timeout);
         self.0.update(|role| role.close_by = role.close_by.min(deadline));
     }
 
@@ -68,7 +70,7 @@ impl Coordinator {
     /// this waits for the run. Fails if the run was cut short, and [`counts`](Coordinator::counts)
     /// then says where it stood. Incomplete events are settled, so look for them in the result.
     pub fn close(&self, timeout: Duration) -> Result<EventCounts> {
-        self.0.handle.check_may_block()?;
+        self.0.context.handle.check_may_block()?;
         self.start_close(timeout);
         let result = self.0.wait_stopped(timeout).and_then(|()| self.outcome());
         result.map_err(|error| error.during("close", self.address()))
@@ -96,8 +98,8 @@ impl Coordinator {
 
 impl Drop for Coordinator {
     fn drop(&mut self) {
-        if self.0.read(|role| role.close_by == NEVER) {
-            self.start_close(self.0.handle.config().close_timeout);
+        if !self.0.is_inherited() && self.0.read(|role| role.close_by == NEVER) {
+            self.start_close(self.0.context.close_timeout);
         }
     }
 }

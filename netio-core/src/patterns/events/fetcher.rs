@@ -11,15 +11,15 @@ use super::assembly::Assembly;
 use super::types::{BuilderEvent, BuilderOptions};
 use super::wire::{
     ALREADY_RELEASED, ANSWERED, END_RUN, FETCH, MAX_SOURCES, ORDER, Order, SOURCE_AT, SOURCE_GONE,
-    Share, parse_address,
+    Share, source_address,
 };
 use crate::address::Address;
-use crate::endpoint::pattern::{LinkOptions, Service};
+use crate::endpoint::pattern::Service;
 use crate::endpoint::{Feed, Sender};
 use crate::error::{Error, ErrorKind, Result};
 use crate::patterns::wait::{Nanos, lock};
 use crate::patterns::work::acks::Acks;
-use crate::patterns::work::role::span_of;
+use crate::patterns::work::context::span_of;
 use crate::patterns::work::wire::{Outcome, violation};
 use crate::peer::event::{Event, Handler};
 use crate::peer::page::Page;
@@ -104,7 +104,10 @@ impl Fetcher {
     fn obey(&mut self, page: &Page) -> Result<()> {
         for message in page {
             match message.status {
-                SOURCE_AT => self.source(message.tag)?.address = Some(parse_address(message.data)?),
+                SOURCE_AT => {
+                    self.source(message.tag)?.address =
+                        Some(source_address(message.data, page.peer().address())?)
+                }
                 SOURCE_GONE => {
                     self.source(message.tag)?.address = None;
                     let gone = Error::new(ErrorKind::PeerLost, "the source has left the run");
@@ -144,7 +147,7 @@ impl Fetcher {
                 if self.owed_bytes > 0 && owed_bytes > self.options.fetch_bytes as u64 {
                     return;
                 } else if link.owed.is_empty() {
-                    link.heard = self.acks.handle.now_nanos();
+                    link.heard = self.acks.context.handle.now_nanos();
                 }
                 link.owed.push_back(self.oldest + place as u64);
                 (range.visited, range.unanswered) = (range.visited + 1, range.unanswered + 1);
@@ -158,8 +161,9 @@ impl Fetcher {
     fn ask(&mut self, source: usize) -> Result<()> {
         let link = &mut self.sources[source];
         if let (None, Some(address), Some(me)) = (&link.sender, &link.address, self.me.upgrade()) {
-            let options = LinkOptions::new(Service::FRAGMENTS);
-            let sender = self.acks.handle.connect_with(address, &options, SourceHandler(me))?;
+            let options = self.acks.context.links(Service::FRAGMENTS);
+            let sender =
+                self.acks.context.handle.connect_with(address, &options, SourceHandler(me))?;
             self.by_peer.insert(link.sender.insert(sender).peer().id(), source);
         }
         while let (Some(sender), Some(serial)) = (&link.sender, link.owed.get(link.asked)) {
@@ -211,14 +215,13 @@ impl Fetcher {
         let link = &mut self.sources[source];
         let serial = link.owed.front().filter(|_| link.asked > 0);
         let place = serial.ok_or_else(|| violation("it answered no fetch"))? - self.oldest;
-        link.heard = self.acks.handle.now_nanos();
+        link.heard = self.acks.context.handle.now_nanos();
         self.has_progressed |= place == 0;
         Ok(place as usize)
     }
 
     fn receive(&mut self, source: usize, page: Page) -> Result<()> {
-        let (place, config) = (self.hear(source)?, self.acks.handle.config());
-        let half_window = config.window * config.page_size / 2;
+        let (place, half_window) = (self.hear(source)?, self.acks.context.window_bytes() / 2);
         self.ranges[place].add(source, page, &self.sources[source].token, half_window)
     }
 
@@ -255,7 +258,7 @@ impl Fetcher {
         if self.check.is_none() && !self.ranges.is_empty() {
             let me = self.me.clone();
             let check = move || me.upgrade().iter().for_each(|me| lock(me).check_for_stall());
-            self.check = Some(self.acks.handle.after(self.pause, check));
+            self.check = Some(self.acks.context.handle.after(self.pause, check));
         }
     }
 
@@ -268,7 +271,7 @@ impl Fetcher {
             range.free_credit(owes);
             self.pause = (2 * self.pause).min(self.options.timeout / 8).max(STALL);
         }
-        let (now, timeout) = (self.acks.handle.now_nanos(), span_of(self.options.timeout));
+        let (now, timeout) = (self.acks.context.handle.now_nanos(), span_of(self.options.timeout));
         for source in 0..self.sources.len() {
             let link = &mut self.sources[source];
             // A source whose pages we keep may be waiting for us.

@@ -28,6 +28,8 @@ mod coordination;
 mod coordinator;
 mod cutter;
 mod fetcher;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod source;
 mod supply;
 mod types;

@@ -7,10 +7,11 @@ use super::supply::{CoordinatorHandler, Supply};
 use super::types::{AddError, SourceCounts, SourceEvent, SourceOptions};
 use super::wire::FINISHED;
 use crate::address::{Address, ToAddress};
-use crate::endpoint::pattern::{LinkOptions, Service};
+use crate::endpoint::pattern::Service;
 use crate::error::{Error, ErrorKind, Result, SendError};
 use crate::memory::Span;
 use crate::patterns::wait::NEVER;
+use crate::patterns::work::context::Context;
 use crate::patterns::work::intake::{Intake, Producer};
 use crate::patterns::work::ledger::Ledger;
 use crate::patterns::work::role::Runner;
@@ -45,10 +46,10 @@ impl Source {
                 .during("listen on", address));
         }
         let intake = Intake::new(options.memory)?;
-        let role = Supply::new(intake.clone(), handle.config().close_timeout);
-        let links = LinkOptions::new(Service::FRAGMENTS);
-        let (runner, links) = Runner::listen(handle, address, &links, role)?;
-        let coordination = LinkOptions::new(Service::COORDINATION);
+        let context = Context::new(handle, &options.settings);
+        let role = Supply::new(intake.clone(), context.close_timeout);
+        let (runner, links) = Runner::listen(context, address, Service::FRAGMENTS, role)?;
+        let coordination = runner.context.links(Service::COORDINATION);
         let sender = handle
             .connect_with(coordinator, &coordination, CoordinatorHandler(links))
             .inspect_err(|_| runner.update(|role| role.start_close(0)))?;
@@ -56,7 +57,7 @@ impl Source {
         let url = runner.address().to_string().split('?').take(1).collect();
         runner.update(|role| role.join(sender, options.source, url));
         runner.start(handler);
-        Ok(Source { producer: Producer::new(handle, runner, intake), least: 0 })
+        Ok(Source { producer: Producer::new(runner, intake), least: 0 })
     }
 
     /// Where it really listens.
@@ -181,14 +182,14 @@ impl Source {
         let (runner, horizon) = (&self.producer.runner, (FINISHED, self.producer.accepted));
         runner.update(|role| {
             role.horizon = horizon;
-            role.start_close(runner.handle.deadline_nanos(timeout));
+            role.start_close(runner.context.handle.deadline_nanos(timeout));
         });
     }
 
     /// As [`start_close`](Source::start_close), and waits for the end. `Ok` means that every
     /// fragment was released. After an error, [`counts`](Source::counts) says how many were.
     pub fn close(&mut self, timeout: Duration) -> Result<SourceCounts> {
-        self.producer.runner.handle.check_may_block()?;
+        self.producer.runner.context.handle.check_may_block()?;
         self.start_close(timeout);
         let result = self.producer.runner.wait_stopped(timeout).and_then(|()| self.outcome());
         result.map_err(|error| error.during("close", self.address()))
@@ -209,8 +210,8 @@ impl Source {
 impl Drop for Source {
     fn drop(&mut self) {
         let runner = &self.producer.runner;
-        if runner.read(|role| role.close_by == NEVER) {
-            let deadline = runner.handle.deadline_nanos(runner.handle.config().close_timeout);
+        if !runner.is_inherited() && runner.read(|role| role.close_by == NEVER) {
+            let deadline = runner.context.handle.deadline_nanos(runner.context.close_timeout);
             runner.update(|role| role.start_close(deadline));
         }
     }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::assembly::BuiltEvent;
+use crate::endpoint::Settings;
 use crate::error::{Error, ErrorKind, SendError};
 use crate::patterns::work::scheduler::FailureCause;
 use crate::peer::Peer;
@@ -25,6 +26,8 @@ pub struct CoordinatorOptions {
     pub attempts: u32,
     /// How long a builder may hold a range before it goes to another. Default: for ever.
     pub deadline: Option<Duration>,
+    /// What differs from the reactor's settings.
+    pub settings: Settings,
 }
 
 impl CoordinatorOptions {
@@ -37,6 +40,7 @@ impl CoordinatorOptions {
             range_bytes: 16 << 20,
             attempts: 3,
             deadline: None,
+            settings: Settings::default(),
         }
     }
 }
@@ -50,12 +54,14 @@ pub struct SourceOptions {
     /// Fragments are refused as full while those that are kept take this many bytes. Zero-copy
     /// fragments count too. Default 256 MiB.
     pub memory: usize,
+    /// What differs from the reactor's settings.
+    pub settings: Settings,
 }
 
 impl SourceOptions {
     /// The defaults, for the source with this number.
     pub fn new(source: u32) -> SourceOptions {
-        SourceOptions { source, memory: 256 << 20 }
+        SourceOptions { source, memory: 256 << 20, settings: Settings::default() }
     }
 }
 
@@ -70,11 +76,18 @@ pub struct BuilderOptions {
     pub fetch_bytes: usize,
     /// How long it waits for a source that does not answer. Default 10 s.
     pub timeout: Duration,
+    /// What differs from the reactor's settings.
+    pub settings: Settings,
 }
 
 impl Default for BuilderOptions {
     fn default() -> BuilderOptions {
-        BuilderOptions { depth: 4, fetch_bytes: 8 << 20, timeout: Duration::from_secs(10) }
+        BuilderOptions {
+            depth: 4,
+            fetch_bytes: 8 << 20,
+            timeout: Duration::from_secs(10),
+            settings: Settings::default(),
+        }
     }
 }
 

@@ -38,6 +38,16 @@ pub fn parse_address(url: &[u8]) -> Result<Address> {
     url.and_then(parse).ok_or_else(|| violation("a source's address is malformed"))
 }
 
+/// Where a builder reaches a source. If that has the coordinator's scheme, it gets the options of
+/// the builder's URL for the coordinator, which choose among the builder's own interfaces.
+pub fn source_address(url: &[u8], coordinator: &Address) -> Result<Address> {
+    let (address, ours) = (parse_address(url)?, coordinator.to_string());
+    match ours.find('?').filter(|_| address.scheme() == coordinator.scheme()) {
+        Some(at) => parse_address(&[url, &ours.as_bytes()[at..]].concat()),
+        None => Ok(address),
+    }
+}
+
 /// A source has a fragment for each of `events`, and none between its previous ones and these.
 /// With no events, it only moves the source's horizon.
 #[derive(Clone, Debug, PartialEq, Eq)]

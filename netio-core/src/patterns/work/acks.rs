@@ -5,16 +5,17 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use super::context::Context;
 use super::wire::{ACK_SIZE, ACKS, Ack, LEAVE, MAX_DEPTH, Outcome, READY};
 use crate::endpoint::Sender;
 use crate::endpoint::pattern::MAX_NOTE;
 use crate::error::{Error, ErrorKind, Result, SendError};
 use crate::patterns::wait::lock;
 use crate::peer::Peer;
-use crate::reactor::{Handle, Watch};
+use crate::reactor::Watch;
 
 pub struct Acks {
-    pub handle: Handle,
+    pub context: Context,
     pub depth: u64,
     /// Acknowledgements for fewer items than this wait for more, up to the flush interval.
     worth_a_note: u64,
@@ -40,13 +41,13 @@ struct AckQueue {
 }
 
 impl Acks {
-    pub fn new(handle: &Handle, depth: usize, worth_a_note: u64) -> Result<Arc<Acks>> {
+    pub fn new(context: Context, depth: usize, worth_a_note: u64) -> Result<Arc<Acks>> {
         if !(1..=MAX_DEPTH).contains(&depth) {
             let cause = format_args!("depth is {depth}, but must be from 1 to {MAX_DEPTH}");
             return Err(Error::new(ErrorKind::InvalidConfig, cause));
         }
-        let (handle, depth) = (handle.clone(), depth as u64);
-        Ok(Arc::new(Acks { handle, depth, worth_a_note, queue: Mutex::default() }))
+        let depth = depth as u64;
+        Ok(Arc::new(Acks { context, depth, worth_a_note, queue: Mutex::default() }))
     }
 
     pub fn keep_open(&self, sender: Sender) {
@@ -73,6 +74,9 @@ impl Acks {
 
     /// Each position is settled once.
     pub fn settle(self: &Arc<Acks>, acks: impl IntoIterator<Item = (Range<u64>, Outcome)>) {
+        if self.context.handle.is_inherited() {
+            return;
+        }
         let queue = &mut *lock(&self.queue);
         for (positions, outcome) in acks {
             queue.settled += positions.end - positions.start;
@@ -96,7 +100,7 @@ impl Acks {
                 lock(&acks.queue).has_timer = false;
                 acks.flush();
             };
-            self.handle.after(self.handle.config().flush_interval, expire).detach();
+            self.context.handle.after(self.context.flush_interval, expire).detach();
         }
     }
 
@@ -112,7 +116,7 @@ impl Acks {
             && queue.settled == queue.received
             && let Some(sender) = &queue.sender
         {
-            sender.peer().start_close(self.handle.config().close_timeout);
+            sender.peer().start_close(self.context.close_timeout);
         }
     }
 
@@ -135,8 +139,8 @@ impl Acks {
     pub fn leave(&self, timeout: Duration) {
         let queue = &mut *lock(&self.queue);
         let Some(peer) = queue.sender.as_ref().map(|sender| sender.peer().clone()) else { return };
-        let drain = self.handle.config().close_timeout;
-        queue.leaving = Some(self.handle.after(timeout, move || peer.start_close(drain)));
+        let drain = self.context.close_timeout;
+        queue.leaving = Some(self.context.handle.after(timeout, move || peer.start_close(drain)));
         self.send(queue);
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use super::context::Context;
 use super::dispatch::{Dispatch, MOST_MARKERS};
 use super::intake::{Intake, Producer};
 use super::ledger::Ledger;
@@ -11,7 +12,7 @@ use super::scheduler::{Depth, Scheduler};
 use super::types::{DispatcherEvent, DispatcherOptions, Marker, WorkCounts};
 use super::wire::{BEGIN_RUN, END_RUN, MAX_MARKER};
 use crate::address::{Address, ToAddress};
-use crate::endpoint::pattern::{LinkOptions, Service};
+use crate::endpoint::pattern::Service;
 use crate::error::{Error, ErrorKind, Result, SendError};
 use crate::memory::Span;
 use crate::patterns::wait::NEVER;
@@ -41,9 +42,10 @@ impl Dispatcher {
         let scheduler = Scheduler::new(options.attempts, options.deadline, Depth::Items)?;
         let intake = Intake::new(options.memory)?;
         let role = Dispatch::new(intake.clone(), scheduler);
-        let (runner, _) = Runner::listen(handle, address, &LinkOptions::new(Service::WORK), role)?;
+        let (runner, _) =
+            Runner::listen(Context::new(handle, &options.settings), address, Service::WORK, role)?;
         runner.start(handler);
-        Ok(Dispatcher { producer: Producer::new(handle, runner, intake), run: None })
+        Ok(Dispatcher { producer: Producer::new(runner, intake), run: None })
     }
 
     /// Where it really listens.
@@ -180,14 +182,14 @@ impl Dispatcher {
     /// after `timeout`. [`DispatcherEvent::Closed`] follows. A run that is open gets no end marker.
     pub fn start_close(&mut self, timeout: Duration) {
         let runner = &self.producer.runner;
-        runner.update(|role| role.start_close(runner.handle.deadline_nanos(timeout)));
+        runner.update(|role| role.start_close(runner.context.handle.deadline_nanos(timeout)));
     }
 
     /// As [`start_close`](Dispatcher::start_close), and waits for the end. Fails if any item is
     /// left unsettled, and [`counts`](Dispatcher::counts) then says how many. Failed items are
     /// settled, so look for them in the result.
     pub fn close(&mut self, timeout: Duration) -> Result<WorkCounts> {
-        self.producer.runner.handle.check_may_block()?;
+        self.producer.runner.context.handle.check_may_block()?;
         self.start_close(timeout);
         let result = self.producer.runner.wait_stopped(timeout).and_then(|()| self.outcome());
         result.map_err(|error| error.during("close", self.address()))
@@ -213,8 +215,10 @@ impl Dispatcher {
 
 impl Drop for Dispatcher {
     fn drop(&mut self) {
-        if self.producer.runner.read(|role| role.close_by == NEVER) {
-            self.start_close(self.producer.runner.handle.config().close_timeout);
+        if !self.producer.runner.is_inherited()
+            && self.producer.runner.read(|role| role.close_by == NEVER)
+        {
+            self.start_close(self.producer.runner.context.close_timeout);
         }
     }
 }

@@ -12,7 +12,6 @@ use super::store::{Block, Store};
 use crate::error::{Error, ErrorKind, Result, SendError};
 use crate::memory::{Region, Span};
 use crate::patterns::wait::{NEVER, Nanos, deadline, lock};
-use crate::reactor::Handle;
 use crate::wire::index::Label;
 
 /// The weight at which a block is passed on. A longer copy is made in a region, and sent from there.
@@ -96,15 +95,23 @@ pub struct Producer<R: Role> {
 }
 
 impl<R: Role> Producer<R> {
-    pub fn new(handle: &Handle, runner: Arc<Runner<R>>, intake: Intake) -> Producer<R> {
-        let max_message = handle.config().max_message;
+    pub fn new(runner: Arc<Runner<R>>, intake: Intake) -> Producer<R> {
+        let max_message = runner.context.handle.config().max_message;
         Producer { runner, intake, copies: Vec::new(), max_message, accepted: 0 }
+    }
+
+    #[inline]
+    fn check(&self, size: usize) -> Result<(), SendError> {
+        if self.runner.is_inherited() {
+            return Err(SendError::Closed);
+        }
+        check_size(size, self.max_message)
     }
 
     /// Copies an item in, and returns its id.
     #[inline]
     pub fn try_copy(&mut self, label: Label, data: &[u8]) -> Result<u64, SendError> {
-        check_size(data.len(), self.max_message)?;
+        self.check(data.len())?;
         match data.len() {
             ..=BLOCK => self.push(label, data, &[], data.len(), None),
             _ => self.copy_long(label, data),
@@ -138,7 +145,7 @@ impl<R: Role> Producer<R> {
         key: u64,
     ) -> Result<u64, SendError> {
         let size = spans.iter().fold(header.len(), |size, span| size.saturating_add(span.len()));
-        check_size(size, self.max_message)?;
+        self.check(size)?;
         check_size(header.len(), MOST_HEADER)?;
         self.push(label, header, spans, size, Some(key))
     }
@@ -171,8 +178,8 @@ impl<R: Role> Producer<R> {
         if contents.block.weight >= self.intake.full_block || contents.used >= self.intake.memory {
             contents.due = 0;
         } else if contents.due == NEVER {
-            let handle = &self.runner.handle;
-            contents.due = handle.deadline_nanos(handle.config().flush_interval);
+            let context = &self.runner.context;
+            contents.due = context.handle.deadline_nanos(context.flush_interval);
         } else {
             return Ok(self.accepted - 1);
         }
@@ -196,7 +203,7 @@ impl<R: Role> Producer<R> {
         timeout: Duration,
         mut attempt: impl FnMut(&mut Self) -> Result<T, SendError>,
     ) -> Result<T> {
-        self.runner.handle.check_may_block()?;
+        self.runner.context.handle.check_may_block()?;
         let mut limit = None;
         loop {
             match attempt(self) {

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::acks::Acks;
-use super::role::CLOSE_MARGIN;
 use crate::endpoint::{Inbox, Sender};
 use crate::error::{Error, ErrorKind, Result};
 use crate::patterns::wait::deadline;
@@ -31,10 +30,9 @@ impl<T> Member<T> {
     }
 
     pub fn close(&self, timeout: Duration) -> Result<()> {
-        self.acks.handle.check_may_block()?;
+        self.acks.context.handle.check_may_block()?;
         self.start_close(timeout);
-        let drain = self.acks.handle.config().close_timeout.saturating_add(CLOSE_MARGIN);
-        let limit = deadline(timeout.saturating_add(drain));
+        let limit = deadline(self.acks.context.longest_close(timeout));
         while self.inbox.recv(limit.saturating_duration_since(Instant::now())).is_ok() {}
         let error = match (self.peer.error(), self.acks.unreported()) {
             (Some(error), _) => error,
@@ -50,8 +48,8 @@ impl<T> Member<T> {
 
 impl<T> Drop for Member<T> {
     fn drop(&mut self) {
-        if !self.acks.is_leaving() {
-            self.start_close(self.acks.handle.config().close_timeout);
+        if !self.acks.context.handle.is_inherited() && !self.acks.is_leaving() {
+            self.start_close(self.acks.context.close_timeout);
         }
     }
 }

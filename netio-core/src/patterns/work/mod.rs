@@ -20,8 +20,11 @@
 
 // Event building is work whose items are events, so it shares the modules that are not private.
 pub(super) mod acks;
+pub(super) mod context;
 mod dispatch;
 mod dispatcher;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 pub(super) mod intake;
 mod items;
 pub(super) mod ledger;

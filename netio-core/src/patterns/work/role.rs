@@ -5,23 +5,16 @@ use std::mem;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
+use super::context::Context;
 use crate::address::{Address, ToAddress};
 use crate::endpoint::Listener;
-use crate::endpoint::pattern::{LinkOptions, Notifier};
+use crate::endpoint::pattern::{Notifier, Service};
 use crate::error::{Error, ErrorKind, Result};
 use crate::patterns::wait::{NEVER, Nanos, lock};
 use crate::peer::Peer;
 use crate::peer::event::{Event, Handler};
-use crate::reactor::{Handle, Signal, Watch};
+use crate::reactor::{Signal, Watch};
 use crate::wire::index::Label;
-
-/// How long a close waits past its deadlines. It only matters if nobody runs the reactor.
-pub const CLOSE_MARGIN: Duration = Duration::from_secs(5);
-
-/// `duration` on the reactor's clock. Add it to a time with `saturating_add`.
-pub fn span_of(duration: Duration) -> Nanos {
-    duration.as_nanos().try_into().unwrap_or(NEVER)
-}
 
 pub trait Role: Send + 'static {
     type Event: Send + 'static;
@@ -60,14 +53,15 @@ struct Locked<R: Role> {
     stopped: bool,
 }
 
-type Callback<E> = Box<dyn FnMut(E) + Send>;
+/// The application's handler, and a buffer for its events.
+type Callback<E> = (Box<dyn FnMut(E) + Send>, Vec<E>);
 
 pub struct Runner<R: Role> {
-    pub handle: Handle,
+    pub context: Context,
     locked: Mutex<Locked<R>>,
     changed: Notifier,
-    /// The application's handler and a buffer for its events. Taken out while it runs.
-    callback: Mutex<Option<(Callback<R::Event>, Vec<R::Event>)>>,
+    /// Taken out while it runs.
+    callback: Mutex<Option<Callback<R::Event>>>,
     has_events: Signal,
     listener: OnceLock<Listener>,
     me: Weak<Runner<R>>,
@@ -76,16 +70,17 @@ pub struct Runner<R: Role> {
 impl<R: Role> Runner<R> {
     /// Listens at `address`. The role stops once every clone of the returned handler has gone.
     pub fn listen(
-        handle: &Handle,
+        context: Context,
         address: impl ToAddress,
-        options: &LinkOptions,
+        service: Service,
         role: R,
     ) -> Result<(Arc<Runner<R>>, RoleHandler<R>)> {
+        let handle = &context.handle;
         let runner = Arc::new_cyclic(|me: &Weak<Runner<R>>| {
             let (out, weak) = (Output { events: Vec::new(), close: false }, me.clone());
             let locked = Locked { role, out, timer: None, closed_listener: false, stopped: false };
             Runner {
-                handle: handle.clone(),
+                context: context.clone(),
                 locked: Mutex::new(locked),
                 changed: Notifier::default(),
                 callback: Mutex::new(None),
@@ -95,7 +90,7 @@ impl<R: Role> Runner<R> {
             }
         });
         let handler = RoleHandler(Arc::new(StopOnDrop(runner.clone())));
-        let listener = handle.listen_with(address, options, handler.clone())?;
+        let listener = handle.listen_with(address, &context.links(service), handler.clone())?;
         runner.listener.get_or_init(|| listener);
         Ok((runner, handler))
     }
@@ -108,6 +103,11 @@ impl<R: Role> Runner<R> {
 
     pub fn address(&self) -> &Address {
         self.listener.get().expect("`listen` has set it").address()
+    }
+
+    /// True in a forked child, where a lock may be held for ever.
+    pub fn is_inherited(&self) -> bool {
+        self.context.handle.is_inherited()
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&R) -> T) -> T {
@@ -130,12 +130,12 @@ impl<R: Role> Runner<R> {
         if locked.stopped {
             return (result, false);
         }
-        let now = self.handle.now_nanos();
+        let now = self.context.handle.now_nanos();
         let due = locked.role.advance(now, &mut locked.out);
         if due < locked.timer.as_ref().map_or(NEVER, |(armed, _)| *armed) {
             let (me, delay) = (self.me.clone(), Duration::from_nanos(due.saturating_sub(now)));
             let fire = move || me.upgrade().iter().for_each(|runner| runner.expire());
-            locked.timer = Some((due, self.handle.after(delay, fire)));
+            locked.timer = Some((due, self.context.handle.after(delay, fire)));
         }
         let closes = locked.out.close && !mem::replace(&mut locked.closed_listener, true);
         let has_events = !locked.out.events.is_empty();
@@ -143,7 +143,7 @@ impl<R: Role> Runner<R> {
         self.changed.notify();
         // Closing can drop the last handler, which takes the lock.
         if let Some(listener) = self.listener.get().filter(|_| closes) {
-            listener.start_close(self.handle.config().close_timeout);
+            listener.start_close(self.context.close_timeout);
         }
         (result, has_events)
     }
@@ -192,7 +192,7 @@ impl<R: Role> Runner<R> {
         late: &str,
         ready: impl Fn(&R) -> Option<T>,
     ) -> Result<T> {
-        self.handle.check_may_block()?;
+        self.context.handle.check_may_block()?;
         let result = self.changed.wait(timeout, || self.attempt(&ready));
         result.unwrap_or_else(|| Err(Error::new(ErrorKind::TimedOut, late)))
     }
@@ -203,8 +203,7 @@ impl<R: Role> Runner<R> {
 
     /// Blocks until the role has stopped, given that it starts to close within `timeout`.
     pub fn wait_stopped(&self, timeout: Duration) -> Result<()> {
-        let timeout =
-            timeout.saturating_add(self.handle.config().close_timeout).saturating_add(CLOSE_MARGIN);
+        let timeout = self.context.longest_close(timeout);
         let stopped = self.changed.wait(timeout, || lock(&self.locked).stopped.then_some(()));
         stopped.ok_or_else(|| Error::new(ErrorKind::TimedOut, "its links did not end"))
     }
@@ -218,6 +217,9 @@ struct StopOnDrop<R: Role>(Arc<Runner<R>>);
 
 impl<R: Role> Drop for StopOnDrop<R> {
     fn drop(&mut self) {
+        if self.0.is_inherited() {
+            return;
+        }
         let mut guard = lock(&self.0.locked);
         let locked = &mut *guard;
         locked.role.stop(&mut locked.out);

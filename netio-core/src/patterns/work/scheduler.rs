@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::time::Duration;
 
-use super::role::span_of;
+use super::context::span_of;
 use super::wire::{ACKS, Ack, LEAVE, MAX_DEPTH, Outcome, READY, violation};
 use crate::error::{Error, ErrorKind, Result};
 use crate::patterns::wait::{NEVER, Nanos};

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::scheduler::FailureCause;
+use crate::endpoint::Settings;
 use crate::error::Error;
 use crate::peer::Peer;
 
@@ -17,11 +18,18 @@ pub struct DispatcherOptions {
     pub attempts: u32,
     /// How long a worker may hold an item before it goes to another. Default: for ever.
     pub deadline: Option<Duration>,
+    /// What differs from the reactor's settings.
+    pub settings: Settings,
 }
 
 impl Default for DispatcherOptions {
     fn default() -> DispatcherOptions {
-        DispatcherOptions { memory: 256 << 20, attempts: 3, deadline: None }
+        DispatcherOptions {
+            memory: 256 << 20,
+            attempts: 3,
+            deadline: None,
+            settings: Settings::default(),
+        }
     }
 }
 
@@ -33,12 +41,14 @@ pub struct WorkerOptions {
     pub depth: usize,
     /// Items come one in each event, rather than by the page. Suits threads that share a worker.
     pub singly: bool,
+    /// What differs from the reactor's settings.
+    pub settings: Settings,
 }
 
 impl WorkerOptions {
     /// A worker that holds up to `depth` items, and takes them by the page.
     pub fn new(depth: usize) -> WorkerOptions {
-        WorkerOptions { depth, singly: false }
+        WorkerOptions { depth, singly: false, settings: Settings::default() }
     }
 }
 

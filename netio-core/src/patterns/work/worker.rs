@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::acks::Acks;
+use super::context::Context;
 use super::items::{Item, Items};
 use super::member::Member;
 use super::types::{Marker, WorkerOptions};
 use super::wire::{BEGIN_RUN, Cursor, END_RUN, NEXT, NEXT_REPEATED, violation};
 use crate::address::ToAddress;
 use crate::endpoint::Feed;
-use crate::endpoint::pattern::{LinkOptions, Service};
+use crate::endpoint::pattern::Service;
 use crate::error::{Error, ErrorKind, Result};
 use crate::peer::Peer;
 use crate::peer::event::{Event, Handler};
@@ -56,7 +57,11 @@ impl Worker {
         address: impl ToAddress,
         options: &WorkerOptions,
     ) -> Result<Worker> {
-        let acks = Acks::new(handle, options.depth, (options.depth as u64 / 8).max(1))?;
+        let acks = Acks::new(
+            Context::new(handle, &options.settings),
+            options.depth,
+            (options.depth as u64 / 8).max(1),
+        )?;
         let (feed, inbox) = handle.inbox_of(|_| None);
         let handler = WorkerHandler {
             acks: acks.clone(),
@@ -64,7 +69,7 @@ impl Worker {
             cursor: Cursor::default(),
             singly: options.singly.then(Arc::default),
         };
-        let sender = handle.connect_with(address, &LinkOptions::new(Service::WORK), handler)?;
+        let sender = handle.connect_with(address, &acks.context.links(Service::WORK), handler)?;
         Ok(Worker { member: Member::new(acks, sender, inbox), token: Arc::default() })
     }
 
