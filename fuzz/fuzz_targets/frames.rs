@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use netio_core::pubsub::Mode;
-use netio_fuzz::rig::{Rig, URL, greeting};
+use netio_fuzz::rig::{ASKS_FOR_CHECKSUMS, Rig, URL, extended_greeting, greeting};
 use netio_fuzz::{Input, Player};
 
 /// `act` is the application, which gets a number from the input now and then.
@@ -26,6 +26,12 @@ static ZEROES: [u8; 5000] = [0; 5000];
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (mut input, mut rig) = (Input(bytes), Rig::new());
     let net = rig.reactor.handle();
+    let terms = input.byte() % 3;
+    let greeting = |service, introduction: &[u8]| match terms {
+        0 => greeting(service, introduction),
+        1 => extended_greeting(service, introduction, 0),
+        _ => extended_greeting(service, introduction, ASKS_FOR_CHECKSUMS),
+    };
     let player = match input.byte() % 6 {
         0 => {
             let (_listener, mut sender) = (net.listen(URL, rig.handler()).unwrap(), None);

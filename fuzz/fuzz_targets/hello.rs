@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use netio_fuzz::rig::{DIALED, Rig, URL, greeting, word};
+use netio_fuzz::rig::{DIALED, Rig, URL, extended_greeting, greeting, word};
 use netio_fuzz::{Input, Player};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -25,7 +25,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             2 => rig.put(input.head(&rig).with(input.bytes())),
             _ => {
                 // A sound greeting with some bits turned.
-                let mut payload = greeting(0, input.bytes());
+                let mut payload = match input.byte() % 2 {
+                    0 => greeting(0, input.bytes()),
+                    _ => extended_greeting(0, input.bytes(), 0),
+                };
                 payload.iter_mut().zip(input.bytes()).for_each(|(byte, turn)| *byte ^= turn);
                 rig.put(input.head(&rig).with(&payload));
             }

@@ -102,7 +102,13 @@ impl Player {
             0 => self.run(rig, Duration::ZERO),
             1 => self.run(rig, Duration::from_millis(input.number() % 6000)),
             2 => rig.put(input.head(rig).with(input.bytes())),
-            3 => rig.put(Head { flags: input.byte(), ..self.head(rig, rig::STATUS) }.with(b"")),
+            3 => {
+                let head = Head { flags: input.byte(), ..self.head(rig, rig::STATUS) };
+                let mut frame = head.with(b"");
+                // The advice on the size of frames.
+                frame[7] = input.byte();
+                rig.put(frame);
+            }
             4 => {
                 let (tag, status, data) = (input.number(), input.byte(), input.bytes());
                 let (head, payload) = (self.head(rig, rig::MESSAGES), data.len() as u32);
@@ -110,7 +116,7 @@ impl Player {
                 rig.put(head.with(&[data, &payload.to_le_bytes()].concat()));
             }
             5 | 6 => {
-                let head = self.head(rig, rig::MESSAGES + input.byte() % 5);
+                let head = self.head(rig, rig::MESSAGES + input.byte() % 6);
                 let (tag, status, count) = (input.number(), input.byte(), input.number() as u32);
                 let (data, index) = (input.bytes(), input.bytes());
                 let head = Head { tag, status, count, payload: data.len() as u32, ..head };
