@@ -1,9 +1,10 @@
 //! One side of a measurement: its reactor, and ways to wait on it.
 
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use netio::{Handle, Reactor, ReactorThread, SendError, Sender};
+use netio::{Address, Handle, Reactor, ReactorThread, SendError, Sender};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::meter::Outcome;
@@ -105,7 +106,7 @@ impl Bench {
 
     /// Waits out a refusal, if it is one that passes.
     #[cold]
-    pub fn outlast(&mut self, sender: &Sender, refusal: SendError) -> Result {
+    pub fn wait_for_room(&mut self, sender: &Sender, refusal: SendError) -> Result {
         match (refusal, &self.engine) {
             (SendError::Full | SendError::NotConnected, Engine::Here(_)) => self.wait(),
             (SendError::Full | SendError::NotConnected, Engine::Thread(_))
@@ -191,4 +192,15 @@ impl<T> Verdict<T> {
     pub fn take(&self) -> Option<Result<T>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
+}
+
+/// `address` with another port, or with `name`.
+pub fn beside(address: &Address, port: u16, name: impl FnOnce(&str) -> String) -> Result<Address> {
+    let text = address.to_string();
+    let options = text.find('?').map_or("", |at| &text[at..]);
+    let place = match address.socket() {
+        Ok(socket) => SocketAddr::new(socket.ip(), port).to_string(),
+        Err(_) => name(address.name()?),
+    };
+    Ok(format!("{}://{place}{options}", address.scheme()).parse()?)
 }

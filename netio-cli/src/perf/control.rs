@@ -3,7 +3,6 @@
 //! The server does not poll its control port during a job, so nothing competes with the
 //! measurement, and a driver's request for the outcome simply waits until there is one.
 
-use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use clap::Args;
@@ -11,7 +10,7 @@ use netio::{Address, Config, Event, Inbox, Peer, Reactor, Wait};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::bench::Bench;
+use super::bench::{Bench, beside};
 use super::local;
 use super::meter::Outcome;
 use super::plan::Plan;
@@ -51,17 +50,6 @@ fn frugal(session: &Session) -> Config {
 /// What identifies a job's listener, whichever of the server's addresses is used.
 fn job_name(address: &Address) -> String {
     address.socket().map_or_else(|_| address.to_string(), |socket| socket.port().to_string())
-}
-
-/// `address` with another port, or with `name`.
-fn beside(address: &Address, port: u16, name: impl FnOnce(&str) -> String) -> Result<Address> {
-    let text = address.to_string();
-    let options = text.find('?').map_or("", |at| &text[at..]);
-    let place = match address.socket() {
-        Ok(socket) => SocketAddr::new(socket.ip(), port).to_string(),
-        Err(_) => name(address.name()?),
-    };
-    Ok(format!("{}://{place}{options}", address.scheme()).parse()?)
 }
 
 fn ask<T: DeserializeOwned>(server: &Address, request: &Request, session: &Session) -> Result<T> {
@@ -111,7 +99,7 @@ pub fn outcome(server: &Address, job: &Address, session: &Session) -> Result<Out
     ask(server, &Request::Outcome(job_name(job)), session)
 }
 
-struct Desk<'a> {
+struct JobServer<'a> {
     reactor: Reactor,
     inbox: Inbox,
     address: Address,
@@ -130,20 +118,20 @@ impl Serve {
         let (feed, inbox) = reactor.inbox();
         let listener = reactor.listen(&self.url, feed)?;
         let monitor = session.announce(&reactor, Some(listener.address()))?;
-        let mut desk =
-            Desk { reactor, inbox, address: listener.address().clone(), session, last: None };
+        let mut server =
+            JobServer { reactor, inbox, address: listener.address().clone(), session, last: None };
         while !session.signals.is_stopping() {
-            match desk.inbox.try_recv() {
-                Some(Event::Page(page)) => desk.take(page.peer(), page.payload()),
+            match server.inbox.try_recv() {
+                Some(Event::Page(page)) => server.take(page.peer(), page.payload()),
                 Some(_) => {}
-                None => drop(desk.reactor.poll(TICK)),
+                None => drop(server.reactor.poll(TICK)),
             }
         }
         monitor.finish()
     }
 }
 
-impl Desk<'_> {
+impl JobServer<'_> {
     fn take(&mut self, driver: &Peer, request: &[u8]) {
         match serde_json::from_slice(request) {
             Ok(Request::Start(plan)) => self.run(driver, &plan),

@@ -67,6 +67,7 @@ impl Server {
         command.args(place.cpus.map(|(server, _)| format!("--cpu={server}")));
         command.args([
             format!("--max-message={}", config.max_message),
+            format!("--max-peers={}", config.max_peers),
             format!("--pool-size={}", config.pool_size),
         ]);
         for (flag, time) in [

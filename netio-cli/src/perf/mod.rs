@@ -4,6 +4,7 @@
 //! the job. The side that receives checks every sequence number, and gives the result.
 
 mod bench;
+mod build;
 mod control;
 mod local;
 mod meter;
@@ -16,6 +17,7 @@ mod rpc;
 mod source;
 mod stream;
 mod sweep;
+mod work;
 
 use clap::{Args, Subcommand};
 use netio::Address;
@@ -51,6 +53,10 @@ pub enum Perf {
     Write(Measure),
     /// Measure the rate from a publisher, on the serving side, to one lossless subscriber
     Pubsub(Measure),
+    /// Measure the items that one worker does for a dispatcher, on the serving side
+    Work(Measure),
+    /// Measure the fragments that one builder makes into events, from sources on the serving side
+    Build(Measure),
     /// Measure streams and round trips over a range of sizes
     Sweep(sweep::Sweep),
 }
@@ -78,6 +84,8 @@ impl Job {
             Job::Read => remote::serve_reads(bench, address, ready),
             Job::Write => remote::serve_writes(bench, address, ready),
             Job::Pubsub => pubsub::serve(bench, address, ready),
+            Job::Work => work::serve(bench, address, ready),
+            Job::Build => build::serve(bench, address, ready),
         }
     }
 
@@ -90,6 +98,8 @@ impl Job {
             Job::Read => remote::read(bench, address),
             Job::Write => remote::write(bench, address),
             Job::Pubsub => pubsub::drive(bench, address),
+            Job::Work => work::drive(bench, address),
+            Job::Build => build::drive(bench, address),
         }
     }
 }
@@ -104,6 +114,8 @@ impl Perf {
             Perf::Read(measure) => measure.run(Job::Read, session),
             Perf::Write(measure) => measure.run(Job::Write, session),
             Perf::Pubsub(measure) => measure.run(Job::Pubsub, session),
+            Perf::Work(measure) => measure.run(Job::Work, session),
+            Perf::Build(measure) => measure.run(Job::Build, session),
             Perf::Sweep(sweep) => sweep.run(session),
         }
     }
@@ -111,7 +123,7 @@ impl Perf {
 
 impl Measure {
     fn run(&self, job: Job, session: &Session) -> Result {
-        let plan = Plan::new(job, &self.load, self.url.scheme(), session)?;
+        let plan = Plan::new(job, &self.load, session)?;
         let server = Server::find(&self.url, &self.place, session)?;
         let outcome = measure(&server, &plan, session)?;
         console::say(outcome.describe(&plan));

@@ -27,6 +27,8 @@ pub enum Job {
     Read,
     Write,
     Pubsub,
+    Work,
+    Build,
 }
 
 #[derive(Args, Clone)]
@@ -40,13 +42,13 @@ pub struct Load {
     /// Send from regions rather than copying into pages
     #[arg(long)]
     pub zero_copy: bool,
-    /// For a stream: the links to send on in turn, a message at a time
+    /// For a stream: the links to send on in turn, a message at a time. For build: the sources
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub links: usize,
     /// For pubsub: the separate tags to subscribe to, and to publish on in turn
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub tags: usize,
-    /// The calls, reads or writes in flight
+    /// The calls, reads or writes in flight, or the items or ranges that are held
     #[arg(long, value_name = "N")]
     pub depth: Option<usize>,
     /// Keep the library's default settings, rather than choosing them to suit the size
@@ -66,6 +68,8 @@ pub struct Plan {
     pub links: usize,
     pub tags: usize,
     pub depth: Option<usize>,
+    #[serde(default)]
+    pub defaults: bool,
     pub worker: bool,
     pub page_size: usize,
     pub window: usize,
@@ -78,16 +82,16 @@ const WAITS: [(&str, Wait); 3] =
 
 impl Plan {
     /// Chooses the settings that no flag or file has.
-    pub fn new(job: Job, load: &Load, scheme: &str, session: &Session) -> Result<Plan> {
+    pub fn new(job: Job, load: &Load, session: &Session) -> Result<Plan> {
         let (options, mut config) = (&session.options, session.config.clone());
         if !load.defaults && options.config.is_none() {
-            let tuned = tuned(load, scheme);
+            let tuned = tuned(job, load);
             config.page_size = options.page_size.unwrap_or(tuned.page_size);
             config.window = options.window.unwrap_or(tuned.window);
             config.flush_interval = options.flush_interval.unwrap_or(tuned.flush_interval);
             config.wait = options.wait.map_or(tuned.wait, |_| config.wait);
         }
-        let Load { size, duration, zero_copy, links, tags, depth, worker, .. } = *load;
+        let Load { size, duration, zero_copy, links, tags, depth, defaults, worker } = *load;
         let Config { page_size, window, flush_interval, .. } = config;
         let wait = WAITS
             .iter()
@@ -102,6 +106,7 @@ impl Plan {
             links,
             tags,
             depth,
+            defaults,
             worker,
             page_size,
             window,
@@ -124,7 +129,11 @@ impl Plan {
             "--links",
             self.links,
             1,
-            if self.job == Job::Stream { config.max_peers } else { 1 },
+            match self.job {
+                Job::Stream => config.max_peers,
+                Job::Build => config.max_peers - 1,
+                _ => 1,
+            },
         )?;
         within("--tags", self.tags, 1, if self.job == Job::Pubsub { MAX_RANGES } else { 1 })?;
         within("--depth", self.depth.unwrap_or(1), 1, 1 << 16)?;
@@ -141,6 +150,10 @@ impl Plan {
             .iter()
             .find(|(name, _)| *name == self.wait)
             .map_or(config.wait, |(_, wait)| *wait);
+        if self.job == Job::Build {
+            // One reactor admits what the coordinator and all the sources would each on its own host.
+            config.max_peers = config.max_peers.max(2 * self.links + 1);
+        }
         config.validate()?;
         Ok(config)
     }
@@ -166,17 +179,14 @@ impl Plan {
 }
 
 /// What `docs/performance.md` advises for this load.
-fn tuned(load: &Load, scheme: &str) -> Config {
+fn tuned(job: Job, load: &Load) -> Config {
     let mut config = Config::default();
     // A reactor that spins would take its core from the worker.
     config.wait = if load.worker { Wait::Adaptive } else { Wait::Spin };
     config.page_size = load.size.clamp(config.page_size, 16 << 20);
-    if load.links > 1 {
+    if job == Job::Stream && load.links > 1 {
         config.page_size = load.size.clamp(120 << 10, 16 << 20);
         config.flush_interval = Duration::from_millis(50);
-    }
-    if scheme == "ofi+verbs" || scheme.ends_with("+rxm") {
-        (config.page_size, config.window) = (16 << 10, 256);
     }
     config
 }

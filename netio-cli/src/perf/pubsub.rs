@@ -5,8 +5,8 @@ use netio::{Address, SendError};
 
 use super::Ready;
 use super::bench::{Bench, Verdict};
-use super::meter::{Meter, Outcome, stamp};
-use super::source::{self, Buffers};
+use super::meter::{Meter, Outcome};
+use super::source::{self, Message};
 use super::stream::check_page;
 use crate::failure::{Failure, Result, TICK};
 
@@ -24,10 +24,7 @@ pub fn serve(bench: &mut Bench, address: &Address, ready: Ready<'_>) -> Result<O
     })?;
     ready(publisher.address())?;
     bench.serve_until(|| publisher.subscribers().pop().map(Ok))?;
-    let published = match bench.plan.zero_copy {
-        true => publish_spans(bench, &mut publisher),
-        false => publish_copies(bench, &mut publisher),
-    };
+    let published = publish(bench, &mut publisher);
     published.map_err(|failure| verdict.take().and_then(Result::err).unwrap_or(failure))?;
     publisher.try_end_run(0).map_err(Failure::new)?;
     publisher.start_close(bench.signals.drain_time());
@@ -35,48 +32,24 @@ pub fn serve(bench: &mut Bench, address: &Address, ready: Ready<'_>) -> Result<O
 }
 
 #[cold]
-fn outlast(bench: &mut Bench, refusal: SendError) -> Result {
+fn wait_for_room(bench: &mut Bench, refusal: SendError) -> Result {
     if refusal == SendError::Full { bench.wait() } else { Err(Failure::new(refusal)) }
 }
 
-fn publish_copies(bench: &mut Bench, publisher: &mut Publisher) -> Result {
-    let (mut buffers, stride) = (Buffers::new(bench.plan.size), bench.stride());
-    let (end, tags, mut sequence, mut channel) = (bench.start(), bench.plan.tags, 0, 0);
-    while bench.goes_on(end) {
-        for _ in 0..stride {
-            buffers.with(sequence, |message| {
-                while let Err(refusal) = publisher.try_publish(tag(channel), message) {
-                    outlast(bench, refusal)?;
-                }
-                Ok(())
-            })?;
-            sequence += 1;
-            channel = if channel + 1 == tags { 0 } else { channel + 1 };
-        }
-    }
-    Ok(())
-}
-
-fn publish_spans(bench: &mut Bench, publisher: &mut Publisher) -> Result {
-    let (mut regions, stride) = (source::regions(&bench.plan)?, bench.stride());
-    bench.handle().register(&regions[0])?;
-    let (end, mut sequence, count) = (bench.start(), 0, regions.len());
-    while bench.goes_on(end) {
-        for _ in 0..stride {
-            let (region, tag) = (&mut regions[sequence % count], tag(sequence % bench.plan.tags));
-            if region.is_lent() {
-                publisher.flush();
-                bench.wait_for(|| (!region.is_lent()).then_some(Ok(())))?;
+fn publish(bench: &mut Bench, publisher: &mut Publisher) -> Result {
+    let (tags, mut channel) = (bench.plan.tags, 0);
+    source::generate(bench, publisher, Publisher::flush, |bench, publisher, _, message| {
+        while let Err(refusal) = match message {
+            Message::Copy(bytes) => publisher.try_publish(tag(channel), bytes).map(drop),
+            Message::Lend(span) => {
+                publisher.try_publish_spans(tag(channel), &[], &[span], 0).map(drop)
             }
-            stamp(region.as_mut_slice()?, sequence as u64);
-            let spans = [region.span(..)?];
-            while let Err(refusal) = publisher.try_publish_spans(tag, &[], &spans, 0) {
-                outlast(bench, refusal)?;
-            }
-            sequence += 1;
+        } {
+            wait_for_room(bench, refusal)?;
         }
-    }
-    Ok(())
+        channel = if channel + 1 == tags { 0 } else { channel + 1 };
+        Ok(())
+    })
 }
 
 pub fn drive(bench: &mut Bench, address: &Address) -> Result<Outcome> {

@@ -1,10 +1,13 @@
 //! The memory that a driver sends from.
 
-use netio::Region;
+use std::time::Instant;
 
+use netio::{Region, Span};
+
+use super::bench::Bench;
 use super::meter::{payload, stamp};
 use super::plan::Plan;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 
 /// Messages to copy from. Each has its sequence number written a few messages ahead, as a real
 /// source's data is: copying bytes straight after storing them stalls the processor.
@@ -47,4 +50,47 @@ pub fn regions(plan: &Plan) -> Result<Vec<Region>> {
         regions.push(std::mem::replace(&mut rest, tail));
     }
     Ok(regions)
+}
+
+/// One message, as the plan has it sent.
+#[derive(Clone, Copy)]
+pub enum Message<'a> {
+    Copy(&'a [u8]),
+    Lend(Span<'a>),
+}
+
+/// Calls `send` with one message after another, and its sequence number, for the plan's duration.
+/// `flush` is called before a wait for a region.
+#[inline(never)]
+pub fn generate<T>(
+    bench: &mut Bench,
+    to: &mut T,
+    flush: fn(&mut T),
+    mut send: impl FnMut(&mut Bench, &mut T, u64, Message<'_>) -> Result,
+) -> Result {
+    let mut regions = if bench.plan.zero_copy { regions(&bench.plan)? } else { Vec::new() };
+    regions.first().map_or(Ok(()), |region| bench.handle().register(region))?;
+    let (mut buffers, count) = (Buffers::new(bench.plan.size), regions.len());
+    let (stride, end, mut first) =
+        (bench.stride().div_ceil(bench.plan.links) as u64, bench.start(), 0);
+    while bench.goes_on(end) {
+        for sequence in first..first + stride {
+            if count == 0 {
+                buffers.with(sequence, |bytes| send(bench, to, sequence, Message::Copy(bytes)))?;
+                continue;
+            }
+            let region = &mut regions[sequence as usize % count];
+            if region.is_lent() {
+                flush(to);
+                let limit = end + bench.handle().config().close_timeout;
+                let is_late =
+                    || (Instant::now() > limit).then(|| Err(Failure::new("a region stayed lent")));
+                bench.wait_for(|| (!region.is_lent()).then_some(Ok(())).or_else(is_late))?;
+            }
+            stamp(region.as_mut_slice()?, sequence);
+            send(bench, to, sequence, Message::Lend(region.span(..)?))?;
+        }
+        first += stride;
+    }
+    Ok(())
 }

@@ -105,9 +105,9 @@ fn resend(
     message: &[u8],
     refusal: SendError,
 ) -> Result {
-    bench.outlast(sender, refusal)?;
+    bench.wait_for_room(sender, refusal)?;
     while let Err(refusal) = sender.try_send(tag, message) {
-        bench.outlast(sender, refusal)?;
+        bench.wait_for_room(sender, refusal)?;
     }
     Ok(())
 }
@@ -128,7 +128,7 @@ fn send_spans(bench: &mut Bench, senders: &mut [Sender]) -> Result {
             while let Err(refusal) =
                 sender.try_send_spans(link as u64, &[], &spans, sequence as u64)
             {
-                bench.outlast(sender, refusal)?;
+                bench.wait_for_room(sender, refusal)?;
             }
             sequence += 1;
         }

@@ -98,8 +98,7 @@ impl Sweep {
                 defaults: false,
                 worker: false,
             };
-            let run =
-                |job| measure(&server, &Plan::new(job, &load, url.scheme(), session)?, session);
+            let run = |job| measure(&server, &Plan::new(job, &load, session)?, session);
             let messages_per_s = run(Job::Stream)?.rate();
             let [rtt_p50_us, rtt_p99_us, _] = run(Job::Pingpong)?.rtt_us.unwrap_or_default();
             let bytes_per_s = messages_per_s * size as f64;

@@ -33,6 +33,9 @@ fn every_job_reports_consistent_figures(scheme: &str) {
         ("pubsub", 64, "", false),
         ("rpc", 64, "--depth 1", true),
         ("rpc", 64, "--depth 64", false),
+        ("work", 1024, "", false),
+        ("work", 65536, "--zero-copy --depth 8", false),
+        ("build", 1024, "--links 3", false),
         ("read", 65536, "", false),
         ("write", 65536, "", false),
     ];
