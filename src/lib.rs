@@ -134,6 +134,10 @@ struct PubsubPage;
 struct RpcPage;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/work.md")]
+struct WorkPage;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/groups.md")]
 struct GroupsPage;
 

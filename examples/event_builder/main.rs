@@ -1,19 +1,19 @@
-//! Emulated readouts publish fragments from rings, and builders assemble them into events. Each is
-//! a process of its own. Event `n` goes to builder `n` modulo the number of builders.
+//! Emulated readouts hold fragments in rings, builders assemble them into events, and a coordinator
+//! keeps the ledger. Each is a process of its own.
 //!
 //! `cargo run --release --example event_builder -- [URL] [--readouts 4] [--builders 2]
 //! [--events 100000] [--timeout-ms 10000] [--kill]`
 //!
-//! With `--kill`, readout 0 is killed halfway through the run.
+//! With `--kill`, readout 0 dies halfway through the run.
 
-mod builder;
-mod readout;
+mod roles;
 
-use std::io::{BufRead, BufReader};
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
-type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+use netio::events::{CoordinatorEvent, CoordinatorOptions, EventCounts};
+
+type Result<T = (), E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -22,18 +22,9 @@ struct Setup {
     readouts: u64,
     builders: u64,
     events: u64,
-    /// How long a builder waits for the rest of an event.
+    /// How long the run waits for a silent readout.
     timeout: Duration,
     kill: bool,
-}
-
-/// What the detector produces after each fragment's event number: 56 to 6,055 bytes.
-fn payload(readout: u64, event: u64) -> &'static [u8] {
-    static NOISE: std::sync::LazyLock<Vec<u8>> = std::sync::LazyLock::new(|| {
-        (0..16384u32).map(|at| (at.wrapping_mul(2_654_435_761) >> 24) as u8).collect()
-    });
-    let seed = (event * 31 + readout * 977) as usize;
-    &NOISE[seed % 8191..][..56 + seed % 6000]
 }
 
 fn main() -> Result {
@@ -57,8 +48,12 @@ fn main() -> Result {
             "--events" => setup.events = number(1)?,
             "--timeout-ms" => setup.timeout = Duration::from_millis(number(1)?),
             "--kill" => setup.kill = true,
-            "--be-readout" => return readout::run(&setup, number(0)?),
-            "--be-builder" => return builder::run(&setup, number(0)?, arguments.collect()),
+            "--be-readout" => {
+                return roles::read_out(&setup, number(0)? as u32, &String::from_iter(arguments));
+            }
+            "--be-builder" => {
+                return roles::build(number(0)? as u32, &String::from_iter(arguments));
+            }
             url if !url.starts_with('-') => setup.url = url.into(),
             flag => return Err(format!("{flag} is not known; see the top of main.rs").into()),
         }
@@ -66,75 +61,38 @@ fn main() -> Result {
     if setup.kill && setup.readouts < 2 {
         return Err("--kill needs 2 or more readouts".into());
     }
-    control_run(&setup)
+    coordinate(&setup)
 }
 
-/// This program in another role. It is killed when this is dropped.
-struct Process(Child, std::io::Lines<BufReader<ChildStdout>>);
-
-impl Process {
-    fn start(role: &str, index: u64, addresses: &[String]) -> Result<Process> {
-        let mut child = Command::new(std::env::current_exe()?)
-            .args(std::env::args().skip(1))
-            .args([role, &index.to_string()])
-            .args(addresses)
-            .stdout(Stdio::piped())
-            .spawn()?;
-        let output = child.stdout.take().ok_or("a process has no output")?;
-        Ok(Process(child, BufReader::new(output).lines()))
-    }
-
-    fn line(&mut self) -> Result<String> {
-        Ok(self.1.next().ok_or("a process ended early")??)
-    }
-
-    /// Waits for its end, and returns the numbers in its last line.
-    fn finish(mut self) -> Result<Vec<u64>> {
-        let line = self.line()?;
-        println!("{line}");
-        if !self.0.wait()?.success() {
-            return Err("a process failed".into());
-        }
-        Ok(line.split(' ').filter_map(|word| word.parse().ok()).collect())
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
-
-/// Starts the processes, and checks that their totals add up.
-fn control_run(setup: &Setup) -> Result {
-    let start = |role, count, addresses: &[String]| {
-        (0..count).map(|index| Process::start(role, index, addresses)).collect::<Result<Vec<_>>>()
+/// Starts this program in the other roles, and waits for the end of the run.
+fn coordinate(setup: &Setup) -> Result {
+    let net = netio::start(netio::Config::default())?;
+    let mut options = CoordinatorOptions::new(setup.readouts.try_into()?);
+    options.timeout = setup.timeout;
+    let coordinator = net.coordinator(&setup.url, &options, |event| match event {
+        CoordinatorEvent::SourceSilent(source) => println!("readout {source} is silent"),
+        CoordinatorEvent::SourceLeft { error: Some(error), .. } => println!("{error}"),
+        _ => {}
+    })?;
+    let start = |role: &str, index: u64| {
+        let order =
+            [role, &index.to_string(), &coordinator.address().to_string()].map(String::from);
+        Command::new(std::env::current_exe()?).args(std::env::args().skip(1).chain(order)).spawn()
     };
-    let mut readouts = start("--be-readout", setup.readouts, &[])?;
-    let addresses = readouts.iter_mut().map(Process::line).collect::<Result<Vec<_>>>()?;
-    let builders = start("--be-builder", setup.builders, &addresses)?;
-    if setup.kill {
-        println!("{}, and is killed", readouts.remove(0).line()?);
+    let builders = (0..setup.builders).map(|index| start("--be-builder", index));
+    let mut processes = builders.collect::<Result<Vec<_>, _>>()?;
+    coordinator.wait_builders(processes.len(), PATIENCE)?;
+    for index in 0..setup.readouts {
+        processes.push(start("--be-readout", index)?);
     }
-
-    let mut published = 0;
-    for readout in readouts {
-        published += readout.finish()?[0];
+    let mut deaths = 0;
+    for mut process in processes.into_iter().rev() {
+        deaths += u32::from(!process.wait()?.success());
     }
-    let mut sums = [0; 6];
-    for builder in builders {
-        sums.iter_mut().zip(builder.finish()?).for_each(|(sum, count)| *sum += count);
-    }
-    let [complete, incomplete, fragments, partial, late, from_lost] = sums;
-    let (events, readouts) = (setup.events, setup.readouts);
+    let counts = coordinator.close(PATIENCE)?;
+    let EventCounts { events, complete, incomplete, fragments, late, .. } = counts;
     println!("events: {events} = {complete} complete + {incomplete} incomplete");
-    println!(
-        "fragments: {fragments} = {published} from readouts that finished + {from_lost} from lost \
-         ones = {readouts} x {complete} + {partial} in incomplete events + {late} late"
-    );
-    let adds_up = events == complete + incomplete
-        && fragments == published + from_lost
-        && fragments == readouts * complete + partial + late;
-    if adds_up { Ok(()) } else { Err("the totals do not add up".into()) }
+    println!("fragments: {fragments}, of which {late} late");
+    let is_expected = events == setup.events && deaths == u32::from(setup.kill);
+    if is_expected { Ok(()) } else { Err("a process failed, or events are lacking".into()) }
 }
