@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::link::Drops;
+use super::drops::Drops;
 use crate::endpoint::Sender;
 use crate::error::SendError;
 use crate::memory::Span;

@@ -1,6 +1,7 @@
 //! Opening and closing a publisher and its handles, and waiting for room.
 
 mod awaiting;
+mod drops;
 mod event;
 mod handler;
 mod latest;

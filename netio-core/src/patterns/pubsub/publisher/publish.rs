@@ -169,7 +169,7 @@ impl Publisher {
         let (count, audience) =
             self.attempt_or_await_room(audience, (label.tag, data.len(), 0), |this, audience| {
                 match this.lossless(audience).try_send(label, data)? {
-                    0 if audience.required => Err(SendError::NotConnected),
+                    0 if audience.is_required() => Err(SendError::NotConnected),
                     count => Ok(count),
                 }
             })?;
@@ -200,7 +200,7 @@ impl Publisher {
         let audience = self.audience(label.tag);
         let message = (label.tag, size, header.len());
         let ((), audience) = self.attempt_or_await_room(audience, message, |this, audience| {
-            if audience.required && !this.has_open_lossless(audience) {
+            if audience.is_required() && !this.has_open_lossless(audience) {
                 return Err(SendError::NotConnected);
             }
             this.lossless(audience).prepare(size, header.len())
@@ -231,7 +231,7 @@ impl Publisher {
             }
         }
         // A required tag's last subscriber has left just now, as if just after this publish.
-        let lost = audience.required && closed == lossless.len();
+        let lost = audience.is_required() && closed == lossless.len();
         taken |= closed < lossless.len() || lost;
         let over = match alias {
             Some(alias) if closed > 0 => {

@@ -3,7 +3,6 @@
 //! Answers are worked out when a tag is first published, and remembered. A change of subscriptions
 //! only forgets them, so a monitor that comes or goes never has a large table rebuilt.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -13,23 +12,40 @@ use crate::patterns::pubsub::{Mode, Tags};
 
 /// What is remembered before starting afresh, since a program may never use a tag twice.
 const MOST_TAGS: usize = 900_000;
-const MOST_PLACES: usize = 1 << 20;
+const MOST_PLACES: usize = 1 << 19;
 
 /// The subscribers of a tag: a run of [`Routes::places`], with the lossless ones first.
+///
+/// It is one word, which keeps the table of tags small. From the lowest bit, it has the run's start,
+/// the number of lossless subscribers, the number of the others, and whether the tag is required.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Audience {
-    start: u32,
-    middle: u32,
-    end: u32,
-    /// The tag is refused unless a lossless subscriber takes it.
-    pub required: bool,
-}
+pub(super) struct Audience(u64);
 
 impl Audience {
+    /// The width of each number. `max_peers` is at most 2^20, so a start fits too.
+    const BITS: u32 = 21;
+    const REQUIRED: u64 = 1 << 63;
+
+    fn new(start: usize, lossless: usize, lossy: usize) -> Audience {
+        let [start, lossless, lossy] = [start, lossless, lossy].map(|number| number as u64);
+        Audience(start | lossless << Self::BITS | lossy << (2 * Self::BITS))
+    }
+
+    #[inline]
+    fn number(self, index: u32) -> usize {
+        (self.0 >> (index * Self::BITS) & ((1 << Self::BITS) - 1)) as usize
+    }
+
+    /// True if the tag is refused unless a lossless subscriber takes it.
+    #[inline]
+    pub fn is_required(self) -> bool {
+        self.0 & Self::REQUIRED != 0
+    }
+
     /// The place of its subscriber, if it has only one, who is lossless.
     #[inline]
     pub fn sole(self) -> Option<usize> {
-        (self.middle == self.start + 1 && self.end == self.middle).then_some(self.start as usize)
+        ((self.0 & !Self::REQUIRED) >> Self::BITS == 1).then_some(self.number(0))
     }
 }
 
@@ -66,8 +82,8 @@ impl Routes {
     /// The places of an audience's lossless subscribers, and of its lossy ones.
     #[inline]
     pub fn places(&self, audience: Audience) -> (&[u32], &[u32]) {
-        let part = |part: Range<u32>| &self.places[part.start as usize..part.end as usize];
-        (part(audience.start..audience.middle), part(audience.middle..audience.end))
+        let [start, lossless, lossy] = [audience.number(0), audience.number(1), audience.number(2)];
+        self.places[start..start + lossless + lossy].split_at(lossless)
     }
 
     fn look_up(&mut self, tag: u64, links: &[SubscriberLink]) -> Audience {
@@ -92,23 +108,23 @@ impl Routes {
                 self.found.push(place as u32);
             }
         }
-        let audience = Audience { required, ..self.intern(lossless as u32) };
+        let mut audience = self.intern(lossless);
+        audience.0 |= if required { Audience::REQUIRED } else { 0 };
         self.by_tag.insert(tag, audience);
         self.recent = Some((first, last, audience));
         audience
     }
 
     /// The audience that consists of `found`.
-    fn intern(&mut self, lossless: u32) -> Audience {
-        let len = self.found.len() as u32;
-        let at =
-            |start| Audience { start, middle: start + lossless, end: start + len, required: false };
+    fn intern(&mut self, lossless: usize) -> Audience {
+        let lossy = self.found.len() - lossless;
+        let at = |start| Audience::new(start, lossless, lossy);
         match (&self.found[..], self.by_places.get(&self.found)) {
             ([], _) => Audience::default(),
-            (&[place], _) => at(place),
+            (&[place], _) => at(place as usize),
             (_, Some(known)) => *known,
             (_, None) => {
-                let audience = at(self.places.len() as u32);
+                let audience = at(self.places.len());
                 self.places.extend(&self.found);
                 self.by_places.insert(self.found.clone(), audience);
                 audience

@@ -4,8 +4,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use super::drops::Drops;
 use super::latest::LatestQueue;
-use super::link::{Drops, SubscriberLink};
+use super::link::SubscriberLink;
 use crate::error::{Error, ErrorKind, Result, SendError};
 use crate::patterns::pubsub::{Mode, Tags, wire};
 use crate::patterns::wait::Nanos;
