@@ -1,14 +1,14 @@
-//! A tokio runtime drives the reactor through its descriptor, with no thread of netio's own.
+//! Tasks await sends, pages and a close, and the same runtime drives the reactor through its
+//! descriptor, so there is no other thread. With `netio::start`, leave `drive` out.
 //!
 //! `cargo run --example tokio -- [URL]`
 
 use std::error::Error;
 use std::time::Duration;
 
-use netio::{Config, Event, Handle, Reactor, SendError};
+use netio::{Address, Config, Event, Handle, Reactor, Receiver};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
-use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -20,9 +20,9 @@ async fn main() -> Result<()> {
     let url = std::env::args().nth(1).unwrap_or("tcp://127.0.0.1:0".into());
     let reactor = netio::reactor(Config::default())?;
     let handle = reactor.handle();
-    let (handler, events) = channel();
-    let listener = handle.listen(&url, handler)?;
-    let exchange = async { tokio::try_join!(send(&handle, listener.address()), receive(events)) };
+    let receiver = handle.receiver(&url)?;
+    let exchange =
+        async { tokio::try_join!(send(&handle, receiver.address()), receive(&receiver)) };
     tokio::select! {
         failure = drive(reactor) => failure,
         counts = exchange => {
@@ -44,42 +44,18 @@ async fn drive(reactor: Reactor) -> Result<()> {
     }
 }
 
-/// A handler that passes events to a task. The links' credits bound the pages in the channel.
-fn channel() -> (impl FnMut(Event) + Send, UnboundedReceiver<Event>) {
-    let (queue, events) = unbounded_channel();
-    (move |event| drop(queue.send(event)), events)
-}
-
-async fn send(handle: &Handle, address: &netio::Address) -> Result<u64> {
-    let (handler, mut events) = channel();
-    let mut sender = handle.connect(address, handler)?;
-    let mut number = 0;
-    while let Some(event) = events.recv().await {
-        match event {
-            Event::Connected(_) | Event::Writable(_) => {
-                while number < MESSAGES {
-                    match sender.try_send(number, &[number as u8; 1000]) {
-                        Ok(()) => number += 1,
-                        Err(SendError::Full) => break,
-                        Err(refusal) => return Err(refusal.into()),
-                    }
-                }
-                if number == MESSAGES {
-                    sender.peer().start_close(Duration::from_secs(10));
-                }
-            }
-            Event::Closed(_, totals) => return Ok(totals.delivered),
-            Event::Lost(_, _, error) => return Err(error.into()),
-            _ => {}
-        }
+async fn send(handle: &Handle, address: &Address) -> Result<u64> {
+    let mut sender = handle.sender(address)?;
+    for number in 0..MESSAGES {
+        sender.send_async(number, &[number as u8; 1000]).await?;
     }
-    Err("the reactor stopped".into())
+    Ok(sender.close_async(Duration::from_secs(10)).await?.delivered)
 }
 
-async fn receive(mut events: UnboundedReceiver<Event>) -> Result<u64> {
+async fn receive(receiver: &Receiver) -> Result<u64> {
     let mut number = 0;
-    while let Some(event) = events.recv().await {
-        match event {
+    loop {
+        match receiver.recv_async().await? {
             Event::Page(page) => {
                 for message in &page {
                     if message.tag != number || message.data != [number as u8; 1000] {
@@ -93,5 +69,4 @@ async fn receive(mut events: UnboundedReceiver<Event>) -> Result<u64> {
             _ => {}
         }
     }
-    Err("the reactor stopped".into())
 }

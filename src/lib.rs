@@ -23,7 +23,7 @@
 //! ```
 //!
 //! Begin with [`start`] or [`reactor`]. Both give a [`Handle`], which opens a [`Sender`], a
-//! [`Listener`] or a [`Receiver`]. What happens on a link arrives as an [`Event`].
+//! [`Listener`], a [`Receiver`] or a table of [`Destinations`]. What happens on a link arrives as an [`Event`].
 //!
 //! | Feature | Adds |
 //! |---|---|
@@ -124,6 +124,10 @@ pub fn libfabric_version() -> Result<String> {
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/sending.md")]
+struct SendingPage;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/pubsub.md")]

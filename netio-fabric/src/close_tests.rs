@@ -16,7 +16,7 @@ use crate::wait::Waiter;
 fn on_loopback(test: impl Fn(&Scheme, &Info, bool)) {
     match Scheme::new("ofi+tcp") {
         Ok(scheme) => {
-            let info = scheme.find(Some([127, 0, 0, 1].into()), None).unwrap();
+            let info = scheme.find(Some(([127, 0, 0, 1], 0).into()), None).unwrap();
             [false, true].into_iter().for_each(|close_fails| test(&scheme, &info, close_fails));
         }
         Err(error) => {

@@ -1,7 +1,7 @@
 //! From a URL's scheme and address to a provider and a domain.
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
+use std::net::SocketAddr;
 use std::path::Path;
 
 use libfabric_sys::{FI_EP_MSG, FI_EP_RDM, FI_MSG, FI_RMA, Library};
@@ -115,8 +115,8 @@ impl Scheme {
     }
 
     /// The domain that has the local address `source`, and the name `domain`, where given.
-    pub fn find(&self, source: Option<IpAddr>, domain: Option<&str>) -> Result<Info> {
-        let node = source.map(|ip| ip.to_string());
+    pub fn find(&self, source: Option<SocketAddr>, domain: Option<&str>) -> Result<Info> {
+        let node = source.map(crate::sockaddr::node);
         let found = self.query(node.as_deref().map(|node| (node, "0")), domain.unwrap_or(""))?;
         let mut found = found.into_iter().filter(|info| {
             domain.is_none_or(|name| info.domain_name() == name)
@@ -131,7 +131,7 @@ impl Scheme {
         };
         // Receives are posted to one card, so one listener cannot serve several.
         if first.needs_registration()
-            && source.is_some_and(|ip| ip.is_unspecified())
+            && source.is_some_and(|source| source.ip().is_unspecified())
             && found.any(|other| other.domain_name() != first.domain_name())
         {
             let cause = format!("this host has several cards: {}", self.domains());

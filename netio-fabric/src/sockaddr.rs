@@ -33,10 +33,42 @@ pub(crate) fn decode(name: &[u8]) -> Option<SocketAddr> {
     }
 }
 
-/// The local and the remote address for reaching `address`. Nothing is sent.
+/// `socket` with port 0. Unlike an `IpAddr`, it keeps the interface of a link-local address.
+pub(crate) fn host_of(mut socket: SocketAddr) -> SocketAddr {
+    socket.set_port(0);
+    socket
+}
+
+/// The IP address as `getaddrinfo` reads it.
+pub(crate) fn node(socket: SocketAddr) -> String {
+    match socket {
+        SocketAddr::V6(socket) if socket.scope_id() != 0 => {
+            format!("{}%{}", socket.ip(), socket.scope_id())
+        }
+        _ => socket.ip().to_string(),
+    }
+}
+
+/// Makes `socket` an address that the socket at `other` can reach, as far as that can be done. An
+/// interface's number means something only on its own host.
+pub(crate) fn as_seen_from(socket: SocketAddr, other: SocketAddr) -> SocketAddr {
+    match (socket, other) {
+        (SocketAddr::V6(socket), SocketAddr::V6(other))
+            if socket.ip().is_unicast_link_local() && other.scope_id() != 0 =>
+        {
+            SocketAddrV6::new(*socket.ip(), socket.port(), 0, other.scope_id()).into()
+        }
+        (SocketAddr::V4(socket), SocketAddr::V6(other)) if other.ip().is_unspecified() => {
+            (socket.ip().to_ipv6_mapped(), socket.port()).into()
+        }
+        _ => socket,
+    }
+}
+
+/// The local host and the remote address for reaching `address`. Nothing is sent.
 ///
 /// An error of kind `Io` means that there is no route at present.
-pub(crate) fn route(address: &Address) -> Result<(IpAddr, SocketAddr)> {
+pub(crate) fn route(address: &Address) -> Result<(SocketAddr, SocketAddr)> {
     let mut peer = address.socket()?;
     if peer.port() == 0 {
         let error = Error::new(ErrorKind::InvalidAddress, "nothing listens on port 0");
@@ -48,11 +80,11 @@ pub(crate) fn route(address: &Address) -> Result<(IpAddr, SocketAddr)> {
     }
     let any: IpAddr =
         if peer.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
-    let probe = UdpSocket::bind((address.source().unwrap_or(any), 0))?;
+    let probe = UdpSocket::bind(as_seen_from((address.source().unwrap_or(any), 0).into(), peer))?;
     probe.connect(peer)?;
     // The kernel reads a wildcard as this host.
     peer.set_ip(probe.peer_addr()?.ip());
-    Ok((probe.local_addr()?.ip(), peer))
+    Ok((host_of(probe.local_addr()?), peer))
 }
 
 #[cfg(test)]

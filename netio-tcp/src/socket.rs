@@ -30,6 +30,10 @@ fn create(address: &Address) -> Result<(Socket, SocketAddr)> {
 pub fn listen(address: &Address) -> Result<TcpListener> {
     let (socket, socket_address) = create(address)?;
     socket.set_reuse_address(true)?;
+    // `[::]` takes IPv4 too, whatever the host's net.ipv6.bindv6only says.
+    if socket_address.is_ipv6() {
+        socket.set_only_v6(false)?;
+    }
     socket.bind(&socket_address.into())?;
     // The kernel lowers this to net.core.somaxconn.
     socket.listen(i32::MAX)?;
@@ -47,7 +51,11 @@ pub fn dial(address: &Address) -> Result<io::Result<TcpStream>> {
         if source.is_ipv4() != socket_address.is_ipv4() {
             return Err(invalid("the source and the host must both be IPv4, or both IPv6"));
         }
-        socket.bind(&SocketAddr::new(source, 0).into())?;
+        // A link-local source is on the same interface as its peer.
+        let mut local = socket_address;
+        local.set_ip(source);
+        local.set_port(0);
+        socket.bind(&local.into())?;
     }
     socket.set_tcp_nodelay(true)?;
     let in_progress = |error| matches!(error, Some(Errno::INPROGRESS | Errno::INTR));

@@ -21,6 +21,7 @@ mod data;
 mod events;
 mod fairness;
 mod flushing;
+mod forking;
 mod group;
 mod isolated;
 mod misuse;

@@ -28,6 +28,8 @@ pub(super) struct Ledger {
     sizes: SizeClasses,
     /// The most that one quota may borrow now.
     share: AtomicUsize,
+    /// What could still be lent.
+    spare: AtomicUsize,
     sums: Mutex<Sums>,
 }
 
@@ -62,6 +64,7 @@ impl Ledger {
             total,
             sizes,
             share: AtomicUsize::new(total / 2),
+            spare: AtomicUsize::new(total / 2),
             sums: Mutex::default(),
         })
     }
@@ -102,6 +105,7 @@ impl Ledger {
     fn update_share(&self, sums: &Sums) {
         let left = self.lendable(sums).saturating_sub(sums.lent - sums.lent_to_hungry);
         self.share.store(left / sums.hungry.max(1), Ordering::Relaxed);
+        self.spare.store(self.lendable(sums).saturating_sub(sums.lent), Ordering::Relaxed);
     }
 }
 
@@ -131,6 +135,11 @@ impl Quota {
     /// The most that `adjust` would aim at now.
     pub(crate) fn fair_units(&self) -> usize {
         self.guaranteed + self.ledger.share.load(Ordering::Relaxed)
+    }
+
+    /// The most that `adjust` could reach now, since others may not have repaid their loans yet.
+    pub(crate) fn attainable_units(&self) -> usize {
+        self.fair_units().min(self.units() + self.ledger.spare.load(Ordering::Relaxed))
     }
 
     /// Adds to the guarantee.

@@ -69,7 +69,7 @@ impl Steps for MsgBackend {
 impl Backend for MsgBackend {
     fn listen(&mut self, address: &Address) -> Result<(Port, Address)> {
         let socket = address.socket()?;
-        let (domain, mut info) = self.domain_at(socket.ip(), address.domain())?;
+        let (domain, mut info) = self.domain_at(sockaddr::host_of(socket), address.domain())?;
         info.set_source(&sockaddr::encode(socket));
         let events = EventQueue::open(self.domains[domain].operations().registry.domain.fabric())?;
         let _watch = self.base.resources.waiter.watch(events.descriptor())?;

@@ -1,6 +1,6 @@
 //! The MSG backend's state: its domains, listeners and connections.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -21,7 +21,7 @@ pub(crate) struct MsgBackend {
     pub(super) listeners: Table<Listener>,
     pub(super) domains: Vec<MsgDomain>,
     /// What libfabric answered for each local address and domain name.
-    infos: Vec<(IpAddr, Option<String>, Info)>,
+    infos: Vec<(SocketAddr, Option<String>, Info)>,
     /// The incoming connections that have no link yet.
     pub(super) handshakes: Handshakes<Channel>,
     /// The outgoing connections that are still connecting. The kernel's own retries back off too
@@ -79,7 +79,7 @@ impl MsgBackend {
     /// The index of the domain for a local address, and the `Info` for opening an endpoint there.
     pub(super) fn domain_at(
         &mut self,
-        ip: IpAddr,
+        ip: SocketAddr,
         domain_name: Option<&str>,
     ) -> Result<(usize, Info)> {
         let info = match self

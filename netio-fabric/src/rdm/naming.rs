@@ -1,6 +1,6 @@
 //! How URLs map to the addresses of RDM endpoints.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 
 use netio_core::backend::MAX_REPLY_ADDRESS;
 use netio_core::{Address, Error, ErrorKind, Result};
@@ -19,7 +19,7 @@ pub(super) enum Naming {
 /// Where on this host an endpoint is.
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct LocalInterface {
-    pub ip: Option<IpAddr>,
+    pub ip: Option<SocketAddr>,
     pub domain: Option<String>,
 }
 
@@ -28,7 +28,7 @@ impl Naming {
         if scheme.has_sockets() { Naming::Socket } else { Naming::Opaque }
     }
 
-    fn interface(self, address: &Address, ip: Option<IpAddr>) -> LocalInterface {
+    fn interface(self, address: &Address, ip: Option<SocketAddr>) -> LocalInterface {
         LocalInterface { ip, domain: address.domain().map(String::from) }
     }
 
@@ -36,9 +36,9 @@ impl Naming {
     pub fn local(self, address: &Address) -> Result<(LocalInterface, Option<SocketAddr>)> {
         if self == Naming::Socket {
             let socket = address.socket()?;
-            return Ok((self.interface(address, Some(socket.ip())), Some(socket)));
+            return Ok((self.interface(address, Some(sockaddr::host_of(socket))), Some(socket)));
         }
-        address.name().map(|_| (self.interface(address, address.source()), None))
+        address.name().map(|_| (self.interface(address, source(address)), None))
     }
 
     /// Where to reach `address` from, and its provider's address. An error of kind `Io` may be
@@ -48,7 +48,7 @@ impl Naming {
             Naming::Socket => {
                 sockaddr::route(address).map(|(ip, peer)| (Some(ip), sockaddr::encode(peer)))?
             }
-            Naming::Opaque => (address.source(), from_hexadecimal(address.name()?)?),
+            Naming::Opaque => (source(address), from_hexadecimal(address.name()?)?),
         };
         Ok((self.interface(address, ip), name))
     }
@@ -61,7 +61,8 @@ impl Naming {
                 .filter(|peer| {
                     peer.port() != 0 && !peer.ip().is_unspecified() && !peer.ip().is_multicast()
                 })
-                .map(sockaddr::encode)
+                .zip(sockaddr::decode(own))
+                .map(|(peer, own)| sockaddr::encode(sockaddr::as_seen_from(peer, own)))
                 .filter(|name| name.len() == own.len()),
             Naming::Opaque => {
                 (1..=MAX_REPLY_ADDRESS).contains(&reply.len()).then(|| reply.to_vec())
@@ -82,6 +83,10 @@ impl Naming {
             }
         }
     }
+}
+
+fn source(address: &Address) -> Option<SocketAddr> {
+    address.source().map(|ip| (ip, 0).into())
 }
 
 fn from_hexadecimal(text: &str) -> Result<Vec<u8>> {

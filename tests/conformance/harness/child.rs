@@ -111,6 +111,14 @@ impl Child {
     /// SIGKILL, and waits until it is gone.
     pub fn kill(self) {}
 
+    /// As [`kill`](Child::kill), but its input stays open, for a process that it has forked.
+    pub fn kill_but_keep_input(&mut self) {
+        let input = self.process.stdin.take();
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
+        self.process.stdin = input;
+    }
+
     /// SIGSTOP, and waits until every thread has stopped.
     pub fn freeze(&self) {
         self.signal(Signal::STOP);

@@ -34,6 +34,7 @@ mod child;
 mod links;
 mod raw;
 mod shuffle;
+mod tasks;
 mod traffic;
 
 use std::path::PathBuf;
@@ -49,6 +50,7 @@ use netio::backend::Opener;
 use netio::{Address, Config, ErrorKind, Reactor, ReactorThread};
 pub use netio_test::{only_if, skip};
 pub use raw::Raw;
+pub use tasks::*;
 pub use traffic::*;
 
 fn setting(name: &str, default: &str) -> String {

@@ -32,7 +32,7 @@ impl OutboxState {
         let page = self.page_units();
         let in_flight = sealed + large.div_ceil(self.terms.page_size) * page;
         let in_window = (self.window * page).saturating_sub(in_flight);
-        let in_pool = self.quota.fair_units().saturating_sub(sealed + open);
+        let in_pool = self.quota.attainable_units().saturating_sub(sealed + open);
         match in_flight {
             _ if self.lacks_buffer => (0, false),
             // A lane with nothing in flight may always open one page.
