@@ -1,26 +1,20 @@
 //! Host names and IPv6. Each test has a network, a hosts file and a name server of its own.
 
+use std::fs;
 use std::net::{Ipv4Addr, UdpSocket};
-use std::process::Command;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
-use std::{fs, io};
 
 use netio::pubsub::{Mode, SubscriberEvent};
 use netio::{Address, DestinationEvent, DestinationOptions, ErrorKind, Settings};
+use rustix::thread::{UnshareFlags, unshare_unsafe};
 
 use crate::harness::*;
-
-fn run(command: &str) -> bool {
-    Command::new("sh").args(["-ec", command]).status().is_ok_and(|status| status.success())
-}
+use crate::isolated::{enter_private_network, execute, require_private_network};
 
 /// Runs `role` in a new process, which calls [`Site::enter`] first.
 fn in_own_site(on: &Scheme, role: fn(&Scheme, &str)) {
-    only_if(on.is_over_tcp(), "schemes that work on loopback");
-    if !run("unshare -Urmn ip link set lo up") {
-        skip("this needs unshare, ip and the right to make namespaces");
-    }
+    require_private_network(on);
     on.alone(role);
 }
 
@@ -30,16 +24,10 @@ struct Site(tempfile::TempDir);
 impl Site {
     /// `sources` is the `hosts` line of nsswitch.conf. The process must have only one thread.
     fn enter(sources: &str) -> Site {
-        let (user, group) =
-            (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
-        // SAFETY: none of these namespaces changes the table of descriptors.
-        let status =
-            unsafe { libc::unshare(libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWNET) };
-        assert_eq!(status, 0, "{}", io::Error::last_os_error());
-        fs::write("/proc/self/setgroups", "deny").unwrap();
-        fs::write("/proc/self/uid_map", format!("0 {user} 1")).unwrap();
-        fs::write("/proc/self/gid_map", format!("0 {group} 1")).unwrap();
-        assert!(run("ip link set lo up; mount --make-rprivate /"));
+        enter_private_network();
+        // SAFETY: no table of descriptors is unshared, and there is no other thread.
+        unsafe { unshare_unsafe(UnshareFlags::NEWNS) }.unwrap();
+        execute("mount --make-rprivate /");
         let site = Site(tempfile::tempdir().unwrap());
         let resolver = "nameserver 127.0.0.1\noptions timeout:30 attempts:5\n";
         for (name, text) in [
@@ -50,7 +38,7 @@ impl Site {
         ] {
             let file = site.0.path().join(name);
             fs::write(&file, text).unwrap();
-            assert!(run(&format!("mount --bind {} /etc/{name}", file.display())));
+            execute(&format!("mount --bind {} /etc/{name}", file.display()));
         }
         site
     }
@@ -181,12 +169,12 @@ fn a_link_local_address_works_between_two_hosts(on: &Scheme) {
         let _site = Site::enter("files");
         let mut other = on.spawn("", |on, _| {
             // SAFETY: this namespace does not change the table of descriptors.
-            assert_eq!(unsafe { libc::unshare(libc::CLONE_NEWNET) }, 0);
+            unsafe { unshare_unsafe(UnshareFlags::NEWNET) }.unwrap();
             say("moved");
             hear();
-            assert!(run(
-                "ip link set lo up; ip link set far up; ip addr add fe80::2/64 dev far nodad"
-            ));
+            ["link set lo up", "link set far up", "addr add fe80::2/64 dev far nodad"]
+                .iter()
+                .for_each(|line| execute(&format!("ip {line}")));
             serve_as_sink(&on.start(config()), &url(on, "[fe80::2%far]"));
         });
         other.hear();
@@ -195,9 +183,14 @@ fn a_link_local_address_works_between_two_hosts(on: &Scheme) {
             "ip link add name near index 7 type veth peer name far index 9 netns {}",
             other.id()
         );
-        assert!(run(&format!(
-            "{wire}; ip link set near addrgenmode none; ip link set near up; ip addr add fe80::1/64 dev near nodad"
-        )));
+        execute(&wire);
+        [
+            "link set near addrgenmode none",
+            "link set near up",
+            "addr add fe80::1/64 dev near nodad",
+        ]
+        .iter()
+        .for_each(|line| execute(&format!("ip {line}")));
         other.tell("wired");
         assert_eq!(other.hear(), url(on, "[fe80::2%9]"));
         let net = on.start(config());
@@ -228,6 +221,7 @@ fn a_listener_on_every_ipv6_address_hears_ipv4_too(on: &Scheme) {
             let mut sender = near.sender(url(on, host)).unwrap();
             pass_one(&mut sender, &receiver, 0);
             assert_eq!(sender.close(patience()).unwrap().delivered, 1);
+            until_end(&receiver, drop);
         }
     });
 }

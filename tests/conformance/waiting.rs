@@ -1,7 +1,6 @@
 //! Every queue can be awaited or watched, and one that nobody reads is bounded.
 
 use std::os::fd::BorrowedFd;
-use std::sync::Mutex;
 use std::thread;
 use std::time::Duration;
 
@@ -9,6 +8,7 @@ use netio::{ErrorKind, Event, Region, SendError};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::harness::*;
+use crate::isolated::{record_warnings, warnings_with};
 
 fn is_readable(descriptor: BorrowedFd<'_>, timeout: Duration) -> bool {
     let mut watched = [PollFd::new(&descriptor, PollFlags::IN)];
@@ -148,27 +148,11 @@ fn outcomes_of_calls_are_awaited_or_watched(on: &Scheme) {
     assert!(client.is_finished());
 }
 
-struct Warnings(Mutex<Vec<String>>);
-
-impl log::Log for Warnings {
-    fn enabled(&self, _: &log::Metadata<'_>) -> bool {
-        true
-    }
-
-    fn log(&self, record: &log::Record<'_>) {
-        self.0.lock().unwrap().push(record.args().to_string());
-    }
-
-    fn flush(&self) {}
-}
-
 #[test]
 fn an_unread_inbox_is_bounded_and_its_link_goes_on() {
     Scheme::named("tcp").alone(|on, _| {
         const LIMIT: u64 = 1 << 20;
-        static WARNINGS: Warnings = Warnings(Mutex::new(Vec::new()));
-        log::set_logger(&WARNINGS).unwrap();
-        log::set_max_level(log::LevelFilter::Warn);
+        record_warnings();
         let (near, far) = (on.start(config()), on.start(config()));
         let listener = far.listen(on.url(), |_| {}).unwrap();
         let (mut sender, events) = connect(&near, listener.address());
@@ -197,15 +181,6 @@ fn an_unread_inbox_is_bounded_and_its_link_goes_on() {
         };
         assert_eq!((kept, keys + skipped.keys, skipped.undelivered_keys), (LIMIT, count, 0));
         assert!(matches!(events.next_event(), Event::Closed(..)));
-        assert_eq!(
-            WARNINGS
-                .0
-                .lock()
-                .unwrap()
-                .iter()
-                .filter(|line| line.contains("not being read"))
-                .count(),
-            1
-        );
+        assert_eq!(warnings_with("not being read"), 1);
     });
 }

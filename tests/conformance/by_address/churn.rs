@@ -95,8 +95,10 @@ fn eight_threads_send_to_500_destinations_while_others_are_opened_closed_and_kil
                 .collect();
             let await_traffic = |address| {
                 let kept = table.get(address).unwrap();
+                let peer = kept.peer().expect("the link has not ended");
                 eventually("a message is delivered", || {
-                    kept.peer().unwrap().counters().delivered > 0
+                    assert!(peer.error().is_none(), "{:?}", peer.error());
+                    peer.counters().delivered > 0
                 });
             };
             killed.iter().for_each(await_traffic);
@@ -134,13 +136,13 @@ fn eight_threads_send_to_500_destinations_while_others_are_opened_closed_and_kil
         for (place, address) in steady.iter().chain(&others).enumerate() {
             assert_eq!(
                 sums[address].accepted,
-                accepted.iter().map(|counts| counts[place]).sum(),
+                accepted.iter().map(|counts| counts[place]).sum::<u64>(),
                 "{address}"
             );
         }
         for (child, addresses) in [(&mut server, &steady), (&mut lasting, &reopened)] {
             let sent: u64 = addresses.iter().map(|address| sums[address].accepted).sum();
-            assert_eq!(sent, addresses.iter().map(|address| sums[address].delivered).sum());
+            assert_eq!(sent, addresses.iter().map(|address| sums[address].delivered).sum::<u64>());
             child.tell("count");
             assert_eq!(child.hear(), sent.to_string());
         }
