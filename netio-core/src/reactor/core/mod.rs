@@ -44,6 +44,8 @@ use crate::wire::limits::MAX_INTRODUCTION;
 
 /// The polls between two turns of a reactor that spins. Its clock stands still meanwhile.
 const SPINS: usize = 8;
+/// A turn polls its backends once for so many frames that the turn before it sent.
+const FRAMES_PER_POLL: usize = 16;
 
 /// What a pattern can choose about its links.
 #[derive(Clone, Default)]
@@ -81,6 +83,8 @@ pub(crate) struct Core {
     /// Seeds the links' random waits.
     random: fastrand::Rng,
     warnings: LogLimiter,
+    /// The numbered frames that have been sent since the backends were last polled in a turn.
+    frames_sent: usize,
     flush_load: FlushLoad,
 
     // Scratch space, kept so that a turn allocates nothing.
@@ -102,6 +106,7 @@ impl Core {
                 fastrand::Rng::new()
             },
             warnings: LogLimiter::new(Duration::from_secs(1)),
+            frames_sent: 0,
             shared: control.shared.clone(),
             control,
             transports,
@@ -248,6 +253,7 @@ impl Core {
                 head: &mut self.head,
                 registry: &self.control.registry,
                 warnings: &mut self.warnings,
+                frames_sent: &mut self.frames_sent,
             },
         );
         self.table.rebind(slot, before);
@@ -278,8 +284,11 @@ impl Core {
         if self.shared.doorbell.answer() {
             (self.last_traffic, worked) = (self.now, self.read_queues());
         }
+        // A turn may send on every link, but a poll takes only a batch. Unless the polls keep up with
+        // the answers, those wait unread for so long that their peers seem silent.
+        let polls = (mem::take(&mut self.frames_sent) / FRAMES_PER_POLL).max(1);
         for backend in 0..self.transports.len() {
-            worked |= self.collect(backend);
+            worked |= (0..polls).take_while(|_| self.collect(backend)).count() > 0;
         }
         self.table.touch_due(self.now);
         self.watches.expire(self.now, &mut self.deliveries);

@@ -47,6 +47,8 @@ pub(super) struct Io<'a> {
     pub head: &'a mut Vec<u8>,
     pub registry: &'a Registry,
     pub warnings: &'a mut LogLimiter,
+    /// Counts the frames that the reactor has sent in this turn.
+    pub frames_sent: &'a mut usize,
 }
 
 pub(super) struct LinkDriver {

@@ -187,6 +187,7 @@ impl LinkDriver {
             Ok(()) => {
                 self.unprompted = if prompt { 0 } else { self.unprompted + 1 };
                 self.last_sent = io.now;
+                *io.frames_sent += 1;
                 self.link.numbered_sent(io.now);
             }
             Err(refusal) => self.handle_refusal(io, refusal),
