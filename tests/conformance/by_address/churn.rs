@@ -10,6 +10,7 @@ use rustix::process::{Resource, getrlimit, setrlimit};
 use super::*;
 
 const THREADS: usize = 8;
+const ROUNDS: u64 = 8;
 
 fn allow_many_descriptors() {
     let mut limit = getrlimit(Resource::Nofile);
@@ -48,7 +49,8 @@ fn spawn_server(on: &Scheme, count: usize) -> (Child, Vec<Address>) {
     (child, addresses)
 }
 
-/// Sends rounds until told to stop. Returns how many messages each address accepted.
+/// Sends `ROUNDS` to every address, and goes on with the `others` until told to stop. Returns
+/// how many messages each address accepted.
 fn send_rounds(
     table: &Destinations,
     thread: u64,
@@ -57,8 +59,9 @@ fn send_rounds(
 ) -> Vec<u64> {
     let mut accepted = vec![0u64; steady.len() + others.len()];
     let mut message = [0; 64];
-    while !stop.load(Ordering::Relaxed) || accepted[0] < 3 {
-        for (place, address) in steady.iter().chain(others).enumerate() {
+    while !stop.load(Ordering::Relaxed) || accepted[0] < ROUNDS {
+        let finished = if accepted[0] < ROUNDS { 0 } else { steady.len() };
+        for (place, address) in steady.iter().chain(others).enumerate().skip(finished) {
             message[..8].copy_from_slice(&accepted[place].to_le_bytes());
             let sent = if place < steady.len() {
                 table.send(address, thread, &message, patience()).unwrap();
@@ -77,9 +80,16 @@ fn send_rounds(
 fn eight_threads_send_to_500_destinations_while_others_are_opened_closed_and_killed(on: &Scheme) {
     on.alone(|on, _| {
         allow_many_descriptors();
-        // Each link of this provider takes tens of megabytes of /dev/shm.
-        let (mut server, steady) =
-            spawn_server(on, volume(if on.name() == "ofi+shm" { 50 } else { 500 }));
+        // A provider is slow to open a listener, so on loopback each is reached from 20 sources.
+        let sources = if host() == "127.0.0.1" { 20 } else { 1 };
+        let (mut server, listeners) = spawn_server(on, volume(500 / sources));
+        let from = |source| {
+            move |listener| -> Address {
+                format!("{listener}?source=127.0.0.{source}").parse().unwrap()
+            }
+        };
+        let mut steady = listeners.clone();
+        (2..=sources).for_each(|source| steady.extend(listeners.iter().map(from(source))));
         let (mut lasting, reopened) = spawn_server(on, 4);
         let (victim, killed) = spawn_server(on, 4);
         let (net, others) = (on.start(config()), [&reopened[..], &killed].concat());
