@@ -96,6 +96,8 @@ pub(crate) struct Link<F> {
     /// When the peer was last heard from, and when we last sent it a frame.
     heard: Nanos,
     last_sent: Nanos,
+    /// The longest pause of our own since the peer was last heard from.
+    pause_forgiven: Nanos,
     /// When `poll_control` was last called.
     last_polled: Nanos,
     /// Since when the peer has been saying that it does not hear us.
@@ -145,6 +147,7 @@ impl<F> Link<F> {
             peer_timeout,
             limit: now + patience,
             heard: now,
+            pause_forgiven: 0,
             last_sent: now,
             last_polled: now,
             unheard_since: NEVER,

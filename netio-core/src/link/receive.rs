@@ -39,6 +39,10 @@ impl<F> Link<F> {
         Verdict::Bad
     }
 
+    fn hear(&mut self, now: Nanos) {
+        (self.heard, self.pause_forgiven) = (now, 0);
+    }
+
     pub fn has_been_violated(&self) -> bool {
         matches!(&self.outcome, Some(Err(error)) if error.kind() == ErrorKind::Protocol)
     }
@@ -56,7 +60,7 @@ impl<F> Link<F> {
 
     /// Part of a frame has arrived.
     pub fn handle_progress(&mut self, now: Nanos) {
-        self.heard = now;
+        self.hear(now);
     }
 
     pub fn handle_attach<'a>(
@@ -79,7 +83,8 @@ impl<F> Link<F> {
                     return Attach::Move(reply);
                 }
                 if attempt == self.attached && self.phase == Phase::Open {
-                    (self.owes_attached, self.heard) = (true, now);
+                    self.owes_attached = true;
+                    self.hear(now);
                 }
                 Attach::Nothing(Verdict::Ignored)
             }
@@ -118,7 +123,7 @@ impl<F> Link<F> {
     }
 
     fn handle_counts(&mut self, now: Nanos, header: &Header) -> Verdict {
-        self.heard = now;
+        self.hear(now);
         self.unheard_since =
             if header.has(flag::UNHEARD) { self.unheard_since.min(now) } else { NEVER };
         if header.received.get() > self.outgoing.received {
@@ -146,7 +151,8 @@ impl<F> Link<F> {
                 self.handle_counts(now, header)
             }
             Ok(false) => {
-                (self.heard, self.owes_answer) = (now, true);
+                self.hear(now);
+                self.owes_answer = true;
                 Verdict::Ignored
             }
             Err(what) => self.violated(now, what),
@@ -207,7 +213,7 @@ impl<F> Link<F> {
         match self.handshake.agree() {
             Ok(terms) => {
                 (self.terms, self.phase, self.owes_answer) = (terms, Phase::Confirming, true);
-                self.heard = now;
+                self.hear(now);
                 self.probe.reset();
             }
             Err(why) => self.abort(now, Error::new(ErrorKind::Refused, why)),

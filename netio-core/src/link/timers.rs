@@ -71,7 +71,12 @@ impl<F> Link<F> {
     }
 
     /// Our own thread has not run for `pause`. That time is not the peer's silence.
+    ///
+    /// Within one silence only the longest pause is forgiven. Between two pauses we have read what
+    /// came, and a reactor that is always late must still find a dead peer.
     pub fn handle_pause(&mut self, now: Nanos, pause: Nanos) {
+        let pause = pause.saturating_sub(self.pause_forgiven);
+        self.pause_forgiven += pause;
         let moments = [
             &mut self.heard,
             &mut self.unheard_since,

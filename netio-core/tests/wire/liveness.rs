@@ -110,3 +110,13 @@ fn redials_back_off_and_differ_between_links() {
     let most_at_once = late.chunk_by(u64::eq).map(<[u64]>::len).max().unwrap();
     assert!(most_at_once <= 5, "{most_at_once} of 30 links dialed in one millisecond");
 }
+
+#[test]
+fn a_reactor_whose_turns_are_a_second_apart_still_finds_a_dead_peer() {
+    let (mut rig, _port) = crate::accepted();
+    let is_lost = |_: &u64| {
+        rig.run(Duration::from_secs(1));
+        rig.reactor.counters().peers_lost == 1
+    };
+    assert_eq!((1..30).find(is_lost), Some(6));
+}
