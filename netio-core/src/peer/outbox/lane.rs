@@ -96,12 +96,16 @@ impl SenderLane {
     /// The size that suits the next page, by how the last one was used. Pages that are mostly cut by
     /// flushes shrink, and those that fill first grow. Beyond `AMPLE` that saves little, and many
     /// such pages overflow the cache, so only a fast sender gets one.
-    pub(super) fn next_page(&self, now: Nanos) -> usize {
+    ///
+    /// A sender with pages waiting goes at its transport's pace, and some transports take a frame from
+    /// each link in turn. So all such senders get the same size, from their `share` of the pool.
+    pub(super) fn next_page(&self, now: Nanos, share: usize) -> usize {
         const AMPLE: usize = 32 << 10;
         const QUICK: Nanos = 16 * MILLISECOND;
         let (size, lasted) = (self.page_size, now.saturating_sub(self.opened));
         match self.frames_cut {
             9.. => size / 2,
+            ..=2 if self.sealed.len() > 2 => (share / 32).max(AMPLE),
             ..=2 if size < AMPLE => (8 * size).min(AMPLE),
             ..=2 if lasted < QUICK => 2 * size,
             _ if size > AMPLE && lasted > 4 * QUICK => size / 2,

@@ -135,7 +135,8 @@ impl OutboxState {
         let wanted = if senders <= FEW {
             full
         } else {
-            self.lanes[lane].next_page(self.reactor.clock.now())
+            let share = self.quota.fair_units() * sizes.size(0);
+            self.lanes[lane].next_page(self.reactor.clock.now(), share)
         };
         let wanted = wanted.min(self.advised_frame).min(keepable);
         // A page that just holds its message is sealed at once.
@@ -144,9 +145,11 @@ impl OutboxState {
         let frame = sizes.size(sizes.order_for(wanted)).min(full).max(tight);
         let units = sizes.cost(frame);
         let is_promised = self.lanes[lane].promised >= units;
-        if !is_promised
-            && !self.is_turn_of(lane, units, self.window_units(), |lane| lane.sealed_units)
-        {
+        // A peer that asks for short frames has little credit to give. A whole window of them would
+        // only wait here, and keep the link's frames short long after the credit has grown.
+        let window =
+            self.window_units().min(self.window * sizes.cost(self.advised_frame.max(least)));
+        if !is_promised && !self.is_turn_of(lane, units, window, |lane| lane.sealed_units) {
             return None;
         }
         if self.quota.adjust(in_use + units, in_use) >= in_use + units {
