@@ -14,19 +14,13 @@ use crate::scheme::Scheme;
 use crate::wait::Waiter;
 
 fn on_loopback(test: impl Fn(&Scheme, &Info, bool)) {
-    match Scheme::new("ofi+tcp") {
-        Ok(scheme) => {
-            let info = scheme.find(Some(([127, 0, 0, 1], 0).into()), None).unwrap();
-            [false, true].into_iter().for_each(|close_fails| test(&scheme, &info, close_fails));
-        }
-        Err(error) => {
-            assert!(std::env::var_os("CI").is_none(), "{error}");
-            eprintln!("skipped: {error}");
-        }
-    }
+    let scheme = Scheme::new("ofi+tcp").unwrap();
+    let info = scheme.find(Some(([127, 0, 0, 1], 0).into()), None).unwrap();
+    [false, true].into_iter().for_each(|close_fails| test(&scheme, &info, close_fails));
 }
 
 #[test]
+#[ignore = "needs libfabric; scripts/providers runs it"]
 fn posted_pages_return_to_the_pool_only_if_their_endpoint_closes() {
     on_loopback(|scheme, info, close_fails| {
         let config = Config::default();
@@ -50,6 +44,7 @@ fn posted_pages_return_to_the_pool_only_if_their_endpoint_closes() {
 }
 
 #[test]
+#[ignore = "needs libfabric; scripts/providers runs it"]
 fn registered_memory_is_let_go_only_if_its_registration_closes() {
     on_loopback(|_, info, close_fails| {
         let (registry, memory) = (MemoryRegistry::open(info).unwrap(), Rc::new([0u8; 64]));

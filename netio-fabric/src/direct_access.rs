@@ -100,6 +100,11 @@ impl Grants {
         }
     }
 
+    /// True if an owner may yet ask for memory that only closing an endpoint frees.
+    pub fn has_withdrawn(&self) -> bool {
+        !self.withdrawn.is_empty()
+    }
+
     /// The channels whose endpoints must close before an owner gets its memory back.
     pub fn channels_to_close(&self) -> impl Iterator<Item = Channel> {
         self.withdrawn.iter().filter(|(access, _)| access.is_revoked()).map(|(_, channel)| *channel)

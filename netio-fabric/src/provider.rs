@@ -62,6 +62,9 @@ pub(crate) struct Traits {
     /// The provider writes to a socket for every completion, to wake a thread that might be
     /// waiting.
     pub signals_completions: bool,
+    /// Each read of a queue visits all of its connections, in a fixed order, and the first ones get
+    /// the posted receives. So only a few connections may share a queue.
+    pub scans_connections: bool,
     /// The send and receive queue sizes to ask for, or 0 for the default.
     pub queue_size: usize,
 }
@@ -77,6 +80,7 @@ const OTHER: Traits = Traits {
     enforces_keys: false,
     max_frame: usize::MAX,
     signals_completions: false,
+    scans_connections: false,
     queue_size: 0,
 };
 
@@ -119,7 +123,9 @@ pub(crate) fn traits(provider: &str, connected: bool, version: (u32, u32)) -> Tr
             refused("its MSG endpoints crash as connections end")
         }
         ("net", Layer::None) => TCP,
-        ("tcp", Layer::None) => Traits { signals_completions: before_1_18, ..TCP },
+        ("tcp", Layer::None) => {
+            Traits { signals_completions: before_1_18, scans_connections: before_1_18, ..TCP }
+        }
         ("tcp" | "net", Layer::Rxm) => Traits { stalls_spread: true, queue_size: 256, ..TCP },
         ("verbs", Layer::None | Layer::Rxm) => Traits { rdma: true, enforces_keys: true, ..OTHER },
         ("shm", Layer::None) => Traits { shared_memory: true, queue_size: 64, ..OTHER },

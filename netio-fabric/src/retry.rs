@@ -3,19 +3,22 @@
 //! No event tells that an RDM provider has connected, or that a queue has room again. Trying at
 //! every wake-up would storm a dead port, so each channel has a timer that backs off.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use netio_core::backend::{Channel, Completion, Refusal};
 
 const FIRST_DELAY: Duration = Duration::from_micros(50);
 
 pub(crate) struct Retry {
     max_delay: Duration,
-    waiting: Vec<Waiting>,
+    waiting: HashMap<Channel, Waiting>,
+    /// The running timers, each with its channel's number.
+    timers: BTreeSet<(Instant, u64)>,
 }
 
 struct Waiting {
-    channel: Channel,
     /// `None` once `Ready` has been reported, until a send on the channel is refused again.
     due: Option<Instant>,
     delay: Duration,
@@ -23,7 +26,11 @@ struct Waiting {
 
 impl Retry {
     pub fn new(max_delay: Duration) -> Retry {
-        Retry { max_delay, waiting: Vec::with_capacity(8) }
+        Retry {
+            max_delay,
+            waiting: HashMap::with_capacity_and_hasher(8, Default::default()),
+            timers: BTreeSet::new(),
+        }
     }
 
     /// Starts the channel's timer if a send was refused as busy, and otherwise stops it.
@@ -36,35 +43,35 @@ impl Retry {
     }
 
     fn refused(&mut self, channel: Channel) {
-        let now = Instant::now();
-        match self.waiting.iter_mut().find(|waiting| waiting.channel == channel) {
-            Some(waiting) => waiting.due = waiting.due.or(Some(now + waiting.delay)),
-            None => self.waiting.push(Waiting {
-                channel,
-                due: Some(now + FIRST_DELAY),
-                delay: FIRST_DELAY,
-            }),
+        let waiting =
+            self.waiting.entry(channel).or_insert(Waiting { due: None, delay: FIRST_DELAY });
+        if waiting.due.is_none() {
+            self.timers.insert((*waiting.due.insert(Instant::now() + waiting.delay), channel.0));
         }
     }
 
     #[inline]
     pub fn forget(&mut self, channel: Channel) {
-        if let Some(index) = self.waiting.iter().position(|waiting| waiting.channel == channel) {
-            self.waiting.swap_remove(index);
+        if !self.waiting.is_empty()
+            && let Some(Waiting { due: Some(due), .. }) = self.waiting.remove(&channel)
+        {
+            self.timers.remove(&(due, channel.0));
         }
     }
 
     #[inline]
     pub fn poll(&mut self, now: Instant, completions: &mut Vec<Completion>) {
-        for waiting in &mut self.waiting {
-            if waiting.due.take_if(|due| *due <= now).is_some() {
-                waiting.delay = (waiting.delay * 3 / 2).min(self.max_delay);
-                completions.push(Completion::Ready(waiting.channel));
-            }
+        while self.due().is_some_and(|due| due <= now)
+            && let Some((_, number)) = self.timers.pop_first()
+            && let Some(waiting) = self.waiting.get_mut(&Channel(number))
+        {
+            *waiting = Waiting { due: None, delay: (waiting.delay * 3 / 2).min(self.max_delay) };
+            completions.push(Completion::Ready(Channel(number)));
         }
     }
 
+    #[inline]
     pub fn due(&self) -> Option<Instant> {
-        self.waiting.iter().filter_map(|waiting| waiting.due).min()
+        self.timers.first().map(|(due, _)| *due)
     }
 }

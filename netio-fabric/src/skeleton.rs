@@ -3,10 +3,12 @@
 //! Each backend holds a [`Base`], implements [`Steps`] for what is its own, and has its `Backend`
 //! methods call [`connect`], [`poll`] and [`sleep_limit`].
 
+use std::collections::VecDeque;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use netio_core::backend::{Channel, Completion, Context};
+use netio_core::support::log_limiter::LogLimiter;
 use netio_core::{Address, Error, ErrorKind, Result};
 
 use crate::resources::Resources;
@@ -20,7 +22,10 @@ pub(crate) struct Base {
     pub retry: Retry,
     /// The completions that the next poll reports.
     pub pending: Vec<Completion>,
+    /// The disconnected channels, oldest first, each with when it is to be removed.
+    lingering: VecDeque<(Channel, Instant)>,
     failed_dials: u32,
+    pub warnings: LogLimiter,
     pub resources: Resources,
     pub scheme: Scheme,
 }
@@ -29,7 +34,34 @@ impl Base {
     pub fn new(scheme: Scheme, context: &Context<'_>) -> Result<Base> {
         let resources = Resources::new(context, scheme.traits)?;
         let retry = Retry::new(resources.waiter.tick / 2);
-        Ok(Base { retry, pending: Vec::new(), failed_dials: 0, resources, scheme })
+        Ok(Base {
+            retry,
+            pending: Vec::new(),
+            lingering: VecDeque::new(),
+            warnings: LogLimiter::default(),
+            failed_dials: 0,
+            resources,
+            scheme,
+        })
+    }
+
+    /// Keeps a disconnected channel for a tick, so that its last frames can leave.
+    pub fn linger(&mut self, channel: Channel) {
+        self.lingering.push_back((channel, Instant::now() + self.resources.waiter.tick));
+    }
+
+    /// The next channel that has lingered for long enough.
+    pub fn pop_lingered(&mut self, now: Instant) -> Option<Channel> {
+        self.lingering.front().filter(|(_, until)| *until <= now)?;
+        self.lingering.pop_front().map(|(channel, _)| channel)
+    }
+
+    /// A provider that has no descriptor for a connection keeps trying, and reports nothing.
+    fn check_descriptors(&mut self) {
+        if let Err(cause) = self.resources.waiter.descriptor().try_clone_to_owned() {
+            let (scheme, error) = (&self.scheme.name, Error::from(cause));
+            self.warnings.warn(format_args!("{scheme} can make no new connection: {error}"));
+        }
     }
 
     pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
@@ -49,6 +81,9 @@ pub(crate) trait Steps {
 
     /// Housekeeping, once in each period of `Waiter::tick`.
     fn tick(&mut self, now: Instant);
+
+    /// True if something waits for a tick, so that the reactor must wake for it.
+    fn has_chores(&self) -> bool;
 
     /// Whether the endpoints allow sleep. `None` if nothing is open that needs housekeeping.
     fn prepare_sleep(&mut self) -> Option<Sleep>;
@@ -80,6 +115,9 @@ pub(crate) fn poll(backend: &mut impl Steps, completions: &mut Vec<Completion>) 
     backend.base().retry.poll(now, completions);
     if backend.base().resources.waiter.record_poll(now, worked) {
         backend.tick(now);
+        if backend.base().scheme.traits.over_tcp {
+            backend.base().check_descriptors();
+        }
     }
     completions.append(&mut backend.base().pending);
     worked
@@ -91,6 +129,7 @@ pub(crate) fn sleep_limit(backend: &mut impl Steps) -> Option<Duration> {
         return Some(Duration::ZERO);
     }
     let sleep = backend.prepare_sleep()?;
+    let chores = backend.has_chores() || !backend.base().lingering.is_empty();
     let base = backend.base();
-    Some(base.resources.waiter.limit(sleep, base.retry.due()))
+    Some(base.resources.waiter.limit(sleep, base.retry.due(), chores))
 }

@@ -17,8 +17,10 @@ const MAX_TIMES_FORBIDDEN: u32 = 64;
 
 pub(crate) struct Waiter {
     epoll: Rc<OwnedFd>,
-    /// The period of housekeeping, which also bounds the harm of a lost wake-up.
+    /// The period of housekeeping. A backend that has no chores is not woken for it.
     pub tick: Duration,
+    /// The longest sleep, which bounds the harm of a wake-up that the provider loses.
+    longest_sleep: Duration,
     next_tick: Instant,
     last_work: Instant,
     /// How often in a row sleep has been forbidden.
@@ -64,6 +66,7 @@ impl Waiter {
         Ok(Waiter {
             epoll: Rc::new(epoll),
             tick,
+            longest_sleep: (config.peer_timeout / 5).min(Duration::from_secs(1)),
             next_tick: now + tick,
             last_work: now,
             times_forbidden: 0,
@@ -108,10 +111,12 @@ impl Waiter {
         due
     }
 
-    /// How long the reactor may sleep, given what the queues say and when a `retry` is due.
-    pub fn limit(&mut self, sleep: Sleep, retry: Option<Instant>) -> Duration {
+    /// How long the reactor may sleep, given what the queues say, when a `retry` is due, and
+    /// whether the next tick has `chores`.
+    pub fn limit(&mut self, sleep: Sleep, retry: Option<Instant>, chores: bool) -> Duration {
         let now = Instant::now();
-        let due = retry.map_or(self.next_tick, |retry| retry.min(self.next_tick));
+        let due = if chores { self.next_tick } else { now + self.longest_sleep };
+        let due = retry.map_or(due, |retry| retry.min(due));
         let timed_sleep = (now.saturating_duration_since(self.last_work) / 4)
             .clamp(MIN_TIMED_SLEEP, MAX_TIMED_SLEEP);
         self.times_forbidden =
@@ -121,5 +126,18 @@ impl Waiter {
             Sleep::Forbidden if self.times_forbidden <= MAX_TIMES_FORBIDDEN => Duration::ZERO,
             _ => due.saturating_duration_since(now).min(timed_sleep),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_chores_and_retries_cut_an_idle_sleep_short() {
+        let mut waiter = Waiter::new(&Config::default()).unwrap();
+        assert_eq!(waiter.limit(Sleep::Safe, None, false), Duration::from_secs(1));
+        assert!(waiter.limit(Sleep::Safe, None, true) <= waiter.tick);
+        assert_eq!(waiter.limit(Sleep::Safe, Some(Instant::now()), false), Duration::ZERO);
     }
 }

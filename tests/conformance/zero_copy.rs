@@ -13,7 +13,9 @@ const SIZE: usize = 200 * KIB;
 /// Sends each message from a region of its own, from number 0 on, until the link is full. `first`
 /// runs once the regions have been made, which takes a while.
 fn lend_until_full(sender: &mut Sender, first: impl FnOnce()) -> Vec<Region> {
-    let stock: Vec<_> = (0..20).map(|key| region_of(payload(key, SIZE))).collect();
+    // The last message that is taken may end beyond the window.
+    let most = (config().window * config().page_size).div_ceil(SIZE) as u64;
+    let stock: Vec<_> = (0..=most).map(|key| region_of(payload(key, SIZE))).collect();
     let mut regions = Vec::new();
     first();
     for (key, region) in (0..).zip(stock) {

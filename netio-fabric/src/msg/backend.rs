@@ -9,9 +9,9 @@ use netio_core::backend::{
 };
 use netio_core::{Address, Result};
 
-use super::connections::{Connection, ConnectionState, Listener, MsgBackend};
+use super::connections::{ConnectionState, Listener, MsgBackend};
 use super::domain::MsgDomain;
-use crate::direct_access::no_direct_access;
+use crate::direct_access::{Grants, no_direct_access};
 use crate::ofi::{EventQueue, PassiveEndpoint};
 use crate::skeleton::{self, Base, Steps, connection_closed};
 use crate::sockaddr;
@@ -32,11 +32,13 @@ impl Steps for MsgBackend {
     #[inline]
     fn poll_endpoints(&mut self, now: Instant, completions: &mut Vec<Completion>) -> bool {
         let check_events = self.event_timer.take_due(now);
-        let mut worked = check_events && self.read_all_requests();
+        let mut worked = check_events && self.read_all_requests(now);
+        let mut keys = [0; 64];
+        let ready = self.ready_groups(&mut keys);
         for domain in 0..self.domains.len() {
             // Events first, so that a closed connection's last frames are reported before its end.
             worked |= check_events && self.read_events(domain);
-            worked |= self.domains[domain].poll(now, completions);
+            worked |= self.domains[domain].poll(ready, now, completions);
         }
         worked
     }
@@ -44,13 +46,8 @@ impl Steps for MsgBackend {
     fn tick(&mut self, now: Instant) {
         self.close_for_revoked_access();
         self.domains.iter_mut().for_each(|domain| domain.tick(now));
-        let grace = self.base.resources.waiter.tick;
-        let grace_is_over = |connection: &Connection| match connection.state {
-            ConnectionState::Closing(since) => now >= since + grace,
-            _ => false,
-        };
-        for key in self.connections.select(grace_is_over) {
-            self.remove(Channel(key));
+        while let Some(channel) = self.base.pop_lingered(now) {
+            self.remove(channel);
         }
         while let Some((channel, error)) =
             self.handshakes.pop_expired(now).or_else(|| self.dials.pop_expired(now))
@@ -59,9 +56,25 @@ impl Steps for MsgBackend {
         }
     }
 
+    fn has_chores(&self) -> bool {
+        !(self.handshakes.is_empty() && self.dials.is_empty())
+            || self.grants().any(Grants::has_withdrawn)
+    }
+
     fn prepare_sleep(&mut self) -> Option<Sleep> {
         let sleep = self.domains.iter().map(MsgDomain::sleep).max()?;
-        let quiet = self.listeners.iter().all(|(_, listener)| listener.events.try_wait());
+        // A descriptor that has stayed readable will not wake the reactor again.
+        if sleep == Sleep::Forbidden || self.ready_groups(&mut [0; 64]).iter().any(|key| *key != 0)
+        {
+            return Some(Sleep::Forbidden);
+        }
+        if self.handshakes.room(Instant::now()) == 0 {
+            return Some(sleep.max(Sleep::Unsignalled));
+        }
+        let quiet = self
+            .listeners
+            .iter()
+            .all(|(_, listener)| listener.events.try_wait() && !listener.events.is_readable());
         Some(if quiet { sleep } else { Sleep::Forbidden })
     }
 }
@@ -71,7 +84,7 @@ impl Backend for MsgBackend {
         let socket = address.socket()?;
         let (domain, mut info) = self.domain_at(sockaddr::host_of(socket), address.domain())?;
         info.set_source(&sockaddr::encode(socket));
-        let events = EventQueue::open(self.domains[domain].operations().registry.domain.fabric())?;
+        let events = EventQueue::open(self.domains[domain].registry.domain.fabric())?;
         let _watch = self.base.resources.waiter.watch(events.descriptor())?;
         let endpoint = PassiveEndpoint::listen(info, &events)?;
         let bound = Address::from_socket(
@@ -83,7 +96,7 @@ impl Backend for MsgBackend {
 
     fn close(&mut self, port: Port) {
         // Answer the requests that are still queued, since each holds a connection open.
-        self.read_requests(port);
+        self.read_requests(port, usize::MAX);
         for key in self.connections.select(|connection| connection.port == Some(port)) {
             self.remove(Channel(key));
         }
@@ -99,7 +112,7 @@ impl Backend for MsgBackend {
         let connection = self
             .connections
             .get(channel.0)
-            .filter(|connection| !matches!(connection.state, ConnectionState::Closing(_)));
+            .filter(|connection| !matches!(connection.state, ConnectionState::Closing));
         Ok((
             channel,
             Address::from_socket(
@@ -117,21 +130,23 @@ impl Backend for MsgBackend {
         self.base.retry.forget(channel);
         match self.connections.get_mut(channel.0).map(|connection| &mut connection.state) {
             Some(state @ ConnectionState::Open) => {
-                *state = ConnectionState::Closing(Instant::now())
+                *state = ConnectionState::Closing;
+                self.base.linger(channel);
             }
-            Some(ConnectionState::Closing(_)) => {}
+            Some(ConnectionState::Closing) => {}
             _ => self.remove(channel),
         }
     }
 
     fn limits(&self, channel: Channel) -> Limits {
-        let domain =
-            self.connections.get(channel.0).map(|connection| &self.domains[connection.domain]);
-        domain.map(|domain| domain.operations().limits()).unwrap_or_default()
+        let Some(connection) = self.connections.get(channel.0) else { return Limits::default() };
+        self.domains[connection.domain].group(connection.place.group).operations().limits()
     }
 
     fn register(&mut self, memory: &Memory) -> Result<()> {
-        self.domains.iter().try_for_each(|domain| domain.register(memory))
+        self.domains
+            .iter()
+            .try_for_each(|domain| domain.registry.try_register(memory, None).map(drop))
     }
 
     fn send(&mut self, channel: Channel, head: &[u8], body: Option<&Body>) -> Result<(), Refusal> {
@@ -141,16 +156,12 @@ impl Backend for MsgBackend {
             ConnectionState::Open => {}
             ConnectionState::Connecting => return Err(Refusal::Busy),
             ConnectionState::Incompatible(error) => return Err(Refusal::Fatal(error.clone())),
-            ConnectionState::Closing(_) => return Err(Refusal::Broken(connection_closed())),
+            ConnectionState::Closing => return Err(Refusal::Broken(connection_closed())),
         }
+        let group = self.domains[connection.domain].activate(connection.place.group);
         // SAFETY: the connection is open only after its `Connected` event.
-        let outcome = unsafe {
-            self.domains[connection.domain].send(
-                (connection.local_token, connection.remote_token),
-                head,
-                body,
-            )
-        };
+        let outcome =
+            unsafe { group.send((connection.place.token, connection.remote_token), head, body) };
         self.base.retry.record(channel, &outcome);
         outcome
     }

@@ -2,13 +2,13 @@
 
 use std::net::SocketAddr;
 use std::rc::Rc;
-use std::time::Instant;
 
 use netio_core::backend::{Channel, Completion, Context, Port};
 use netio_core::support::handshakes::Handshakes;
 use netio_core::{Error, Result};
 
-use super::domain::{MsgDomain, Token};
+use super::domain::{MsgDomain, Place};
+use super::group::Token;
 use crate::event_timer::EventTimer;
 use crate::ofi::{EventQueue, Info, PassiveEndpoint};
 use crate::scheme::Scheme;
@@ -44,7 +44,7 @@ pub(super) struct Listener {
 pub(super) struct Connection {
     /// An index into `MsgBackend::domains`.
     pub domain: usize,
-    pub local_token: Token,
+    pub place: Place,
     pub remote_token: Token,
     pub state: ConnectionState,
     /// The listener that accepted the connection, unless it was dialled.
@@ -57,8 +57,8 @@ pub(super) enum ConnectionState {
     Open,
     /// The other end is not a netio listener on MSG endpoints.
     Incompatible(Error),
-    /// Disconnected at this time, but kept open for a moment so that its last frames can leave.
-    Closing(Instant),
+    /// Disconnected, but kept open for a moment so that its last frames can leave.
+    Closing,
 }
 
 impl MsgBackend {
@@ -94,13 +94,19 @@ impl MsgBackend {
                 info
             }
         };
-        if let Some(domain) =
-            self.domains.iter().position(|domain| domain.operations().registry.serves(&info))
-        {
+        if let Some(domain) = self.domains.iter().position(|domain| domain.registry.serves(&info)) {
             return Ok((domain, info));
         }
         self.domains.push(MsgDomain::open(&info, &self.base.resources)?);
         Ok((self.domains.len() - 1, info))
+    }
+
+    /// The keys of some groups that have work, where a domain has several. Event queues show as 0.
+    #[inline]
+    pub(super) fn ready_groups<'a>(&self, keys: &'a mut [u64; 64]) -> &'a [u64] {
+        let crowded = self.domains.iter().any(MsgDomain::is_crowded);
+        let count = if crowded { self.base.resources.waiter.ready(keys) } else { 0 };
+        &keys[..count]
     }
 
     pub(super) fn remove(&mut self, channel: Channel) {
@@ -109,7 +115,7 @@ impl MsgBackend {
         self.dials.end(channel);
         if let Some(connection) = self.connections.remove(channel.0) {
             let connected = !matches!(connection.state, ConnectionState::Connecting);
-            self.domains[connection.domain].close(connection.local_token, connected);
+            self.domains[connection.domain].close(connection.place, connected);
         }
     }
 

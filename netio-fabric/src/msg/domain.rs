@@ -1,34 +1,54 @@
-//! One domain's connections, with the queues and the receives that they share.
+//! One domain's connections, in groups that take turns.
+//!
+//! Most providers need one group. One that `scans_connections` gets a group for every few
+//! connections, and only those groups that have work are visited.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
 use std::time::Instant;
 
-use libfabric_sys::FI_ADDR_UNSPEC;
-use netio_core::backend::{Body, Channel, Completion, Memory, Origin, Refusal, Transfer};
+use foldhash::HashMap;
+use netio_core::backend::{Channel, Completion, Origin};
 use netio_core::{Error, ErrorKind, Result};
 
-use crate::ofi::{self, Endpoint, EventQueue, Info, SharedReceive};
-use crate::operations::{Destination, Operations, ReceiveTarget};
-use crate::random::random;
+use super::group::{Group, Token};
+use crate::ofi::{self, Endpoint, EventQueue, Info};
+use crate::operations::Operations;
 use crate::registry::MemoryRegistry;
 use crate::resources::Resources;
+use crate::table::Table;
 use crate::wait::{Sleep, Watch};
 
+/// A poll visits no further group once it has this many completions.
+const ENOUGH: usize = 16;
+
 pub(super) struct MsgDomain {
-    /// These and `shared` come first, so that they close before their operations' memory is freed.
-    endpoints: BTreeMap<Token, (Endpoint, Origin)>,
-    shared: Rc<SharedReceive>,
+    groups: Table<Group>,
+    /// The group that stays open even when it is empty.
+    first: u64,
+    /// The most connections in a group.
+    group_size: usize,
+    /// The groups that have room for a connection.
+    vacant: BTreeSet<u64>,
+    /// The groups to visit, in turn.
+    active: VecDeque<u64>,
+    /// The groups in which a connection has closed since the last poll.
+    closing: BTreeSet<u64>,
+    /// The groups that have granted direct access.
+    granting: BTreeSet<u64>,
+    /// By the id of the endpoint, which is all that an event tells.
+    channels: HashMap<usize, Channel>,
     _watch: Watch,
     pub events: Rc<EventQueue>,
-    operations: Operations,
-    /// The connections that have closed since the queue was last drained.
-    closed: Vec<(Token, Origin)>,
+    pub registry: Rc<MemoryRegistry>,
 }
 
-/// A shared receive does not say which connection filled it. So each end picks a random token for
-/// the connection, and the other end sends it as the CQ data of every frame.
-pub(super) type Token = u32;
+/// Where a connection's endpoint is in its domain.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub group: u64,
+    pub token: Token,
+}
 
 impl MsgDomain {
     pub fn open(info: &Info, resources: &Resources) -> Result<MsgDomain> {
@@ -39,140 +59,170 @@ impl MsgDomain {
         }
         let events = EventQueue::open(registry.domain.fabric())?;
         let _watch = resources.waiter.watch(events.descriptor())?;
-        let operations = Operations::for_shared_receives(registry, resources)?;
-        let shared = SharedReceive::open(
-            &operations.registry.domain,
-            info.receive().size,
-            &operations.queue,
-        )?;
-        let mut domain = MsgDomain {
-            endpoints: BTreeMap::new(),
-            shared,
+        let mut groups = Table::new();
+        let first = groups.try_insert_with_key(|key| {
+            Group::open(Operations::for_shared_receives(registry.clone(), resources, key)?)
+        })?;
+        let group_size = match resources.traits.scans_connections {
+            true => (Operations::max_shared_receives(resources) / 2).max(4),
+            false => usize::MAX,
+        };
+        Ok(MsgDomain {
+            groups,
+            first,
+            group_size,
+            vacant: BTreeSet::from([first]),
+            active: VecDeque::new(),
+            closing: BTreeSet::new(),
+            granting: BTreeSet::new(),
+            channels: HashMap::default(),
             _watch,
             events,
-            operations,
-            closed: Vec::new(),
-        };
-        // SAFETY: every endpoint on `shared` reports to this queue, and all are dropped first.
-        unsafe { domain.operations.start(ReceiveTarget::Shared(&domain.shared)) }?;
-        Ok(domain)
+            registry,
+        })
     }
 
-    pub fn operations(&self) -> &Operations {
-        &self.operations
+    /// True if there are several groups, which must be told of work by `activate`.
+    #[inline]
+    pub fn is_crowded(&self) -> bool {
+        self.groups.len() > 1
     }
 
-    pub fn operations_mut(&mut self) -> &mut Operations {
-        &mut self.operations
+    pub fn group(&self, key: u64) -> &Group {
+        self.groups.get(key).expect("a group outlives its connections")
     }
 
-    pub fn register(&self, memory: &Memory) -> Result<()> {
-        self.operations.registry.try_register(memory, None).map(drop)
-    }
-
-    pub fn new_token(&self) -> Token {
-        loop {
-            let token = random() as Token;
-            if !self.endpoints.contains_key(&token) {
-                return token;
-            }
+    /// Puts a group in line for a visit, and returns it.
+    #[inline]
+    pub fn activate(&mut self, key: u64) -> &mut Group {
+        let group = self.groups.get_mut(key).expect("a group outlives its connections");
+        if !std::mem::replace(&mut group.active, true) {
+            self.active.push_back(key);
         }
+        group
     }
 
-    /// Opens an endpoint whose frames come from `origin`.
-    pub fn add(&mut self, token: Token, info: &mut Info, origin: Origin) -> ofi::Result<&Endpoint> {
-        let endpoint =
-            Endpoint::connected(info, &self.operations.queue, &self.events, &self.shared)?;
-        Ok(&self.endpoints.entry(token).or_insert((endpoint, origin)).0)
+    fn open_group(&mut self, resources: &Resources) -> Result<u64> {
+        let first = self.first;
+        self.activate(first).operations_mut().watch_as(&resources.waiter, first)?;
+        self.groups.try_insert_with_key(|key| {
+            Group::open(Operations::for_visits(self.registry.clone(), resources, key)?)
+        })
+    }
+
+    /// Finds a place for a new connection. If no group can be opened, the smallest takes it.
+    pub fn place(&mut self, resources: &Resources) -> Place {
+        let group = self.vacant.first().copied().unwrap_or_else(|| {
+            self.open_group(resources).unwrap_or_else(|error| {
+                log::debug!("connections may not get equal shares: {error}");
+                let smallest = self.groups.iter().min_by_key(|(_, group)| group.len());
+                smallest.map_or(self.first, |(key, _)| key)
+            })
+        });
+        self.vacant.insert(group);
+        Place { group, token: self.group(group).new_token() }
+    }
+
+    /// Opens an endpoint whose frames come from `origin`, and has `start` connect or accept it.
+    pub fn add(
+        &mut self,
+        (place, origin): (Place, Origin),
+        info: &mut Info,
+        start: impl FnOnce(&Endpoint) -> ofi::Result<()>,
+    ) -> ofi::Result<()> {
+        let events = self.events.clone();
+        let endpoint = self.activate(place.group).add(place.token, info, &events, origin)?;
+        let (id, started) = (endpoint.id(), start(endpoint));
+        self.channels.extend(origin.connection.map(|channel| (id, channel)));
+        if self.group(place.group).len() >= self.group_size {
+            self.vacant.remove(&place.group);
+        }
+        started
     }
 
     /// The channel of the endpoint that an event is about.
     pub fn channel(&self, id: usize) -> Option<Channel> {
-        self.endpoints.values().find(|(endpoint, _)| endpoint.id() == id)?.1.connection
+        self.channels.get(&id).copied()
     }
 
-    pub fn close(&mut self, token: Token, connected: bool) {
-        if let Some((endpoint, origin)) = self.endpoints.remove(&token) {
-            if connected {
-                let _ = endpoint.shutdown();
-            }
-            if endpoint.close() {
-                self.closed.push((token, origin));
+    pub fn close(&mut self, place: Place, connected: bool) {
+        if let Some(id) = self.activate(place.group).close(place.token, connected) {
+            self.channels.remove(&id);
+        }
+        self.vacant.insert(place.group);
+        self.closing.insert(place.group);
+    }
+
+    /// The operations of a group that is about to grant direct access.
+    pub fn for_granting(&mut self, key: u64) -> &mut Operations {
+        self.granting.insert(key);
+        self.activate(key).operations_mut()
+    }
+
+    /// The operations of the groups that have granted direct access.
+    pub fn granting(&self) -> impl Iterator<Item = &Operations> {
+        self.granting.iter().map(|key| self.group(*key).operations())
+    }
+
+    /// As `Backend::withdraw`.
+    pub fn withdraw(&mut self, id: u64, quiet: bool) {
+        for key in &self.granting {
+            if let Some(group) = self.groups.get_mut(*key) {
+                group.operations_mut().grants.withdraw(id, quiet, false);
             }
         }
     }
 
-    /// # Safety
-    /// The endpoint has reported that it is connected.
+    /// `ready` has keys from `Waiter::ready`. Those that name no group here are ignored.
     #[inline]
-    pub unsafe fn send(
-        &mut self,
-        (local_token, remote_token): (Token, Token),
-        head: &[u8],
-        body: Option<&Body>,
-    ) -> Result<(), Refusal> {
-        let Some((endpoint, Origin { connection: Some(channel), .. })) =
-            self.endpoints.get(&local_token)
-        else {
-            return Err(Refusal::Broken(Error::new(ErrorKind::Closed, "the channel is closed")));
-        };
-        let to = Destination {
-            channel: *channel,
-            endpoint,
-            peer: FI_ADDR_UNSPEC,
-            data: Some(remote_token.into()),
-        };
-        // SAFETY: as in `open`, and the caller's promise.
-        unsafe { self.operations.send(to, head, body) }
-    }
-
-    /// # Safety
-    /// As for `send`.
-    pub unsafe fn transfer(
-        &mut self,
-        local_token: Token,
-        transfer: Transfer,
-    ) -> Result<(), Refusal> {
-        let Some((endpoint, Origin { connection: Some(channel), .. })) =
-            self.endpoints.get(&local_token)
-        else {
-            return Err(Refusal::Busy);
-        };
-        let to = Destination { channel: *channel, endpoint, peer: FI_ADDR_UNSPEC, data: None };
-        // SAFETY: as in `send`.
-        unsafe { self.operations.transfer(to, transfer) }
-    }
-
-    #[inline]
-    pub fn poll(&mut self, now: Instant, completions: &mut Vec<Completion>) -> bool {
-        let origin = |data: Option<u64>| Some(self.endpoints.get(&(data? as Token))?.1);
-        if !self.closed.is_empty() {
-            let origin_even_if_closed = |data: Option<u64>| {
-                let closed = self.closed.iter().find(|closed| data == Some(closed.0.into()));
-                closed.map(|closed| closed.1).or_else(|| origin(data))
-            };
-            self.operations.drain(now, completions, origin_even_if_closed);
-            for channel in self.closed.drain(..).filter_map(|(_, origin)| origin.connection) {
-                // SAFETY: its endpoint is closed, and the queue has just been drained.
-                unsafe { self.operations.abandon(channel) };
-                completions.push(Completion::Ready(channel));
+    pub fn poll(&mut self, ready: &[u64], now: Instant, completions: &mut Vec<Completion>) -> bool {
+        while let Some(key) = self.closing.pop_first() {
+            self.activate(key).finish_closing(now, completions);
+            if key != self.first && self.group(key).len() == 0 {
+                self.groups.remove(key);
+                self.vacant.remove(&key);
+                self.granting.remove(&key);
+                self.active.retain(|active| *active != key);
             }
         }
-        self.operations.share_among(self.endpoints.len().max(1));
-        // SAFETY: as in `open`.
-        unsafe {
-            self.operations.poll(ReceiveTarget::Shared(&self.shared), now, completions, origin)
+        if !self.is_crowded() {
+            return self.activate(self.first).poll(now, completions);
         }
+        for &key in ready {
+            if self.groups.get(key).is_some() {
+                self.activate(key);
+            }
+        }
+        let (mut worked, enough) = (false, completions.len() + ENOUGH);
+        for _ in 0..self.active.len() {
+            let Some(key) = self.active.pop_front() else { break };
+            let Some(group) = self.groups.get_mut(key) else { continue };
+            worked |= group.visit(now, completions);
+            group.active = !group.operations().is_settled();
+            self.active.extend(group.active.then_some(key));
+            if completions.len() >= enough {
+                break;
+            }
+        }
+        worked
     }
 
     pub fn tick(&mut self, now: Instant) {
-        self.operations.tick(ReceiveTarget::Shared(&self.shared), now, self.endpoints.len());
+        match self.is_crowded() {
+            true => self.registry.sweep(),
+            false => self.activate(self.first).tick(now),
+        }
     }
 
     pub fn sleep(&self) -> Sleep {
-        match self.closed.is_empty() && self.events.try_wait() {
-            true => self.operations.sleep(),
-            false => Sleep::Forbidden,
+        if !self.closing.is_empty() || !self.events.try_wait() {
+            Sleep::Forbidden
+        } else if !self.is_crowded() {
+            self.group(self.first).operations().sleep()
+        } else if self.active.is_empty() {
+            Sleep::Safe
+        } else {
+            Sleep::Forbidden
         }
     }
 }

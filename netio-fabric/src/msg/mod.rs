@@ -4,6 +4,7 @@ mod backend;
 mod connections;
 mod direct_access;
 mod domain;
+mod group;
 mod setup;
 
 pub(crate) use connections::MsgBackend;

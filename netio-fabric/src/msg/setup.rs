@@ -7,7 +7,7 @@ use netio_core::backend::{Channel, Completion, Origin, Port};
 use netio_core::{Error, ErrorKind, Result};
 
 use super::connections::{Connection, ConnectionState, MsgBackend};
-use super::domain::Token;
+use super::group::Token;
 use crate::ofi::{Event, Info, Request};
 use crate::skeleton::connection_closed;
 use crate::sockaddr;
@@ -42,18 +42,17 @@ impl MsgBackend {
         peer: SocketAddr,
         remote_token: Token,
     ) -> Result<Channel> {
-        let local_token = self.domains[domain].new_token();
+        let place = self.domains[domain].place(&self.base.resources);
         let state = ConnectionState::Connecting;
-        let connection = Connection { domain, local_token, remote_token, state, port, peer };
+        let connection = Connection { domain, place, remote_token, state, port, peer };
         let channel = Channel(self.connections.insert(connection));
         let deadlines = if port.is_some() { &mut self.handshakes } else { &mut self.dials };
         deadlines.begin(channel, Instant::now());
         let origin = Origin::new(port, Some(channel));
-        let started =
-            self.domains[domain].add(local_token, info, origin).and_then(|endpoint| match port {
-                Some(_) => endpoint.accept(&greeting(local_token)),
-                None => endpoint.connect(&sockaddr::encode(peer), &greeting(local_token)),
-            });
+        let started = self.domains[domain].add((place, origin), info, |endpoint| match port {
+            Some(_) => endpoint.accept(&greeting(place.token)),
+            None => endpoint.connect(&sockaddr::encode(peer), &greeting(place.token)),
+        });
         self.event_timer.request();
         started.inspect_err(|_| self.remove(channel))?;
         Ok(channel)
@@ -76,10 +75,10 @@ impl MsgBackend {
     }
 
     /// Answers every listener's connection requests. True if there were any.
-    pub(super) fn read_all_requests(&mut self) -> bool {
+    pub(super) fn read_all_requests(&mut self, now: Instant) -> bool {
         let (mut any, mut after) = (false, None);
         while let Some(port) = self.next_listener(after) {
-            any |= self.read_requests(port);
+            any |= self.read_requests(port, self.handshakes.room(now));
             after = Some(port);
         }
         any
@@ -90,16 +89,23 @@ impl MsgBackend {
         keys.filter(|key| after.is_none_or(|port| *key > port.0)).min().map(Port)
     }
 
-    pub(super) fn read_requests(&mut self, port: Port) -> bool {
-        for count in 0..MAX_EVENTS {
-            match self.listeners.get(port.0).and_then(|listener| listener.events.read()) {
-                Some(Event::Request(request)) => self.admit(port.0, request),
+    /// Answers up to `room` requests. The others wait in the provider, or in the kernel's backlog.
+    pub(super) fn read_requests(&mut self, port: Port, room: usize) -> bool {
+        let mut count = 0;
+        for _ in 0..MAX_EVENTS {
+            let Some(listener) = self.listeners.get(port.0).filter(|_| count < room) else { break };
+            match listener.events.read() {
+                Some(Event::Request(request)) => {
+                    self.admit(port.0, request);
+                    count += 1;
+                }
                 Some(_) => {}
-                None => return count > 0,
+                // The tcp providers accept one socket at each read, which yields no event yet.
+                None if listener.events.is_busy() => {}
+                None => break,
             }
         }
-        self.event_timer.request();
-        true
+        count > 0
     }
 
     fn admit(&mut self, port: u64, mut request: Request) {
@@ -112,7 +118,10 @@ impl MsgBackend {
         if let Err(error) =
             self.add(listener.domain, &mut request.info, Some(Port(port)), peer, remote_token)
         {
-            log::debug!("cannot accept {peer}: {error}");
+            match error.kind() {
+                ErrorKind::Io => log::debug!("cannot accept {peer}: {error}"),
+                _ => self.base.warnings.warn(format_args!("cannot accept {peer}: {error}")),
+            }
         }
         if let Some((oldest, error)) = self.handshakes.pop_excess() {
             self.fail(oldest, error);
@@ -126,6 +135,7 @@ impl MsgBackend {
             return;
         }
         self.dials.end(channel);
+        self.domains[domain].activate(connection.place.group);
         connection.state = match (connection.port, token_in(data)) {
             (Some(_), _) => ConnectionState::Open,
             (None, Some(remote_token)) => {

@@ -5,6 +5,7 @@ use std::ptr::null_mut;
 use std::rc::Rc;
 
 use libfabric_sys::*;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::domain::Fabric;
 use super::error::{Error, Result, check};
@@ -58,6 +59,17 @@ impl EventQueue {
     /// Whether it is safe to sleep on the descriptor.
     pub fn try_wait(&self) -> bool {
         self.fabric.try_wait(&self.handle)
+    }
+
+    pub fn is_readable(&self) -> bool {
+        let watched = &mut [PollFd::from_borrowed_fd(self.descriptor(), PollFlags::IN)];
+        poll(watched, Some(&Timespec::default())) == Ok(1)
+    }
+
+    /// True if another `read` has work to do, although the last gave no event.
+    pub fn is_busy(&self) -> bool {
+        // `try_wait` clears the signal of events that have been read.
+        self.is_readable() && (!self.try_wait() || self.is_readable())
     }
 
     pub fn read(&self) -> Option<Event> {

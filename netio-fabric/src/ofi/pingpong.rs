@@ -117,10 +117,8 @@ impl Server {
 }
 
 fn serve_fi_pingpong(provider: impl Fn(&Library) -> &'static str, endpoint: fi_ep_type) {
-    let (Ok(library), Ok(_)) = (library(), Command::new("fi_pingpong").arg("-h").output()) else {
-        assert!(std::env::var_os("CI").is_none(), "needs libfabric and fi_pingpong");
-        return eprintln!("skipped: needs libfabric and fi_pingpong");
-    };
+    let library = library().expect("this test needs libfabric");
+    Command::new("fi_pingpong").arg("-h").output().expect("this test needs fi_pingpong");
     let provider = provider(library);
     let hints = Hints {
         provider,
@@ -168,11 +166,13 @@ fn serve_fi_pingpong(provider: impl Fn(&Library) -> &'static str, endpoint: fi_e
 }
 
 #[test]
+#[ignore = "needs libfabric and fi_pingpong; scripts/providers runs it"]
 fn fi_pingpong_passes_against_a_connected_endpoint() {
     serve_fi_pingpong(|_| "tcp", FI_EP_MSG);
 }
 
 #[test]
+#[ignore = "needs libfabric and fi_pingpong; scripts/providers runs it"]
 fn fi_pingpong_passes_against_a_connectionless_endpoint() {
     serve_fi_pingpong(|library| if library.version < (1, 18) { "net" } else { "tcp" }, FI_EP_RDM);
 }

@@ -4,9 +4,11 @@ mod poll;
 mod queue;
 mod receive;
 mod send;
+mod shares;
 mod slots;
 mod target;
 mod transfer;
+mod visit;
 
 pub(crate) use queue::Operations;
 pub(crate) use send::Destination;

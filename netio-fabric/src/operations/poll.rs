@@ -13,7 +13,7 @@ use super::target::ReceiveTarget;
 use crate::ofi;
 
 /// The completions that one read takes, and the reads that one poll makes.
-const BATCH: usize = 32;
+pub(super) const BATCH: usize = 32;
 const MAX_READS: usize = 16;
 /// A poll returns once it has received this much, so that it is used while it is in the cache.
 const MAX_BYTES: usize = 128 << 10;
@@ -90,6 +90,7 @@ impl Operations {
                 break;
             }
         }
+        self.shares.call_waiting(completions);
         worked
     }
 
@@ -107,7 +108,7 @@ impl Operations {
 
     /// Returns how many operations ended, and adds the bytes received to `bytes`.
     #[inline]
-    fn read(
+    pub(super) fn read(
         &mut self,
         room: &mut [MaybeUninit<ofi::Entry>],
         now: Instant,
@@ -147,6 +148,7 @@ impl Operations {
     ) {
         let sending = self.sends.number(context).and_then(|number| self.sends.take(number));
         let Some(PendingSend { channel, body, transfer, .. }) = sending else { return };
+        self.shares.count_finished(channel);
         let awaited = body.is_some() || transfer.is_some();
         transfer.filter(|_| succeeded).into_iter().for_each(Transfer::confirm);
         if awaited
@@ -181,7 +183,7 @@ impl Operations {
     /// # Safety
     /// As for `start`.
     #[inline]
-    unsafe fn replenish(&mut self, target: ReceiveTarget<'_>) {
+    pub(super) unsafe fn replenish(&mut self, target: ReceiveTarget<'_>) {
         if !self.receives.needs_more() {
             return;
         }
@@ -189,7 +191,7 @@ impl Operations {
         match unsafe { self.receives.replenish(target, &self.registry, &self.pool) } {
             Ok(posted) => self.drained &= !posted,
             Err(error) if !std::mem::replace(&mut self.warned, true) => {
-                log::warn!("fewer receives are posted than should be: {error}");
+                log::warn!("links may stall, since too few receives are posted: {error}");
             }
             Err(_) => {}
         }

@@ -1,12 +1,14 @@
 //! Opens a completion queue, and holds the state of the operations that report to it.
 
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use libfabric_sys::FI_EP_MSG;
 use netio_core::backend::{Body, Buffer, Channel, Pool, Transfer};
 use netio_core::{Result, Wait};
 
 use super::receive::Receives;
+use super::shares::SendShares;
 use super::slots::Slots;
 use super::target::ReceiveTarget;
 use crate::direct_access::Grants;
@@ -18,6 +20,17 @@ use crate::wait::{Sleep, Watch};
 
 /// The receives that a provider which `holds_frames` needs for one endpoint or connection.
 const FEW_RECEIVES: usize = 2;
+
+/// The most receives that are posted for connections that share them.
+const MAX_SHARED_RECEIVES: usize = 32;
+/// The most receives that are posted where frames do not wait for one.
+const MAX_RECEIVES: usize = 64;
+
+/// The entries of a completion queue that serves many peers.
+const QUEUE_SIZE: usize = 4096;
+
+/// Enough pending sends to keep a connection busy.
+pub(super) const SHORT_QUEUE: usize = 32;
 
 /// The most pieces that one send is given, its head included.
 pub(super) const MAX_PIECES: usize = 16;
@@ -33,10 +46,13 @@ pub(super) struct PendingSend {
 }
 
 pub(crate) struct Operations {
-    watch: Option<Watch>,
+    pub(super) watch: Option<Watch>,
     pub queue: Rc<CompletionQueue>,
     pub(super) sends: Slots<PendingSend>,
+    pub(super) shares: SendShares,
     pub(super) receives: Receives,
+    /// How many receives the next `visit` adds.
+    pub(super) extra_receives: usize,
     pub grants: Grants,
     pub registry: Rc<MemoryRegistry>,
     pub(super) pool: Pool,
@@ -53,7 +69,7 @@ pub(crate) struct Operations {
     pub(super) deferred: bool,
     /// When a frame last arrived.
     pub last_received: Instant,
-    last_tick: Instant,
+    tick: Duration,
     /// A failure to post receives has been logged.
     pub(super) warned: bool,
 }
@@ -71,17 +87,34 @@ impl Drop for Operations {
 impl Operations {
     /// For one endpoint, which keeps receives posted for frames that may come at any time.
     pub fn for_endpoint(registry: Rc<MemoryRegistry>, resources: &Resources) -> Result<Operations> {
-        Operations::keeping_receives_posted(registry, resources, FEW_RECEIVES)
+        Operations::keeping_receives_posted(registry, resources, FEW_RECEIVES, 0)
     }
 
-    /// For receives that many connections share. tcp 1.17 fills those in a fixed order, so with
-    /// only a few posted, busy connections would starve the rest. See `share_among`.
+    /// For receives that connections share: see `share_among`. `Waiter::ready` reports the queue as
+    /// `key`.
     pub fn for_shared_receives(
         registry: Rc<MemoryRegistry>,
         resources: &Resources,
+        key: u64,
     ) -> Result<Operations> {
-        let max_depth = (resources.pool.counters().pages / 8).min(32);
-        Operations::keeping_receives_posted(registry, resources, max_depth)
+        let max_depth = Operations::max_shared_receives(resources);
+        Operations::keeping_receives_posted(registry, resources, max_depth, key)
+    }
+
+    /// As `for_shared_receives`, for a further queue. It is served by `visit`, from the pages that
+    /// the first has reserved.
+    pub fn for_visits(
+        registry: Rc<MemoryRegistry>,
+        resources: &Resources,
+        key: u64,
+    ) -> Result<Operations> {
+        let receives =
+            Receives::single(&resources.pool, Operations::max_shared_receives(resources))?;
+        Operations::open(registry, resources, receives, 256, Some(key))
+    }
+
+    pub fn max_shared_receives(resources: &Resources) -> usize {
+        (resources.pool.counters().pages / 8).min(MAX_SHARED_RECEIVES)
     }
 
     /// `max_depth` applies to a provider that `holds_frames`. Any other gets a fixed number.
@@ -89,53 +122,70 @@ impl Operations {
         registry: Rc<MemoryRegistry>,
         resources: &Resources,
         max_depth: usize,
+        key: u64,
     ) -> Result<Operations> {
         let Resources { config, pool, traits, .. } = resources;
         let receives = if traits.holds_frames {
             Receives::new(pool, FEW_RECEIVES.min(max_depth), max_depth)
         } else {
-            let depth = config.window.clamp(8, 64).min(pool.counters().pages / 8);
+            let depth = config.window.clamp(8, MAX_RECEIVES).min(pool.counters().pages / 8);
             Receives::new(pool, depth, depth)
         };
-        Operations::open(registry, resources, receives?, 4096)
+        // A wait descriptor costs a little on each frame.
+        let key = (config.wait != Wait::Spin).then_some(key);
+        Operations::open(registry, resources, receives?, QUEUE_SIZE, key)
     }
 
     /// Posts receives only for the frames that it is told to `expect`.
     pub fn on_demand(registry: Rc<MemoryRegistry>, resources: &Resources) -> Result<Operations> {
-        Operations::open(registry, resources, Receives::on_demand(&resources.pool)?, 256)
+        Operations::open(registry, resources, Receives::on_demand(&resources.pool)?, 256, Some(0))
     }
 
+    /// With a `key`, the queue's descriptor is watched, if the provider has one.
     fn open(
         registry: Rc<MemoryRegistry>,
         resources: &Resources,
         receives: Receives,
         size: usize,
+        key: Option<u64>,
     ) -> Result<Operations> {
         let Resources { config, pool, traits, waiter } = resources;
-        // A wait descriptor costs a little on each frame, and not every provider has one.
-        let waitable = config.wait != Wait::Spin || traits.shared_memory;
         let open = |with_descriptor| CompletionQueue::open(&registry.domain, size, with_descriptor);
         let queue =
-            open(waitable || traits.signals_completions).or_else(|error| match error.code {
-                libc::ENOSYS | libc::EINVAL | libc::EOPNOTSUPP => open(false),
-                _ => Err(error),
+            open(key.is_some() || traits.signals_completions).or_else(|error| {
+                match error.code {
+                    libc::ENOSYS | libc::EINVAL | libc::EOPNOTSUPP => open(false),
+                    _ => Err(error),
+                }
             })?;
-        let watch = match queue.descriptor() {
-            Some(descriptor) if waitable => Some(waiter.watch(descriptor)?),
-            Some(_) => {
+        let watch = match (queue.descriptor(), key) {
+            (Some(descriptor), Some(key)) => {
+                Some(waiter.watch_as(descriptor.try_clone_to_owned()?, key)?)
+            }
+            (Some(_), None) => {
                 queue.disable_signalling();
                 None
             }
-            None => None,
+            (None, _) => None,
         };
         let info = registry.info();
-        let now = Instant::now();
+        let part = (info.send().size / 8).max(SHORT_QUEUE);
+        let (queue_limit, channel_limit) = match (info.endpoint().type_, traits.stalls_spread) {
+            (FI_EP_MSG, false) => (usize::MAX, usize::MAX),
+            // Each connection has its own send queue, but all share the completion queue.
+            (FI_EP_MSG, true) => (size - MAX_RECEIVES, part),
+            (_, false) => (SHORT_QUEUE, SHORT_QUEUE),
+            (_, true) => (part, part),
+        };
+        let shares = SendShares::new(queue_limit, channel_limit, pool.buffer_size());
         Ok(Operations {
             watch,
             queue,
             sends: Slots::new(),
             grants: Grants::default(),
+            shares,
             receives,
+            extra_receives: 0,
             pool: pool.clone(),
             inject: info.send().inject_size,
             traits: *traits,
@@ -143,8 +193,8 @@ impl Operations {
             window: config.window,
             drained: false,
             deferred: false,
-            last_received: now,
-            last_tick: now,
+            last_received: Instant::now(),
+            tick: waiter.tick,
             warned: false,
             registry,
         })
@@ -159,15 +209,19 @@ impl Operations {
         }
     }
 
+    /// Bounds the receives that so many `peers` can hold with frames that they never finish.
+    pub(super) fn allow_for(&mut self, peers: usize) {
+        self.receives.max_taken = (peers + 2) * self.window;
+    }
+
     /// Housekeeping, for a queue that serves this many `peers`.
     pub fn tick(&mut self, target: ReceiveTarget<'_>, now: Instant, peers: usize) {
         self.registry.sweep();
-        self.receives.max_taken = (peers + 2) * self.window;
-        if self.traits.holds_frames && self.last_received < self.last_tick {
+        self.allow_for(peers);
+        if self.traits.holds_frames && now >= self.last_received + self.tick {
             self.receives.probe(target);
             self.drained = false;
         }
-        self.last_tick = now;
     }
 
     /// How many receives were taken by a frame before `time`, and still wait for the rest of it.
@@ -182,7 +236,7 @@ impl Operations {
     }
 
     pub fn sleep(&self) -> Sleep {
-        if !self.drained || !self.queue.try_wait() {
+        if !self.drained || self.shares.can_call() || !self.queue.try_wait() {
             Sleep::Forbidden
         } else if self.watch.is_none() || self.receives.needs_more() {
             Sleep::Unsignalled

@@ -33,6 +33,8 @@ pub(super) struct Receives {
     pub max_taken: usize,
     /// The newest receive is being cancelled, to see if it is free.
     probing: bool,
+    /// All the free receives are being cancelled.
+    recalling: bool,
     /// The provider had no room for the last receive.
     refused: bool,
     _quota: Quota,
@@ -55,9 +57,15 @@ impl Receives {
             on_demand: false,
             max_taken: 2 * depth,
             probing: false,
+            recalling: false,
             refused: false,
             _quota: pool.reserve(pages)?,
         })
+    }
+
+    /// Keeps one receive free. The caller has reserved the pages for any more, up to `max_depth`.
+    pub fn single(pool: &Pool, max_depth: usize) -> Result<Receives> {
+        Ok(Receives { depth: 1, ..Receives::reserving(pool, max_depth, 1)? })
     }
 
     /// Reserves no pages: the links reserve those for data, and the caller those for control
@@ -81,6 +89,12 @@ impl Receives {
     #[inline]
     pub fn depth(&self) -> usize {
         self.depth
+    }
+
+    /// How many receives may be free.
+    #[inline]
+    pub fn posted(&self) -> usize {
+        self.free.len()
     }
 
     #[inline]
@@ -154,7 +168,7 @@ impl Receives {
     pub fn fail(&mut self, context: *mut c_void, code: i32, now: Instant) -> Option<Buffer> {
         let was_probing = self.probing;
         let buffer = self.complete(context, true, now)?;
-        if !(code == libc::ECANCELED && was_probing && !self.probing) {
+        if !(code == libc::ECANCELED && (self.recalling || was_probing && !self.probing)) {
             self.slots.quarantine(context);
         }
         Some(buffer)
@@ -177,6 +191,20 @@ impl Receives {
             self.taken.extend(self.free.drain(..).map(|slot| (slot.number, now)));
         }
         all_taken
+    }
+
+    /// Cancels the free receives, so that their pages return to the pool.
+    pub fn recall(&mut self, target: ReceiveTarget<'_>) {
+        self.recalling = true;
+        for slot in &self.free {
+            let _ = target.cancel(slot.context());
+        }
+    }
+
+    /// Call when the queue has been drained. Receives that could not be recalled are taken.
+    pub fn finish_recall(&mut self, now: Instant) {
+        self.probing |= std::mem::take(&mut self.recalling);
+        self.finish_probe(now);
     }
 
     /// How many receives were taken before `time`, and have still not completed.

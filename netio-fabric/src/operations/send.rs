@@ -7,7 +7,7 @@ use libfabric_sys::fi_addr_t;
 use netio_core::backend::{Body, Buffer, Channel, Limits, MAX_HEAD, Refusal};
 use netio_core::{Error, ErrorKind};
 
-use super::queue::{MAX_PIECES, Operations, PendingSend};
+use super::queue::{MAX_PIECES, Operations, PendingSend, SHORT_QUEUE};
 use crate::ofi::{Endpoint, Gather};
 
 /// Where a frame goes.
@@ -54,6 +54,12 @@ impl Operations {
             // SAFETY: the caller's promise, and the size has been checked.
             return Ok(unsafe { to.endpoint.inject(head, to.peer, to.data) }?);
         }
+        // A link has one control frame pending at most, and its peer may be waiting for that.
+        let is_control = body.is_some_and(|body| body.pieces().len() == 0);
+        let len = head.len() + body.map_or(0, Body::len);
+        if !is_control && !self.shares.admit(to.channel, to.peer, len) {
+            return Err(Refusal::Busy);
+        }
         let slot = self.sends.vacant(&self.registry, Some(to.endpoint)).map_err(Refusal::Fatal)?;
         let mut pieces = [piece(&[]); MAX_PIECES];
         let mut descriptors = [null_mut(); MAX_PIECES];
@@ -79,6 +85,7 @@ impl Operations {
         let from = Gather { pieces: &pieces[..count], descriptors: &descriptors[..count] };
         // SAFETY: the caller's promise. The slot keeps all that the pieces point to.
         unsafe { to.endpoint.send(from, to.peer, to.data, slot.context()) }?;
+        self.shares.count_posted(to.channel, to.peer, len);
         self.sends.fill(
             slot,
             PendingSend {
@@ -125,7 +132,7 @@ impl Operations {
     /// True if a lack of room cannot be why a send was refused.
     pub fn has_room(&self) -> bool {
         // The shortest queue of a provider that `reconnects` holds 128.
-        self.pending() < 32 && self.pool.counters().free > 0
+        self.pending() < SHORT_QUEUE && !self.shares.can_call() && self.pool.counters().free > 0
     }
 
     /// How many sends have not completed.
@@ -135,7 +142,12 @@ impl Operations {
     }
 
     pub fn is_sending(&self, channel: Channel) -> bool {
-        self.sends.iter().any(|(_, sending)| sending.channel == channel)
+        self.shares.is_sending(channel)
+    }
+
+    /// Forgets a channel that has nothing pending.
+    pub fn forget(&mut self, channel: Channel) {
+        self.shares.forget(channel);
     }
 
     /// The channels that have sends pending, once for each send.
@@ -150,9 +162,12 @@ impl Operations {
     pub unsafe fn abandon(&mut self, channel: Channel) {
         // SAFETY: the caller's promise.
         unsafe { self.grants.abandon(channel) };
-        let theirs = self.sends.iter().filter(|(_, sending)| sending.channel == channel);
-        for number in Vec::from_iter(theirs.map(|(slot, _)| slot.number)) {
-            self.sends.take(number);
+        if self.is_sending(channel) {
+            let theirs = self.sends.iter().filter(|(_, sending)| sending.channel == channel);
+            for number in Vec::from_iter(theirs.map(|(slot, _)| slot.number)) {
+                self.sends.take(number);
+            }
         }
+        self.forget(channel);
     }
 }

@@ -24,6 +24,10 @@ impl Operations {
         to: Destination<'_>,
         transfer: Transfer,
     ) -> Result<(), Refusal> {
+        let len = transfer.size();
+        if !self.shares.admit(to.channel, to.peer, len) {
+            return Err(Refusal::Busy);
+        }
         let endpoint = Some(to.endpoint);
         let slot = self.sends.vacant(&self.registry, endpoint).map_err(Refusal::Fatal)?;
         let rma = Rma {
@@ -40,6 +44,7 @@ impl Operations {
         // meanwhile.
         unsafe { to.endpoint.transfer(rma, to.peer, slot.context()) }?;
         let (channel, transfer) = (to.channel, Some(transfer));
+        self.shares.count_posted(channel, to.peer, len);
         self.sends.fill(slot, PendingSend { channel, body: None, transfer, _bounce: None });
         Ok(())
     }

@@ -9,6 +9,7 @@ use netio_core::backend::{
 };
 use netio_core::{Address, Error, ErrorKind, Result};
 
+use super::endpoint::RdmEndpoint;
 use super::naming::Naming;
 use super::routes::{EndpointSlot, ProviderConnection, RdmBackend, Role};
 use crate::direct_access::no_direct_access;
@@ -42,6 +43,14 @@ impl Steps for RdmBackend {
         self.registries.iter().for_each(|registry| registry.sweep());
         self.forget_routes(now);
         self.restart_stuck_endpoints(now);
+    }
+
+    fn has_chores(&self) -> bool {
+        self.slots.iter().any(|(_, slot)| {
+            slot.endpoint.as_ref().map(RdmEndpoint::operations).is_none_or(|operations| {
+                operations.cannot_receive() || operations.grants.has_withdrawn()
+            })
+        })
     }
 
     fn prepare_sleep(&mut self) -> Option<Sleep> {
@@ -101,8 +110,9 @@ impl Backend for RdmBackend {
 
     fn disconnect(&mut self, channel: Channel) {
         self.base.retry.forget(channel);
-        if let Some(route) = self.routes.get_mut(channel.0) {
-            route.disconnected_at.get_or_insert_with(Instant::now);
+        if let Some(route) = self.routes.get_mut(channel.0).filter(|route| !route.disconnected) {
+            route.disconnected = true;
+            self.base.linger(channel);
         }
     }
 

@@ -41,17 +41,17 @@ impl RdmBackend {
 
     /// Removes disconnected channels, once their last frames have had a moment to leave.
     pub(super) fn forget_routes(&mut self, now: Instant) {
-        let grace = self.base.resources.waiter.tick;
-        for key in self.routes.select(|route| {
-            route.disconnected_at.is_some_and(|disconnected_at| now >= disconnected_at + grace)
-        }) {
-            let Some(route) = self.routes.remove(key) else { continue };
+        while let Some(channel) = self.base.pop_lingered(now) {
+            let Some(route) = self.routes.remove(channel.0) else { continue };
             let endpoint = self.slots.get_mut(route.slot).and_then(|slot| slot.endpoint.as_mut());
             match (endpoint, route.entry) {
-                (Some(endpoint), _) if endpoint.operations().is_sending(Channel(key)) => {
+                (Some(endpoint), _) if endpoint.operations().is_sending(channel) => {
                     self.restart(route.slot)
                 }
-                (Some(endpoint), Some(entry)) => endpoint.remove(entry),
+                (Some(endpoint), Some(entry)) => {
+                    endpoint.operations_mut().forget(channel);
+                    endpoint.remove(entry);
+                }
                 _ => {}
             }
         }
@@ -71,8 +71,7 @@ impl RdmBackend {
     pub(super) fn close_slot(&mut self, slot: u64) {
         self.close_endpoint(slot);
         self.slots.remove(slot);
-        for key in self.routes.select(|route| route.slot == slot && route.disconnected_at.is_none())
-        {
+        for key in self.routes.select(|route| route.slot == slot && !route.disconnected) {
             let error = Error::new(ErrorKind::Io, "the endpoint was closed to free a stuck frame");
             self.base.pending.push(Completion::Broken(Channel(key), error));
         }
@@ -83,8 +82,7 @@ impl RdmBackend {
     /// A listener must get its address back. A dialer's links redial instead, since a peer that
     /// has not seen the old connection end would reject a new one from the same address.
     fn restart(&mut self, key: u64) {
-        let routes =
-            self.routes.select(|route| route.slot == key && route.disconnected_at.is_none());
+        let routes = self.routes.select(|route| route.slot == key && !route.disconnected);
         let Some(slot) = self.slots.get(key) else { return };
         let (interface, was_open) = (slot.interface.clone(), slot.endpoint.is_some());
         let socket = match slot.role {
@@ -99,7 +97,9 @@ impl RdmBackend {
         let Some(slot) = self.slots.get_mut(key) else { return };
         let endpoint = match opened {
             Ok(opened) => slot.endpoint.insert(opened),
-            Err(error) if was_open => return log::warn!("cannot reopen an endpoint yet: {error}"),
+            Err(error) if was_open => {
+                return log::warn!("links stall until their endpoint can be reopened: {error}");
+            }
             Err(_) => return,
         };
         let operations = endpoint.operations_mut();

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use netio_core::backend::{Channel, Context};
 use netio_core::{Address, Result};
@@ -53,8 +53,8 @@ pub(super) struct Route {
     pub entry: Option<PeerEntry>,
     /// The provider's address of the peer.
     pub peer: Vec<u8>,
-    /// When the channel was disconnected.
-    pub disconnected_at: Option<Instant>,
+    /// The channel has been given up, and only lingers.
+    pub disconnected: bool,
     pub connection: ProviderConnection,
 }
 
@@ -116,7 +116,7 @@ impl RdmBackend {
             slot,
             entry,
             peer,
-            disconnected_at: None,
+            disconnected: false,
             connection: ProviderConnection::Untried,
         };
         Ok(Channel(self.routes.insert(route)))

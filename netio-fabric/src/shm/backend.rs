@@ -23,32 +23,31 @@ impl Steps for ShmBackend {
 
     #[inline]
     fn poll_endpoints(&mut self, now: Instant, completions: &mut Vec<Completion>) -> bool {
-        let mut worked = false;
-        for (key, connection) in self.connections.iter_mut() {
-            let source = (connection.origin(Channel(key)), connection.socket.as_fd());
-            worked |= connection
-                .endpoint
-                .as_mut()
-                .is_some_and(|endpoint| endpoint.poll(source, now, completions));
-        }
-        if self.event_timer.take_due(now) {
-            worked |= self.read_sockets();
-        }
-        worked
+        let changed = self.event_timer.take_due(now) && self.read_sockets();
+        self.poll_active(now, completions) || changed
     }
 
     fn tick(&mut self, now: Instant) {
-        self.endpoints_mut().for_each(ShmEndpoint::tick);
+        self.tick_active(now);
         while let Some((channel, error)) = self.handshakes.pop_expired(now) {
             self.fail(channel, error);
         }
+    }
+
+    fn has_chores(&self) -> bool {
+        self.has_unfinished || !self.handshakes.is_empty()
     }
 
     fn prepare_sleep(&mut self) -> Option<Sleep> {
         if self.connections.len() + self.listeners.len() == 0 {
             return None;
         }
-        Some(self.endpoints_mut().map(ShmEndpoint::sleep).max().unwrap_or(Sleep::Safe))
+        let has_room = self.handshakes.room(Instant::now()) > 0;
+        Some(self.park(ShmEndpoint::sleep).max(if has_room {
+            Sleep::Safe
+        } else {
+            Sleep::Unsignalled
+        }))
     }
 }
 
@@ -95,6 +94,7 @@ impl Backend for ShmBackend {
     }
 
     fn send(&mut self, channel: Channel, head: &[u8], body: Option<&Body>) -> Result<(), Refusal> {
+        self.activate(channel);
         // If the connection is gone, `Completion::Broken` is on its way.
         let connection = self.connections.get_mut(channel.0).ok_or(Refusal::Busy)?;
         if let Some(error) = &connection.refusal {

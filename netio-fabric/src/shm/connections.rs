@@ -1,8 +1,9 @@
 //! The shared-memory backend's state: its listeners and connections.
 
+use std::collections::VecDeque;
+
 use netio_core::backend::{Channel, Completion, Context, Origin, Port, Quota};
 use netio_core::support::handshakes::Handshakes;
-use netio_core::support::log_limiter::LogLimiter;
 use netio_core::{Error, Result};
 
 use super::endpoint::ShmEndpoint;
@@ -23,6 +24,10 @@ const TRIM_MARGIN: usize = 16;
 
 pub(crate) struct ShmBackend {
     pub(super) connections: Table<Connection>,
+    /// The connections that are not parked, in the order of their turns. Some may have closed.
+    pub(super) active: VecDeque<Channel>,
+    /// One of them had an unfinished operation at the last look.
+    pub(super) has_unfinished: bool,
     pub(super) listeners: Table<Listener>,
     /// The incoming connections that have no link yet.
     pub(super) handshakes: Handshakes<Channel>,
@@ -30,7 +35,6 @@ pub(crate) struct ShmBackend {
     pub(super) event_timer: EventTimer,
     /// The most connections since the heap was last trimmed.
     peak: usize,
-    pub(super) warnings: LogLimiter,
     /// Pages for control frames, which spend no credit.
     _control_pages: Quota,
     pub(super) info: Info,
@@ -50,6 +54,8 @@ pub(super) struct Connection {
     pub port: Option<Port>,
     /// Why the listener that was dialled can never be used.
     pub refusal: Option<Error>,
+    /// It is in `ShmBackend::active`.
+    pub active: bool,
 }
 
 impl Connection {
@@ -64,11 +70,12 @@ impl ShmBackend {
         files::sweep();
         Ok(ShmBackend {
             connections: Table::new(),
+            active: VecDeque::new(),
+            has_unfinished: false,
             listeners: Table::new(),
             handshakes: Handshakes::new(context.config.peer_timeout, context.config.max_handshakes),
             event_timer: EventTimer::new(),
             peak: 0,
-            warnings: LogLimiter::default(),
             _control_pages: context.pool.reserve(2)?,
             info: base.scheme.find(None, None)?,
             base,
@@ -93,9 +100,5 @@ impl ShmBackend {
 
     pub(super) fn endpoint(&self, channel: Channel) -> Option<&ShmEndpoint> {
         self.connections.get(channel.0)?.endpoint.as_ref()
-    }
-
-    pub(super) fn endpoints_mut(&mut self) -> impl Iterator<Item = &mut ShmEndpoint> {
-        self.connections.iter_mut().filter_map(|(_, connection)| connection.endpoint.as_mut())
     }
 }

@@ -20,7 +20,8 @@ use crate::skeleton::connection_closed;
 use crate::wait::Sleep;
 
 /// The peer copies all that is posted in one go. Keeping that short lets both ends work at once.
-const MAX_PENDING: usize = 4;
+/// It is counted in pages' worth of bytes, so that a link with short frames gets its share.
+const MAX_PENDING_PAGES: usize = 4;
 /// The most receives to post at a time, however many frames the peer claims to have sent.
 const MAX_EXPECTED: u64 = 128;
 
@@ -34,6 +35,8 @@ pub(super) struct ShmEndpoint {
     peer: Option<fi_addr_t>,
     pub id: ConnectionId,
     end: End,
+    /// In bytes.
+    max_pending: usize,
     /// How many of the peer's notifications and frames have been handled.
     notifications: u64,
     frames: u64,
@@ -79,6 +82,7 @@ impl ShmEndpoint {
             peer: None,
             id,
             end,
+            max_pending: MAX_PENDING_PAGES * resources.config.page_size,
             notifications: 0,
             frames: 0,
             needs_poll: false,
@@ -127,7 +131,9 @@ impl ShmEndpoint {
     ) -> Result<(), Refusal> {
         // The provider's queue is bounded, so a control frame needs no completion.
         let body = body.filter(|body| body.pieces().len() > 0);
-        let has_room = body.is_none() || self.operations.pending() < MAX_PENDING;
+        let has_room = body.is_none_or(|body| {
+            self.operations.pending() * (head.len() + body.len()) < self.max_pending
+        });
         let peer = self.peer.filter(|_| has_room).ok_or(Refusal::Busy)?;
         let Some(lock) = self.control.try_lock() else {
             self.waits_for_lock = true;
@@ -169,7 +175,7 @@ impl ShmEndpoint {
     }
 
     #[inline]
-    fn is_unfinished(&self) -> bool {
+    pub fn is_unfinished(&self) -> bool {
         self.operations.expected() + self.operations.pending() > 0
     }
 

@@ -6,6 +6,7 @@
 //! it does what the provider cannot: it finds a listener, wakes a sleeping peer, and reports
 //! that a peer has died.
 
+mod active;
 mod backend;
 mod connections;
 mod control;

@@ -26,7 +26,7 @@ impl ShmBackend {
     ) -> Result<Channel> {
         let channel = Channel(self.connections.try_insert_with_key(|key| {
             let socket = self.base.resources.waiter.watch_as(socket, key)?;
-            Ok(Connection { endpoint, socket, port, refusal: None })
+            Ok(Connection { endpoint, socket, port, refusal: None, active: false })
         })?);
         if port.is_some() {
             self.handshakes.begin(channel, Instant::now());
@@ -68,14 +68,16 @@ impl ShmBackend {
     }
 
     fn admit(&mut self, port: Port) -> bool {
-        let Some(listener) = self.listeners.get(port.0) else { return false };
+        // Without room, the dialer waits in the socket's backlog.
+        let has_room = self.handshakes.room(Instant::now()) > 0;
+        let Some(listener) = self.listeners.get(port.0).filter(|_| has_room) else { return false };
         let accepted =
             net::accept_with(&listener.socket, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK);
         let added = accepted
             .map_err(|cause| io::Error::from(cause).into())
             .and_then(|socket| self.add(socket, Some(port), None));
         if let Err(error) = added {
-            self.warnings.warn(format_args!("cannot accept a peer: {error}"));
+            self.base.warnings.warn(format_args!("cannot accept a peer: {error}"));
             return false;
         }
         self.event_timer.request();
@@ -86,6 +88,7 @@ impl ShmBackend {
     }
 
     fn read_socket(&mut self, channel: Channel) -> bool {
+        self.activate(channel);
         let Some(connection) = self.connections.get_mut(channel.0) else { return false };
         if connection.refusal.is_some() {
             return false;
@@ -143,7 +146,7 @@ impl ShmBackend {
                 )
                 .inspect_err(|error| match error.kind() {
                     ErrorKind::Io => log::debug!("cannot accept a peer: {error}"),
-                    _ => self.warnings.warn(format_args!("cannot accept a peer: {error}")),
+                    _ => self.base.warnings.warn(format_args!("cannot accept a peer: {error}")),
                 })?;
                 connection.endpoint.insert(endpoint).join()?;
                 // The time that opening our endpoint took does not count against the peer.

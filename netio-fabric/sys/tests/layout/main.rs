@@ -1,8 +1,17 @@
 //! Has the C compiler check every size, offset and constant against the installed headers.
 
+#![allow(
+    unexpected_cfgs,
+    reason = "`#[test]` uses inventory, which names systems unknown to rustc"
+)]
+
+#[macro_use]
+extern crate netio_test;
+
 use std::fmt::Write;
 use std::mem::offset_of;
-use std::process::{Command, Output};
+use std::process::{Command, ExitCode, Output};
+use std::time::Duration;
 
 use netio_fabric_sys::*;
 
@@ -44,9 +53,7 @@ fn compile(claims: &[(String, u64)]) -> std::io::Result<Output> {
 fn the_bindings_match_the_installed_headers() {
     let version = "FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION)".to_owned();
     if !compile(&[(version, API_VERSION.into())]).is_ok_and(|output| output.status.success()) {
-        let needs = "needs cc and the libfabric 1.17 headers";
-        assert!(std::env::var_os("CI").is_none(), "{needs}");
-        return eprintln!("skipped: {needs}");
+        netio_test::skip("it needs cc and the libfabric 1.17 headers");
     }
     let mut claims = claims();
     claims.push(("FI_ADDR_UNSPEC".into(), FI_ADDR_UNSPEC));
@@ -56,4 +63,9 @@ fn the_bindings_match_the_installed_headers() {
 
     claims[0].1 += 1;
     assert!(!compile(&claims).unwrap().status.success(), "a false claim must fail");
+}
+
+fn main() -> ExitCode {
+    let watchdog = Duration::from_secs(120);
+    netio_test::Suite { schemes: Vec::new(), watchdog, serial: false }.run()
 }
