@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
 use super::*;
 
 /// The packets of each of the 12 links in the ALICE file, as two heartbeat frames.
@@ -71,4 +73,54 @@ fn the_alice_links_are_built_whole_although_a_builder_is_killed(on: &Scheme) {
         .iter_mut()
         .for_each(|source| assert_eq!(source.close(patience()).unwrap().released, count));
     survivors.into_iter().for_each(Child::finish);
+}
+
+/// A debug build has 150 sources, since one host does the work of all. With `--release` it has 750.
+#[test]
+fn hundreds_of_sources_feed_four_builders_on_default_settings(on: &Scheme) {
+    const SOURCES: u32 = if cfg!(debug_assertions) { 150 } else { 750 };
+    only_if(on.name() == "tcp", "tcp, where so many listeners in one process are cheap");
+    let limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).unwrap();
+    let (hub, readouts, count) =
+        (on.start(config()), [(); SOURCES as usize / 50].map(|()| on.start(config())), 8);
+    let coordinator = hub.coordinator(on.url(), &CoordinatorOptions::new(SOURCES), drop).unwrap();
+    let builders = [(); 4].map(|()| {
+        on.spawn(coordinator.address(), |on, address| {
+            let net = on.start(config());
+            let builder = net.event_builder(address, &BuilderOptions::default()).unwrap();
+            while let BuilderEvent::Event(event) = builder.recv(patience()).unwrap() {
+                let expected =
+                    (0..SOURCES).map(|source| payload(event.number() + u64::from(source), KIB));
+                assert!(event.fragments().map(|fragment| fragment.data).eq(expected));
+                say(event.number());
+                event.done();
+            }
+            say("end");
+        })
+    });
+    coordinator.wait_builders(4, patience()).unwrap();
+    let mut sources: Vec<Source> = std::thread::scope(|scope| {
+        let crates = Vec::from_iter((0..).step_by(50).zip(&readouts).map(|(first, net)| {
+            let (net, coordinator) = (net.handle(), &coordinator);
+            scope.spawn(move || {
+                Vec::from_iter(
+                    (first..first + 50).map(|number| source(on, &net, coordinator, number)),
+                )
+            })
+        }));
+        crates.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    });
+    for event in 0..count {
+        for (number, source) in (0..).zip(&mut sources) {
+            source.add(event, payload(event + number, KIB), patience()).unwrap();
+        }
+    }
+    sources.iter_mut().for_each(|source| source.start_close(patience()));
+    let shares = builders.each_ref().map(numbers_said);
+    assert!(shares.iter().all(|share| !share.is_empty()));
+    let counts = coordinator.close(patience()).unwrap();
+    assert_eq!((counts.complete, counts.repeated, counts.sources_lost), (count, 0, 0));
+    assert_eq!(shares.concat().len() as u64, count);
+    builders.into_iter().for_each(Child::finish);
 }
