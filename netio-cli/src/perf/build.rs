@@ -46,7 +46,8 @@ pub fn serve(bench: &mut Bench, address: &Address, ready: Ready<'_>) -> Result<O
         let mut options = SourceOptions::new(number as u32);
         if !bench.plan.defaults {
             // Fragments that wait here for long fall out of the cache.
-            options.memory = (4 * bench.plan.size).max(512 << 10);
+            options.memory =
+                ((32 << 20) / count).clamp(512 << 10, 2 << 20).max(4 * bench.plan.size);
         }
         let own = beside(address, 0, |name| format!("{name}.{number}"))?;
         Ok(handle.event_source(own, coordinator.address(), &options, drop)?)

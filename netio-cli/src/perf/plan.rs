@@ -186,6 +186,9 @@ fn tuned(job: Job, load: &Load) -> Config {
     config.page_size = load.size.clamp(config.page_size, 16 << 20);
     if job == Job::Stream && load.links > 1 {
         config.page_size = load.size.clamp(120 << 10, 16 << 20);
+    }
+    if load.links > 1 {
+        // Otherwise each link's turn is cut into short frames, or short ranges.
         config.flush_interval = Duration::from_millis(50);
     }
     config
