@@ -174,8 +174,8 @@ enum netio_event_kind
     // At a lossy subscriber: `dropped` messages are missing at this point.
     NETIO_EVENT_DROPPED = 12,
     // At a subscriber: all messages of `run` have come, or have been reported as dropped. It may
-    // have been `aborted`. At a dispatcher, a worker or a builder: all of the run is settled. A worker's
-    // has `info`, and a builder's has no `run`.
+    // have been `aborted`. At a dispatcher, a worker or a builder: all of the run is settled. A
+    // worker's has `info`, and a builder's has no `run`.
     NETIO_EVENT_END_OF_RUN = 13,
     // At a subscriber: the publisher at `address` did not answer in time, or refused. It has
     // `error` but no `peer`. The subscriber goes on trying, as it does after CLOSED and LOST.
@@ -208,23 +208,24 @@ enum netio_event_kind
     // A queue was left unread until it was full, and has counted `skipped` events from here on in
     // place of keeping them. No page is ever skipped.
     NETIO_EVENT_SKIPPED = 24,
-    // At a subscriber: `run` has begun, with the publisher's `info`. If it is `late`, this link came
-    // up in mid-run, and the run's first messages may be missing. At a worker it has `run` and `info`.
+    // At a subscriber: `run` has begun, with the publisher's `info`. If it is `late`, this link
+    // came up in mid-run, and the run's first messages may be missing. At a worker it has `run`
+    // and `info`.
     NETIO_EVENT_BEGIN_OF_RUN = 25,
-    // At a subscriber: a directory lists the publisher `name` at `address`, which is being asked for
-    // `tags`. It has no `peer`.
+    // At a subscriber: a directory lists the publisher `name` at `address`, which is being asked
+    // for `tags`. It has no `peer`.
     NETIO_EVENT_FOUND = 26,
     // At a subscriber: the publisher at `address` has left its directory, and is no longer tried.
     NETIO_EVENT_WITHDRAWN = 27,
-    // At a worker: `messages` are items, whose ids rise from `id`. It has `is_repeat` but no `peer`.
-    // Settle them with netio_event_settle or netio_event_settle_item.
+    // At a worker: `messages` are items, whose ids rise from `id`. It has `is_repeat` but no
+    // `peer`. Settle them with netio_event_settle or netio_event_settle_item.
     NETIO_EVENT_ITEMS = 28,
-    // At a builder: the detector's event number `id`. `messages` are its fragments, in order, each with
-    // its source as the tag. It has `is_repeat`, `missing` and `source_count`, but no `peer`. Settle it
-    // with netio_event_settle.
+    // At a builder: the detector's event number `id`. `messages` are its fragments, in order, each
+    // with its source as the tag. It has `is_repeat`, `missing` and `source_count`, but no `peer`.
+    // Settle it with netio_event_settle.
     NETIO_EVENT_BUILT = 29,
-    // At a dispatcher or a coordinator: the item or event `id` has used up its attempts, the last for
-    // `cause`. At a dispatcher, the one message is a copy of the item.
+    // At a dispatcher or a coordinator: the item or event `id` has used up its attempts, the last
+    // for `cause`. At a dispatcher, the one message is a copy of the item.
     NETIO_EVENT_FAILED = 30,
     // At a coordinator: `source` has joined, on `peer`.
     NETIO_EVENT_SOURCE_JOINED = 31,
@@ -232,8 +233,8 @@ enum netio_event_kind
     NETIO_EVENT_SOURCE_SILENT = 32,
     // At a coordinator: `source` has gone. It has `error` if it was lost.
     NETIO_EVENT_SOURCE_LEFT = 33,
-    // The last event of a dispatcher, a coordinator or a source, whose ledger is now final. A source's
-    // may have `error`.
+    // The last event of a dispatcher, a coordinator or a source, whose ledger is now final. A
+    // source's may have `error`.
     NETIO_EVENT_ENDED = 34,
 };
 #ifndef __cplusplus
@@ -409,8 +410,8 @@ typedef struct netio_rpc_client netio_rpc_client;
 // and netio_peer_sender gives another thread its own.
 typedef struct netio_sender netio_sender;
 
-// Keeps fragments until their events are settled. Event numbers rise, and to skip one is to say that
-// this source has nothing for it. One thread at a time may use it.
+// Keeps fragments until their events are settled. Event numbers rise, and to skip one is to say
+// that this source has nothing for it. One thread at a time may use it.
 typedef struct netio_source netio_source;
 
 // Takes the messages of some tags from any number of publishers, which need not be there yet.
@@ -1517,8 +1518,8 @@ netio_status netio_sender_get_room(struct netio_sender *sender,
                                    struct netio_room *out,
                                    size_t size);
 
-// Joins the run of the coordinator at `url`, which need not be there yet. The options, which include
-// no link settings, are:
+// Joins the run of the coordinator at `url`, which need not be there yet. The options, which
+// include no link settings, are:
 //   depth        the most ranges that it holds
 //   fetch_bytes  the most that it has asked for and not yet received
 //   timeout      how long it waits for a source that does not answer
@@ -1692,8 +1693,8 @@ netio_status netio_dispatcher_offer_spans(struct netio_dispatcher *dispatcher,
 // Gives out what has been accepted, without waiting for more. Returns at once.
 netio_status netio_dispatcher_flush(struct netio_dispatcher *dispatcher);
 
-// Begins `run`, and returns at once. Every worker gets the marker, with up to 384 bytes of your own,
-// after all earlier items are settled. So does a worker that joins during the run.
+// Begins `run`, and returns at once. Every worker gets the marker, with up to 384 bytes of your
+// own, after all earlier items are settled. So does a worker that joins during the run.
 netio_status netio_dispatcher_begin_run(struct netio_dispatcher *dispatcher,
                                         uint64_t run,
                                         const void *data,
@@ -1877,7 +1878,8 @@ netio_status netio_report_add_publisher(struct netio_report *report,
 // Frees an observer.
 netio_status netio_observer_free(struct netio_observer *observer);
 
-// Listens for subscribers at `url`. `handler` has `on_event`, not `inbox`, or is NULL for no events.
+// Listens for subscribers at `url`. `handler` has `on_event`, not `inbox`, or is NULL for no
+// events.
 netio_status netio_publisher_open(const struct netio_reactor *reactor,
                                   const char *url,
                                   const struct netio_handler *handler,
@@ -1972,9 +1974,9 @@ netio_status netio_publisher_require(struct netio_publisher *publisher,
 // Waits until every required tag has a lossless subscriber.
 netio_status netio_publisher_wait_required(struct netio_publisher *publisher, uint64_t timeout_ns);
 
-// Enters the publisher in `directory` as one that offers `tags`, until it closes. The entry is there
-// when this returns. `url` is where subscribers reach it, or NULL for where it listens, unless that
-// is a wildcard.
+// Enters the publisher in `directory` as one that offers `tags`, until it closes. The entry is
+// there when this returns. `url` is where subscribers reach it, or NULL for where it listens,
+// unless that is a wildcard.
 netio_status netio_publisher_announce(struct netio_publisher *publisher,
                                       const struct netio_directory *directory,
                                       const char *url,
@@ -2282,8 +2284,9 @@ netio_status netio_source_add(struct netio_source *source,
                               size_t size,
                               uint64_t timeout_ns);
 
-// Adds one fragment made of `header`, which is copied and has up to 1 KiB, and then `spans`. They are
-// lent until `key` comes back in NETIO_EVENT_RETURNED, whose `delivered` says if its event was settled.
+// Adds one fragment made of `header`, which is copied and has up to 1 KiB, and then `spans`. They
+// are lent until `key` comes back in NETIO_EVENT_RETURNED, whose `delivered` says if its event was
+// settled.
 netio_status netio_source_try_add_spans(struct netio_source *source,
                                         uint64_t number,
                                         uint8_t status,
@@ -2336,8 +2339,8 @@ netio_status netio_subscriber_with_handler(const struct netio_reactor *reactor,
                                            struct netio_subscriber **out);
 
 // As netio_subscriber_with_handler, or if `handler` is NULL as netio_subscriber_new, with link
-// settings and the option replace. If that is "true", it is a successor: each publisher at once ends
-// its other links of the same name and mode.
+// settings and the option replace. If that is "true", it is a successor: each publisher at once
+// ends its other links of the same name and mode.
 netio_status netio_subscriber_open_with(const struct netio_reactor *reactor,
                                         int32_t mode,
                                         const struct netio_options *options,

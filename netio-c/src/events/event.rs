@@ -46,8 +46,8 @@ pub enum netio_event_kind {
     /// At a lossy subscriber: `dropped` messages are missing at this point.
     NETIO_EVENT_DROPPED = 12,
     /// At a subscriber: all messages of `run` have come, or have been reported as dropped. It may
-    /// have been `aborted`. At a dispatcher, a worker or a builder: all of the run is settled. A worker's
-    /// has `info`, and a builder's has no `run`.
+    /// have been `aborted`. At a dispatcher, a worker or a builder: all of the run is settled. A
+    /// worker's has `info`, and a builder's has no `run`.
     NETIO_EVENT_END_OF_RUN = 13,
     /// At a subscriber: the publisher at `address` did not answer in time, or refused. It has
     /// `error` but no `peer`. The subscriber goes on trying, as it does after CLOSED and LOST.
@@ -80,23 +80,24 @@ pub enum netio_event_kind {
     /// A queue was left unread until it was full, and has counted `skipped` events from here on in
     /// place of keeping them. No page is ever skipped.
     NETIO_EVENT_SKIPPED = 24,
-    /// At a subscriber: `run` has begun, with the publisher's `info`. If it is `late`, this link came
-    /// up in mid-run, and the run's first messages may be missing. At a worker it has `run` and `info`.
+    /// At a subscriber: `run` has begun, with the publisher's `info`. If it is `late`, this link
+    /// came up in mid-run, and the run's first messages may be missing. At a worker it has `run`
+    /// and `info`.
     NETIO_EVENT_BEGIN_OF_RUN = 25,
-    /// At a subscriber: a directory lists the publisher `name` at `address`, which is being asked for
-    /// `tags`. It has no `peer`.
+    /// At a subscriber: a directory lists the publisher `name` at `address`, which is being asked
+    /// for `tags`. It has no `peer`.
     NETIO_EVENT_FOUND = 26,
     /// At a subscriber: the publisher at `address` has left its directory, and is no longer tried.
     NETIO_EVENT_WITHDRAWN = 27,
-    /// At a worker: `messages` are items, whose ids rise from `id`. It has `is_repeat` but no `peer`.
-    /// Settle them with netio_event_settle or netio_event_settle_item.
+    /// At a worker: `messages` are items, whose ids rise from `id`. It has `is_repeat` but no
+    /// `peer`. Settle them with netio_event_settle or netio_event_settle_item.
     NETIO_EVENT_ITEMS = 28,
-    /// At a builder: the detector's event number `id`. `messages` are its fragments, in order, each with
-    /// its source as the tag. It has `is_repeat`, `missing` and `source_count`, but no `peer`. Settle it
-    /// with netio_event_settle.
+    /// At a builder: the detector's event number `id`. `messages` are its fragments, in order, each
+    /// with its source as the tag. It has `is_repeat`, `missing` and `source_count`, but no `peer`.
+    /// Settle it with netio_event_settle.
     NETIO_EVENT_BUILT = 29,
-    /// At a dispatcher or a coordinator: the item or event `id` has used up its attempts, the last for
-    /// `cause`. At a dispatcher, the one message is a copy of the item.
+    /// At a dispatcher or a coordinator: the item or event `id` has used up its attempts, the last
+    /// for `cause`. At a dispatcher, the one message is a copy of the item.
     NETIO_EVENT_FAILED = 30,
     /// At a coordinator: `source` has joined, on `peer`.
     NETIO_EVENT_SOURCE_JOINED = 31,
@@ -104,8 +105,8 @@ pub enum netio_event_kind {
     NETIO_EVENT_SOURCE_SILENT = 32,
     /// At a coordinator: `source` has gone. It has `error` if it was lost.
     NETIO_EVENT_SOURCE_LEFT = 33,
-    /// The last event of a dispatcher, a coordinator or a source, whose ledger is now final. A source's
-    /// may have `error`.
+    /// The last event of a dispatcher, a coordinator or a source, whose ledger is now final. A
+    /// source's may have `error`.
     NETIO_EVENT_ENDED = 34,
 }
 

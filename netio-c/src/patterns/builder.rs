@@ -36,8 +36,8 @@ impl Describe for (BuilderEvent, &netio::Peer) {
     }
 }
 
-/// Joins the run of the coordinator at `url`, which need not be there yet. The options, which include
-/// no link settings, are:
+/// Joins the run of the coordinator at `url`, which need not be there yet. The options, which
+/// include no link settings, are:
 ///   depth        the most ranges that it holds
 ///   fetch_bytes  the most that it has asked for and not yet received
 ///   timeout      how long it waits for a source that does not answer

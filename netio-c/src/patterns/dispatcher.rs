@@ -202,8 +202,8 @@ pub extern "C" fn netio_dispatcher_flush(
     })
 }
 
-/// Begins `run`, and returns at once. Every worker gets the marker, with up to 384 bytes of your own,
-/// after all earlier items are settled. So does a worker that joins during the run.
+/// Begins `run`, and returns at once. Every worker gets the marker, with up to 384 bytes of your
+/// own, after all earlier items are settled. So does a worker that joins during the run.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn netio_dispatcher_begin_run(
     dispatcher: Option<&mut netio_dispatcher>,

@@ -56,7 +56,8 @@ impl Describe for PublisherEvent {
     }
 }
 
-/// Listens for subscribers at `url`. `handler` has `on_event`, not `inbox`, or is NULL for no events.
+/// Listens for subscribers at `url`. `handler` has `on_event`, not `inbox`, or is NULL for no
+/// events.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn netio_publisher_open(
     reactor: Option<&netio_reactor>,
@@ -273,9 +274,9 @@ pub extern "C" fn netio_publisher_wait_required(
     guard(|| Ok(non_null!(publisher).0.wait_required(duration(timeout_ns))?))
 }
 
-/// Enters the publisher in `directory` as one that offers `tags`, until it closes. The entry is there
-/// when this returns. `url` is where subscribers reach it, or NULL for where it listens, unless that
-/// is a wildcard.
+/// Enters the publisher in `directory` as one that offers `tags`, until it closes. The entry is
+/// there when this returns. `url` is where subscribers reach it, or NULL for where it listens,
+/// unless that is a wildcard.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn netio_publisher_announce(
     publisher: Option<&mut netio_publisher>,

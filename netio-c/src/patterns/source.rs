@@ -18,8 +18,8 @@ use crate::runtime::ledger::{AnyLedger, netio_ledger, netio_source_counts};
 use crate::runtime::options::{netio_options, read_options};
 use crate::runtime::reactor::netio_reactor;
 
-/// Keeps fragments until their events are settled. Event numbers rise, and to skip one is to say that
-/// this source has nothing for it. One thread at a time may use it.
+/// Keeps fragments until their events are settled. Event numbers rise, and to skip one is to say
+/// that this source has nothing for it. One thread at a time may use it.
 pub struct netio_source(Source);
 
 const _: () = assert_movable::<netio_source>();
@@ -147,8 +147,9 @@ pub unsafe extern "C" fn netio_source_add(
     })
 }
 
-/// Adds one fragment made of `header`, which is copied and has up to 1 KiB, and then `spans`. They are
-/// lent until `key` comes back in NETIO_EVENT_RETURNED, whose `delivered` says if its event was settled.
+/// Adds one fragment made of `header`, which is copied and has up to 1 KiB, and then `spans`. They
+/// are lent until `key` comes back in NETIO_EVENT_RETURNED, whose `delivered` says if its event was
+/// settled.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn netio_source_try_add_spans(
     source: Option<&mut netio_source>,

@@ -172,8 +172,8 @@ pub extern "C" fn netio_subscriber_with_handler(
 }
 
 /// As netio_subscriber_with_handler, or if `handler` is NULL as netio_subscriber_new, with link
-/// settings and the option replace. If that is "true", it is a successor: each publisher at once ends
-/// its other links of the same name and mode.
+/// settings and the option replace. If that is "true", it is a successor: each publisher at once
+/// ends its other links of the same name and mode.
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_subscriber_open_with(
     reactor: Option<&netio_reactor>,

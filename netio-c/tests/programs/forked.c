@@ -12,6 +12,8 @@ int main(void) {
     const netio_listener *listener;
     netio_sender *sender;
     netio_destinations *destinations;
+    netio_publisher *publisher;
+    netio_subscriber *subscriber;
     netio_address *address;
     netio_event *event;
     netio_totals totals;
@@ -25,6 +27,8 @@ int main(void) {
     OK(netio_sender_open(reactor, url, &sender));
     OK(netio_destinations_new(reactor, NULL, &destinations));
     OK(netio_destinations_open(destinations, address, NULL));
+    OK(netio_publisher_open(reactor, "tcp://127.0.0.1:0", NULL, &publisher));
+    OK(netio_subscriber_new(reactor, NETIO_LOSSLESS, &subscriber));
     OK(netio_send(sender, 0, 0, "a", 1, PATIENCE));
     OK(netio_destinations_send(destinations, address, 0, 0, "a", 1, PATIENCE));
 
@@ -37,7 +41,11 @@ int main(void) {
         GIVES(NETIO_CLOSED, netio_receiver_recv(receiver, PATIENCE, &event));
         GIVES(NETIO_CLOSED, netio_receiver_fd(receiver, &fd));
         GIVES(NETIO_CLOSED, netio_sender_open(reactor, url, &other));
+        GIVES(NETIO_CLOSED, netio_try_publish(publisher, 0, 0, "b", 1));
+        GIVES(NETIO_CLOSED, netio_subscriber_recv(subscriber, PATIENCE, &event));
         FAILS(NETIO_CLOSED, "forked", netio_reactor_shutdown(reactor, PATIENCE));
+        OK(netio_publisher_free(publisher));
+        OK(netio_subscriber_free(subscriber));
         OK(netio_sender_free(sender));
         OK(netio_destinations_free(destinations));
         OK(netio_receiver_free(receiver));

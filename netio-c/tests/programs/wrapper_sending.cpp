@@ -78,7 +78,9 @@ static void the_room_is_a_promise_and_has_a_threshold(const std::string &url) {
 
     const netio::Address address(receiver.address());
     const netio::Destinations table(reactor);
-    table.open(address, Options().set("window", "3").set("mode", "buffered").set("room_low", "1").set("room_high", "3"));
+    Options options;
+    options.set("window", "3").set("mode", "buffered").set("room_low", "1").set("room_high", "3");
+    table.open(address, options);
     next(table, NETIO_EVENT_CONNECTED);
     const netio::Region region(8);
     GIVES(NETIO_INVALID_INPUT, table.try_send_spans(address, 0, {}, {region.span(0, 8)}, 0));
@@ -111,11 +113,12 @@ static void a_callback_sends_through_its_own_table(const std::string &url) {
 static void a_restarted_peer_is_followed(const std::string &url) {
     std::promise<uint64_t> gap;
     const auto reactor = start();
-    const auto follow = [] { return std::move(Options().set("follow", "true").set("connect_timeout", "forever")); };
+    Options follow;
+    follow.set("follow", "true").set("connect_timeout", "forever");
     std::optional<netio::Receiver> receiver(std::in_place, reactor, url);
     const netio::Address address(receiver->address());
     const netio::Destinations table(reactor);
-    table.open(address, follow());
+    table.open(address, follow);
     next(table, NETIO_EVENT_CONNECTED);
     receiver->close(patience);
     EXPECT(next(table, NETIO_EVENT_CLOSED)->reopening);
@@ -131,7 +134,8 @@ static void a_restarted_peer_is_followed(const std::string &url) {
     const auto on_link = [&](const netio::Event &event) {
         if (event->kind == NETIO_EVENT_GAP) gap.set_value(event->gap_ns);
     };
-    const netio::rpc::Client client(reactor, server.address(), 1, on_link, follow().set("name", "client"));
+    const netio::rpc::Client client(reactor, server.address(), 1, on_link,
+                                    follow.set("name", "client"));
     client.start_call(1, {}, patience);
     client.flush();
     EXPECT(text(watch_for(client, NETIO_EVENT_OUTCOME)[0]) == "client");
