@@ -1518,8 +1518,8 @@ netio_status netio_sender_get_room(struct netio_sender *sender,
                                    struct netio_room *out,
                                    size_t size);
 
-// Joins the run of the coordinator at `url`, which need not be there yet. The options, which
-// include no link settings, are:
+// Joins the run of the coordinator at `url`, which need not be there yet.
+// Besides link settings, the options are:
 //   depth        the most ranges that it holds
 //   fetch_bytes  the most that it has asked for and not yet received
 //   timeout      how long it waits for a source that does not answer
@@ -1558,8 +1558,8 @@ netio_status netio_builder_close(const struct netio_builder *builder, uint64_t t
 netio_status netio_builder_free(struct netio_builder *builder);
 
 // Listens at `url` for a run with so many `sources`, which are numbered from 0. `handler` has
-// `on_event`, or is NULL. A builder's events are CONNECTED, and then CLOSED or LOST. The options,
-// which include no link settings, are:
+// `on_event`, or is NULL. A builder's events are CONNECTED, and then CLOSED or LOST.
+// Besides link settings, the options are:
 //   timeout                    how long the run waits for a silent source
 //   range_events, range_bytes  the limits of one range
 //   attempts                   how often an event is tried before NETIO_EVENT_FAILED
@@ -1626,7 +1626,8 @@ netio_status netio_directory_each_entry(const struct netio_directory *directory,
 netio_status netio_directory_free(struct netio_directory *directory);
 
 // Listens for workers at `url`. `handler` has `on_event`, or is NULL. A worker's events are
-// CONNECTED, and then CLOSED or LOST. The options, which include no link settings, are:
+// CONNECTED, and then CLOSED or LOST.
+// Besides link settings, the options are:
 //   memory    offers get NETIO_FULL while the items that are kept take this much
 //   attempts  how often an item is tried before NETIO_EVENT_FAILED
 //   deadline  how long a worker may hold an item before it goes to another
@@ -2246,9 +2247,10 @@ netio_status netio_responder_defer(struct netio_responder *responder, struct net
 // Frees a handle from netio_responder_defer, answered or not.
 netio_status netio_responder_free(struct netio_responder *responder);
 
-// Joins the run at `coordinator_url` as the source `number`, and listens for its builders at `url`,
-// which may have port 0 but may not be a wildcard. `handler` has `on_event`, or is NULL. Its one
-// option is memory: fragments get NETIO_FULL while those that are kept take this much.
+// Joins the run at `coordinator_url` as the source `number`, and listens for its builders at
+// `url`, which may have port 0 but may not be a wildcard. `handler` has `on_event`, or is NULL. It
+// has link settings and the option memory: fragments get NETIO_FULL while those that are kept take
+// this much.
 netio_status netio_source_open(const struct netio_reactor *reactor,
                                const char *url,
                                const char *coordinator_url,
@@ -2425,8 +2427,8 @@ netio_status netio_subscriber_close(const struct netio_subscriber *subscriber, u
 netio_status netio_subscriber_free(struct netio_subscriber *subscriber);
 
 // Joins the dispatcher at `url`, which need not be there yet. `depth`, from 1 to 1,048,576, is the
-// most items that it holds. Its one option is singly: with "true" each event has one item, which
-// suits threads that share a worker.
+// most items that it holds. It has link settings and the option singly: with "true" each event has
+// one item, which suits threads that share a worker.
 netio_status netio_worker_open(const struct netio_reactor *reactor,
                                const char *url,
                                size_t depth,

@@ -36,8 +36,8 @@ impl Describe for (BuilderEvent, &netio::Peer) {
     }
 }
 
-/// Joins the run of the coordinator at `url`, which need not be there yet. The options, which
-/// include no link settings, are:
+/// Joins the run of the coordinator at `url`, which need not be there yet.
+/// Besides link settings, the options are:
 ///   depth        the most ranges that it holds
 ///   fetch_bytes  the most that it has asked for and not yet received
 ///   timeout      how long it waits for a source that does not answer
@@ -53,6 +53,7 @@ pub unsafe extern "C" fn netio_builder_open(
         let url = unsafe { string(url, "url") }?;
         let chosen = read_options(options, |unread| {
             let mut chosen = BuilderOptions::default();
+            chosen.settings = unread.settings()?;
             chosen.depth = unread.plain("depth")?.unwrap_or(chosen.depth);
             chosen.fetch_bytes = unread.size("fetch_bytes")?.unwrap_or(chosen.fetch_bytes);
             chosen.timeout = unread.time("timeout")?.unwrap_or(chosen.timeout);

@@ -52,8 +52,8 @@ impl Describe for CoordinatorEvent {
 }
 
 /// Listens at `url` for a run with so many `sources`, which are numbered from 0. `handler` has
-/// `on_event`, or is NULL. A builder's events are CONNECTED, and then CLOSED or LOST. The options,
-/// which include no link settings, are:
+/// `on_event`, or is NULL. A builder's events are CONNECTED, and then CLOSED or LOST.
+/// Besides link settings, the options are:
 ///   timeout                    how long the run waits for a silent source
 ///   range_events, range_bytes  the limits of one range
 ///   attempts                   how often an event is tried before NETIO_EVENT_FAILED
@@ -73,6 +73,7 @@ pub unsafe extern "C" fn netio_coordinator_open(
         let url = unsafe { string(url, "url") }?;
         let chosen = read_options(options, |unread| {
             let mut chosen = CoordinatorOptions::new(sources);
+            chosen.settings = unread.settings()?;
             chosen.timeout = unread.time("timeout")?.unwrap_or(chosen.timeout);
             chosen.range_events = unread.plain("range_events")?.unwrap_or(chosen.range_events);
             chosen.range_bytes = unread.size("range_bytes")?.unwrap_or(chosen.range_bytes);

@@ -44,7 +44,8 @@ impl Describe for DispatcherEvent {
 }
 
 /// Listens for workers at `url`. `handler` has `on_event`, or is NULL. A worker's events are
-/// CONNECTED, and then CLOSED or LOST. The options, which include no link settings, are:
+/// CONNECTED, and then CLOSED or LOST.
+/// Besides link settings, the options are:
 ///   memory    offers get NETIO_FULL while the items that are kept take this much
 ///   attempts  how often an item is tried before NETIO_EVENT_FAILED
 ///   deadline  how long a worker may hold an item before it goes to another
@@ -62,6 +63,7 @@ pub unsafe extern "C" fn netio_dispatcher_open(
         let url = unsafe { string(url, "url") }?;
         let chosen = read_options(options, |unread| {
             let mut chosen = DispatcherOptions::default();
+            chosen.settings = unread.settings()?;
             chosen.memory = unread.size("memory")?.unwrap_or(chosen.memory);
             chosen.attempts = unread.plain("attempts")?.unwrap_or(chosen.attempts);
             chosen.deadline = unread.time("deadline")?;

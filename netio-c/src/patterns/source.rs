@@ -45,9 +45,10 @@ fn refusal(error: AddError) -> Failure {
     }
 }
 
-/// Joins the run at `coordinator_url` as the source `number`, and listens for its builders at `url`,
-/// which may have port 0 but may not be a wildcard. `handler` has `on_event`, or is NULL. Its one
-/// option is memory: fragments get NETIO_FULL while those that are kept take this much.
+/// Joins the run at `coordinator_url` as the source `number`, and listens for its builders at
+/// `url`, which may have port 0 but may not be a wildcard. `handler` has `on_event`, or is NULL. It
+/// has link settings and the option memory: fragments get NETIO_FULL while those that are kept take
+/// this much.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn netio_source_open(
     reactor: Option<&netio_reactor>,
@@ -65,6 +66,7 @@ pub unsafe extern "C" fn netio_source_open(
             unsafe { (string(url, "url")?, string(coordinator_url, "coordinator_url")?) };
         let chosen = read_options(options, |unread| {
             let mut chosen = SourceOptions::new(number);
+            chosen.settings = unread.settings()?;
             chosen.memory = unread.size("memory")?.unwrap_or(chosen.memory);
             Ok(chosen)
         })?;

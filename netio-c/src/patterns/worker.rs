@@ -43,8 +43,8 @@ impl Describe for (WorkerEvent, &netio::Peer) {
 }
 
 /// Joins the dispatcher at `url`, which need not be there yet. `depth`, from 1 to 1,048,576, is the
-/// most items that it holds. Its one option is singly: with "true" each event has one item, which
-/// suits threads that share a worker.
+/// most items that it holds. It has link settings and the option singly: with "true" each event has
+/// one item, which suits threads that share a worker.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn netio_worker_open(
     reactor: Option<&netio_reactor>,
@@ -58,6 +58,7 @@ pub unsafe extern "C" fn netio_worker_open(
         let url = unsafe { string(url, "url") }?;
         let chosen = read_options(options, |unread| {
             let mut chosen = WorkerOptions::new(depth);
+            chosen.settings = unread.settings()?;
             chosen.singly = unread.plain("singly")?.unwrap_or(chosen.singly);
             Ok(chosen)
         })?;

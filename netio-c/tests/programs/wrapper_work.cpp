@@ -13,7 +13,7 @@ static void items_are_settled_in_any_order(const std::string &url) {
     const auto on_event = [&](const netio::Event &event) {
         if (event->kind == NETIO_EVENT_FAILED) failed.set_value(event);
         if (event->kind == NETIO_EVENT_RETURNED && event->delivered) keys += int(event->key);
-        joined += event->kind == NETIO_EVENT_CONNECTED;
+        joined += event->kind == NETIO_EVENT_CONNECTED && event.peer().name() == "farm 1";
         runs += event->kind == NETIO_EVENT_END_OF_RUN && event->run == 9;
         ends += event->kind == NETIO_EVENT_ENDED;
     };
@@ -27,7 +27,7 @@ static void items_are_settled_in_any_order(const std::string &url) {
     dispatcher.flush();
     EXPECT(dispatcher.counts().unsettled == 3);
 
-    const netio::Worker worker(reactor, dispatcher.address(), 8);
+    const netio::Worker worker(reactor, dispatcher.address(), 8, Options().set("name", "farm 1"));
     dispatcher.wait_workers(1, patience);
     const netio::Event begin = watch_for(worker, NETIO_EVENT_BEGIN_OF_RUN);
     EXPECT(begin->run == 9 && begin.info().text() == "begin");
@@ -159,9 +159,27 @@ static void a_silent_source_is_named(const std::string &url) {
     EXPECT(silent & 2);
 }
 
+static void every_role_checks_its_link_settings(const std::string &url) {
+    const auto reactor = start();
+    const netio::Coordinator coordinator(reactor, url, 1);
+    const std::string there = coordinator.address();
+    Options wrong;
+    wrong.set("page_size", "1MiB");
+    const auto refused = [](auto open) {
+        FAILS(NETIO_INVALID_CONFIG, "the reactor's pages", thrown(open));
+    };
+    refused([&] { netio::Dispatcher(reactor, url, wrong); });
+    refused([&] { netio::Worker(reactor, there, 1, wrong); });
+    refused([&] { netio::Coordinator(reactor, url, 1, wrong); });
+    refused([&] { netio::Source(reactor, url, there, 0, wrong); });
+    refused([&] { netio::Builder(reactor, there, wrong); });
+    coordinator.start_close(0s);
+}
+
 void test_work(const std::string &url) {
     items_are_settled_in_any_order(url);
     a_lost_workers_item_goes_to_another(url);
     events_are_built_from_their_sources(url);
     a_silent_source_is_named(url);
+    every_role_checks_its_link_settings(url);
 }
