@@ -241,6 +241,9 @@ impl<F> Link<F> {
             return self.violated(now, what);
         }
         self.owes_answer |= header.has(flag::PROMPT);
+        // An answer costs less than a heartbeat of its own later: the link is in the cache, and on
+        // TCP the frame carries the kernel's acknowledgement.
+        self.owes_answer |= !self.handshake.dials && now >= self.last_sent + self.heartbeat() / 2;
         self.count_reconnections(header.tag.get());
         if header.count.get() > self.outgoing.repairs {
             self.outgoing.repairs = header.count.get();

@@ -103,11 +103,12 @@ impl<F> Link<F> {
             && now >= self.outgoing.waiting_since.saturating_add(2 * self.peer_timeout)
     }
 
-    /// When to speak if there is nothing to say. Links round this down to common moments, so that
-    /// one wake-up of the reactor serves many of them.
+    /// When to send a heartbeat. Links round this to common moments, so that one wake-up of the
+    /// reactor serves many of them. A listener rounds up, so it seldom gets there: it answers the
+    /// dialer's heartbeat first.
     pub(super) fn heartbeat_due(&self) -> Nanos {
-        let due = self.last_sent + self.heartbeat();
-        due - due % (self.heartbeat() / 8)
+        let (due, step) = (self.last_sent + self.heartbeat(), self.heartbeat() / 8);
+        due - due % step + if self.handshake.dials { 0 } else { 2 * step }
     }
 
     pub fn handle_timeout(&mut self, now: Nanos) {
