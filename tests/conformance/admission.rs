@@ -90,7 +90,8 @@ fn a_peer_whose_window_cannot_be_guaranteed_is_refused(on: &Scheme) {
 fn half_open_handshakes_are_limited_reserve_nothing_and_time_out(on: &Scheme) {
     let hello = Raw::overhear_hello(on);
     let mut limited = impatient();
-    (limited.max_handshakes, limited.window) = (4, 2);
+    // A window of two pages on every scheme, so the open link has no loan to give back meanwhile.
+    (limited.max_handshakes, limited.window, limited.page_size) = (4, 2, 16 * KIB);
     let mut link = on.unlike_pair(config(), limited);
     let (mut raw, before) = (Raw::new(on), link.far.counters());
     for id in 1..=12 {

@@ -222,10 +222,8 @@ fn filter_membarrier(outcome: u32) {
     rustix::thread::set_no_new_privs(true).unwrap();
     let (mode, all_threads) = (libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_TSYNC);
     // SAFETY: the kernel only reads the program, which outlives the call.
-    assert_eq!(
-        unsafe { libc::syscall(libc::SYS_seccomp, mode, all_threads, &raw const program) },
-        0
-    );
+    let result = unsafe { libc::syscall(libc::SYS_seccomp, mode, all_threads, &raw const program) };
+    assert_eq!(result, 0);
 }
 
 #[test]

@@ -89,9 +89,9 @@ fn a_link_goes_on_after_both_ends_have_stopped_for_longer_than_the_peer_timeout(
         send_stream(&mut sender, 100, |_| KIB);
     });
     source.hear();
-    [&sink, &source].map(Child::freeze);
+    [&sink, &source].into_iter().for_each(Child::freeze);
     thread::sleep(2 * impatient().peer_timeout);
-    [&sink, &source].map(Child::thaw);
+    [&sink, &source].into_iter().for_each(Child::thaw);
     source.tell("go on");
     assert_eq!(sink.hear(), "closed 100");
     source.finish();

@@ -1,8 +1,8 @@
 //! Keeps frames short on a slow path whose transport shows nothing until a whole frame has arrived.
 //!
 //! The peer must hear from us about once a heartbeat, and can only hear whole frames. So frames
-//! start short, double each time that one crosses quickly, and halve when none has crossed for a
-//! heartbeat. Until they reach their full size, only two are on the path at a time.
+//! start short, double each time that one crosses within a heartbeat, and halve when one takes
+//! longer. Until they reach their full size, only two are on the path at a time.
 
 use crate::time::Nanos;
 
@@ -47,7 +47,7 @@ impl FramePacer {
         let tried = self.trial.take_if(|trial| *trial < received).is_some();
         if self.full > 0 && took > heartbeat {
             (self.limit, self.trial) = ((self.limit / 2).max(LEAST_LIMIT), None);
-        } else if tried && took < heartbeat / 2 {
+        } else if tried {
             self.limit = (2 * self.limit).min(self.full);
         }
     }

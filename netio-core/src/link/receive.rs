@@ -268,7 +268,7 @@ impl<F> Link<F> {
             (reason::NO_ROOM, Phase::Dialing | Phase::Confirming) => {
                 (self.phase, self.handshake.theirs) = (Phase::Dialing, Greeting::default());
                 let error = Error::new(ErrorKind::Refused, format_args!("refused: {text}"));
-                self.redial.handle_break(now, 100 * MILLISECOND, 1000 * MILLISECOND);
+                self.redial.handle_lack_of_room(now);
                 self.no_room = Some(error.clone());
                 return self.handle_break(now, error);
             }

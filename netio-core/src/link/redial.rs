@@ -33,8 +33,18 @@ impl Redial {
         least + ((least / 2) as f32 * self.jitter) as Nanos
     }
 
-    /// The channel is gone. The wait for the next doubles from `first`, up to about `longest`.
-    pub fn handle_break(&mut self, now: Nanos, first: Nanos, longest: Nanos) {
+    /// The channel is gone, so the next is opened soon.
+    pub fn handle_break(&mut self, now: Nanos, heartbeat: Nanos) {
+        self.wait(now, MILLISECOND, heartbeat.min(200 * MILLISECOND));
+    }
+
+    /// The listener is full, which takes longer to change.
+    pub fn handle_lack_of_room(&mut self, now: Nanos) {
+        self.wait(now, 100 * MILLISECOND, 1000 * MILLISECOND);
+    }
+
+    /// The wait for the next channel doubles from `first`, up to about `longest`.
+    fn wait(&mut self, now: Nanos, first: Nanos, longest: Nanos) {
         if self.due == NEVER {
             let wait = (first << self.breaks.min(16)).min(longest * 2 / 3);
             (self.due, self.breaks) = (now + self.jittered(wait), self.breaks.saturating_add(1));

@@ -15,7 +15,7 @@ impl<F> Link<F> {
             self.end(now, Err(error));
         } else {
             self.last_break = Some(error);
-            self.redial.handle_break(now, MILLISECOND, self.heartbeat().min(200 * MILLISECOND));
+            self.redial.handle_break(now, self.heartbeat());
         }
     }
 
