@@ -12,9 +12,8 @@ use crate::reader::{Reader, Stop, discard_input};
 use crate::socket;
 use crate::writer::Writer;
 
-/// What a connection may deliver before the next has its turn.
+/// The most frames that a connection delivers before the next has its turn.
 const TURN_FRAMES: usize = 16;
-const TURN_BYTES: u64 = 256 << 10;
 
 enum ConnectionState {
     Connecting,
@@ -46,6 +45,9 @@ pub struct Connection {
     pub queued: bool,
     writer: Writer,
     writable: bool,
+    /// How far its last frame took it past the bytes of its turn. The next turns are that much shorter,
+    /// so connections get equal bytes whatever the length of their frames.
+    overrun: u64,
     state: ConnectionState,
 }
 
@@ -61,7 +63,7 @@ impl Connection {
             if port.is_some() { ConnectionState::Open } else { ConnectionState::Connecting };
         let (reader, writer) = (Reader::new(limit), Writer::new());
         let (queued, writable) = (false, false);
-        Connection { port, peer, stream, reader, queued, writer, writable, state }
+        Connection { port, peer, stream, reader, queued, writer, writable, overrun: 0, state }
     }
 
     /// True if only input can give the connection work.
@@ -95,11 +97,12 @@ impl Connection {
         self.reader.ending = true;
     }
 
-    /// Carries on writing, then delivers some frames.
+    /// Carries on writing, then delivers frames of about `bytes` in all.
     pub fn take_turn(
         &mut self,
         channel: Channel,
         pool: &Pool,
+        bytes: u64,
         completions: &mut Vec<Completion>,
     ) -> Turn {
         let writable = std::mem::take(&mut self.writable);
@@ -124,7 +127,11 @@ impl Connection {
         }
         let origin = Origin::new(self.port, Some(channel));
         let (before, reported) = (self.reader.total, completions.len());
-        let enough = before + TURN_BYTES;
+        let enough = before + bytes.saturating_sub(self.overrun);
+        self.overrun = self.overrun.saturating_sub(bytes);
+        if enough == before {
+            return Turn::More;
+        }
         for _ in 0..TURN_FRAMES {
             match self.reader.next(&self.stream, pool) {
                 Ok(frame) => completions.push(Completion::Received(origin, frame)),
@@ -139,6 +146,7 @@ impl Connection {
                 }
             }
             if self.reader.total >= enough {
+                self.overrun = self.reader.total - enough;
                 break;
             }
         }

@@ -16,6 +16,12 @@ use crate::socket::{self, SCHEME};
 use crate::table::ConnectionTable;
 use crate::writer::MAX_PIECES;
 
+/// The bytes of a connection's turn. When many wait, it is less than the smallest socket buffer holds,
+/// since otherwise their shares would follow the sizes that the kernel has given those buffers.
+const LONG_TURN: u64 = 256 << 10;
+const SHORT_TURN: u64 = 48 << 10;
+const FEW_WAITING: usize = 8;
+
 /// A poll ends once it has this many completions or bytes. Small batches reuse warm pages.
 const BATCH_COMPLETIONS: usize = 64;
 const BATCH_BYTES: u64 = 1 << 20;
@@ -119,10 +125,12 @@ impl Tcp {
     fn serve(&mut self, completions: &mut Vec<Completion>) -> bool {
         let (full, mut bytes) = (completions.len() + BATCH_COMPLETIONS, 0);
         self.waiting_for_buffer = 0;
+        let turn_bytes =
+            if self.connections.queue_len() > FEW_WAITING { SHORT_TURN } else { LONG_TURN };
         for _ in 0..self.connections.queue_len() {
             let Some((channel, connection)) = self.connections.dequeue() else { continue };
             let before = connection.reader.total;
-            let turn = connection.take_turn(channel, &self.pool, completions);
+            let turn = connection.take_turn(channel, &self.pool, turn_bytes, completions);
             bytes += connection.reader.total - before;
             self.waiting_for_buffer += usize::from(matches!(turn, Turn::NoBuffer));
             match turn {

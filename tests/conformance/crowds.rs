@@ -178,13 +178,11 @@ fn share(on: &Scheme, links: usize, windows: usize) -> String {
 
 #[test]
 fn busy_links_share_the_rate(on: &Scheme) {
-    // These two do not reach the factor of 2 yet, which the full size reports as a failure.
-    only_if(!matches!(on.name(), "ofi+tcp+msg" | "ofi+tcp+rxm"), "schemes that share evenly");
     share(on, 48, 3);
 }
 
 #[test]
 #[ignore = "full size"]
 fn a_thousand_busy_links_share_the_rate(on: &Scheme) {
-    println!("{}", share(on, 1000, 6));
+    println!("{}", share(on, 1000, 16));
 }

@@ -14,7 +14,7 @@ use crate::harness::*;
 /// What each link of a source sends.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Load {
-    /// Ten short messages a second.
+    /// Ten short messages a second, or fewer where a process would send over 2,000 in all.
     Light,
     /// All that it can.
     Busy,
@@ -200,7 +200,8 @@ fn run_source(on: &Scheme, order: &str) {
         hear();
         CLOSING.store(true, Ordering::Relaxed);
     });
-    let (len, burst, rest) = if is_busy == 1 { (BUSY_LEN, 64, 1) } else { (LIGHT_LEN, 1, 100) };
+    let (len, burst, rest) =
+        if is_busy == 1 { (BUSY_LEN, 64, 1) } else { (LIGHT_LEN, 1, (links as u64 / 2).max(100)) };
     while !CLOSING.load(Ordering::Relaxed) {
         for (sender, next) in &mut streams {
             *next += (*next..*next + burst).take_while(|at| offer(sender, *at, len)).count() as u64;
