@@ -1,11 +1,17 @@
 //! Keeps frames short on a slow path whose transport shows nothing until a whole frame has arrived.
 //!
 //! The peer must hear from us about once a heartbeat, and can only hear whole frames. So frames
-//! start short, double each time that one crosses within a heartbeat, and halve when one takes
-//! longer. Until they reach their full size, only two are on the path at a time.
+//! start short, and their limit follows how long they take to cross. Until it reaches a whole page,
+//! only twice the limit is on the path at a time.
+//!
+//! The limit heads for a value that depends on that time alone. Links that wait in the same queue
+//! therefore get the same limit, and equal shares, whenever they joined.
+
+use std::collections::VecDeque;
 
 use crate::time::Nanos;
 
+/// The limit at the start, and on a path where a frame takes one heartbeat.
 const FIRST_LIMIT: usize = (16 << 10) + 256;
 const LEAST_LIMIT: usize = 2 << 10;
 
@@ -13,17 +19,21 @@ pub(crate) struct FramePacer {
     limit: usize,
     /// The longest frame of the link. While this is 0, nothing is paced.
     full: usize,
-    /// The first frame that came near the limit since that last changed.
+    /// The numbers and lengths of the paced frames that the peer has not received, and their sum.
+    on_path: VecDeque<(u64, usize)>,
+    bytes: usize,
+    /// The first frame that came near the limit since that was last raised.
     trial: Option<u64>,
 }
 
 impl FramePacer {
     pub(super) fn off() -> FramePacer {
-        FramePacer { limit: usize::MAX, full: 0, trial: None }
+        FramePacer { limit: usize::MAX, full: 0, on_path: VecDeque::new(), bytes: 0, trial: None }
     }
 
     pub fn up_to(full: usize) -> FramePacer {
-        FramePacer { limit: FIRST_LIMIT.min(full), full, trial: None }
+        let on_path = VecDeque::with_capacity(16);
+        FramePacer { limit: FIRST_LIMIT.min(full), full, on_path, ..FramePacer::off() }
     }
 
     /// The longest frame that may be sent now.
@@ -31,24 +41,34 @@ impl FramePacer {
         self.limit
     }
 
-    /// True if a frame may join the `unreceived` ones.
-    pub(super) fn allows(&self, unreceived: u64) -> bool {
-        self.limit >= self.full || unreceived < 2
+    /// True if another frame may go on the path.
+    pub(super) fn allows_more(&self) -> bool {
+        self.limit >= self.full || self.bytes <= self.limit
     }
 
     pub(super) fn handle_numbered(&mut self, number: u64, len: usize) {
-        if self.limit < self.full && len > self.limit / 2 {
-            self.trial.get_or_insert(number);
+        if self.limit < self.full {
+            self.on_path.push_back((number, len));
+            self.bytes += len;
+            if self.bytes > self.limit / 2 {
+                self.trial.get_or_insert(number);
+            }
         }
     }
 
     /// The peer has now `received` so many frames, and the last of them `took` this long.
     pub(super) fn handle_received(&mut self, received: u64, took: Nanos, heartbeat: Nanos) {
+        while let Some(&(_, len)) = self.on_path.front().filter(|(number, _)| *number < received) {
+            self.on_path.pop_front();
+            self.bytes -= len;
+        }
         let tried = self.trial.take_if(|trial| *trial < received).is_some();
-        if self.full > 0 && took > heartbeat {
-            (self.limit, self.trial) = ((self.limit / 2).max(LEAST_LIMIT), None);
-        } else if tried {
-            self.limit = (2 * self.limit).min(self.full);
+        // It falls with the square of the time, so a page is allowed up to a quarter of a heartbeat.
+        let suitable = FIRST_LIMIT as f64 * (heartbeat as f64 / took.max(1) as f64).powi(2);
+        if self.full > 0 && (tried || suitable < self.limit as f64) {
+            // The time grows with the limit, so the cube root arrives without overshooting.
+            let step = (suitable / self.limit as f64).cbrt().clamp(0.5, 2.0);
+            self.limit = ((self.limit as f64 * step) as usize).max(LEAST_LIMIT).min(self.full);
         }
     }
 }

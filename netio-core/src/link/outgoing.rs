@@ -118,7 +118,7 @@ impl Outgoing {
 
     /// True if a new frame must wait for the path, rather than for credit.
     pub fn is_paced(&self) -> bool {
-        !self.pacer.allows(self.numbered - self.received)
+        !self.pacer.allows_more()
     }
 
     /// The longest frame that the peer can take, if need be after a wait for credit.
