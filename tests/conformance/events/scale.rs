@@ -46,8 +46,7 @@ fn numbers_said(child: &Child) -> Vec<u64> {
 
 #[test]
 fn the_alice_links_are_built_whole_although_a_builder_is_killed(on: &Scheme) {
-    let (net, links, count) =
-        (on.start(impatient()), alice_fragments(), volume(1500).max(300) as u64);
+    let (net, links, count) = (on.start(config()), alice_fragments(), volume(1500).max(300) as u64);
     let (coordinator, _events) = coordinator(on, &net, 12, |_| {});
     let [doomed, survivors @ ..] = ["hang", "", ""].map(|order| {
         let mut child = on.spawn(coordinator.address(), build_alice_events);

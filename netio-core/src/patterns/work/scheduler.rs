@@ -98,6 +98,8 @@ struct Holder {
     items: u64,
     next_position: u64,
     leaving: bool,
+    /// The last item that it finished with, it rejected.
+    rejecting: bool,
     blocked: bool,
     listed: bool,
 }
@@ -213,7 +215,10 @@ impl Scheduler {
 
     fn acknowledge(&mut self, id: u64, Ack { mut positions, outcome }: Ack) -> Result<()> {
         while !positions.is_empty() {
-            let held = self.workers.get_mut(&id).and_then(|worker| worker.remove(&positions));
+            let held = self.workers.get_mut(&id).and_then(|worker| {
+                worker.rejecting = matches!(outcome, Outcome::Failed);
+                worker.remove(&positions)
+            });
             let Some(Held { run, revoked, .. }) = held else {
                 let position = positions.start;
                 return Err(violation(format_args!(
@@ -353,10 +358,13 @@ impl Scheduler {
         }
     }
 
-    /// A worker that fails everything at once always has room, and would use up every attempt.
+    /// Workers that fail everything at once always have room, and would use up every attempt. So a
+    /// retry waits for the least doubtful of the usable workers.
     fn may_retry(&self, run: &Run, id: u64) -> bool {
-        run.avoid != Some(id)
-            || !self.workers.iter().any(|(other, worker)| *other != id && worker.is_usable())
+        let doubt = |id: u64, worker: &Holder| (run.avoid == Some(id), worker.rejecting);
+        let own = doubt(id, &self.workers[&id]);
+        own == (false, false)
+            || !self.workers.iter().any(|(id, other)| other.is_usable() && doubt(*id, other) < own)
     }
 
     fn hold(&mut self, id: u64, run: Run, now: Nanos, blocked: bool) {
