@@ -7,7 +7,7 @@ mod buddy;
 mod budget;
 mod buffer;
 mod classes;
-mod copy;
+pub(crate) mod copy;
 mod mapping;
 #[cfg(doctest)]
 mod misuse;
