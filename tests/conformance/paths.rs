@@ -50,6 +50,8 @@ fn cross_slow_path(on: &Scheme, argument: &str) {
 }
 
 fn check_slow_path(on: &Scheme, rate: usize, senders: usize, len: usize) {
+    // A frame that is overtaken by more than 20 ms counts as lost, and is sent again.
+    only_if(on.name() != "shuffle", "transports that keep order on a slow path");
     require_private_network(on);
     let child = on.spawn(format_args!("{rate} {senders} {len}"), cross_slow_path);
     println!("{}: {}", on.name(), child.hear());

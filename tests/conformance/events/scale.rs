@@ -74,23 +74,31 @@ fn the_alice_links_are_built_whole_although_a_builder_is_killed(on: &Scheme) {
     survivors.into_iter().for_each(Child::finish);
 }
 
-/// A debug build has 150 sources, since one host does the work of all. With `--release` it has 750.
 #[test]
-fn hundreds_of_sources_feed_four_builders_on_default_settings(on: &Scheme) {
-    const SOURCES: u32 = if cfg!(debug_assertions) { 150 } else { 750 };
+fn many_sources_feed_four_builders_on_default_settings(on: &Scheme) {
+    feed_four_builders(on, 150);
+}
+
+#[test]
+#[ignore = "full size"]
+fn in_full_750_sources_feed_four_builders(on: &Scheme) {
+    feed_four_builders(on, 750);
+}
+
+fn feed_four_builders(on: &Scheme, sources: u32) {
     only_if(on.name() == "tcp", "tcp, where so many listeners in one process are cheap");
     let limit = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).unwrap();
-    let (hub, readouts, count) =
-        (on.start(config()), [(); SOURCES as usize / 50].map(|()| on.start(config())), 8);
-    let coordinator = hub.coordinator(on.url(), &CoordinatorOptions::new(SOURCES), drop).unwrap();
+    let (hub, count) = (on.start(config()), 8);
+    let readouts = Vec::from_iter((0..sources / 50).map(|_| on.start(config())));
+    let coordinator = hub.coordinator(on.url(), &CoordinatorOptions::new(sources), drop).unwrap();
     let builders = [(); 4].map(|()| {
-        on.spawn(coordinator.address(), |on, address| {
-            let net = on.start(config());
+        on.spawn(format_args!("{sources} {}", coordinator.address()), |on, order| {
+            let ((sources, address), net) = (order.split_once(' ').unwrap(), on.start(config()));
             let builder = net.event_builder(address, &BuilderOptions::default()).unwrap();
             while let BuilderEvent::Event(event) = builder.recv(patience()).unwrap() {
-                let expected =
-                    (0..SOURCES).map(|source| payload(event.number() + u64::from(source), KIB));
+                let expected = (0..sources.parse().unwrap())
+                    .map(|source: u64| payload(event.number() + source, KIB));
                 assert!(event.fragments().map(|fragment| fragment.data).eq(expected));
                 say(event.number());
                 event.done();

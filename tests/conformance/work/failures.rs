@@ -76,6 +76,26 @@ fn an_item_that_fails_or_is_too_large_comes_back(on: &Scheme) {
 }
 
 #[test]
+fn workers_that_reject_everything_do_not_use_up_the_attempts(on: &Scheme) {
+    let (near, far) = (on.start(config()), on.start(config()));
+    let (mut dispatcher, _events) = dispatcher(on, &near, |_| {});
+    let [sound, broken @ ..] = [1, 20, 20].map(|depth| worker(&far, dispatcher.address(), depth));
+    eventually("all have joined", || dispatcher.counts().workers == 3);
+    offer(&mut dispatcher, 0..100);
+    dispatcher.start_close(patience());
+    std::thread::scope(|scope| {
+        for worker in broken {
+            scope.spawn(move || while let Ok(WorkerEvent::Item(_)) = worker.recv(patience()) {});
+        }
+        while let WorkerEvent::Item(item) = sound.recv(patience()).unwrap() {
+            item.done();
+        }
+    });
+    let counts = dispatcher.close(patience()).unwrap();
+    assert_eq!((counts.done, counts.failed), (100, 0));
+}
+
+#[test]
 fn a_deadline_takes_items_from_a_worker_that_hangs(on: &Scheme) {
     let (near, far) = (on.start(config()), on.start(config()));
     let (mut dispatcher, _events) = dispatcher(on, &near, |it| it.deadline = Some(millis(400)));
