@@ -34,22 +34,10 @@ pub(super) fn append(to: &mut [u8], from: &[u8]) {
 
 #[inline(never)]
 fn append_any(to: &mut [u8], from: &[u8]) {
-    prefetch_ahead(to.as_ptr(), from.len());
-    to.copy_from_slice(from);
-}
-
-/// As `extend_from_slice`, where more will soon follow.
-#[inline]
-pub(crate) fn extend(to: &mut Vec<u8>, from: &[u8]) {
-    prefetch_ahead(to.as_ptr_range().end, from.len());
-    to.extend_from_slice(from);
-}
-
-#[inline(always)]
-fn prefetch_ahead(start: *const u8, len: usize) {
-    if len <= AHEAD {
-        (0..len).step_by(64).for_each(|at| prefetch(start.wrapping_add(AHEAD + at)));
+    if from.len() <= AHEAD {
+        (0..from.len()).step_by(64).for_each(|at| prefetch(to.as_ptr().wrapping_add(AHEAD + at)));
     }
+    to.copy_from_slice(from);
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ mod buddy;
 mod budget;
 mod buffer;
 mod classes;
-pub(crate) mod copy;
+mod copy;
 mod mapping;
 #[cfg(doctest)]
 mod misuse;

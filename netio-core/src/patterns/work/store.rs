@@ -7,7 +7,7 @@ use std::ops::Range;
 use crate::endpoint::Sender;
 use crate::endpoint::pattern::KeptSpan;
 use crate::error::SendError;
-use crate::memory::{Span, copy};
+use crate::memory::Span;
 use crate::wire::index::Label;
 
 /// A zero-copy item below this size is copied to the link, which costs less than tracking the send.
@@ -79,7 +79,7 @@ impl Block {
         }
         let (start, len) = (self.data.len() as u32, copied.len() as u32);
         self.entries.push(Entry { tag: label.tag, start, len, loan, status: label.status });
-        copy::extend(&mut self.data, copied);
+        self.data.extend_from_slice(copied);
         self.weight += weight;
         weight
     }
