@@ -64,9 +64,10 @@ fn subscribe(on: &Scheme, count: usize) {
         let mut publisher = net.publisher(on.url(), |_| {}).unwrap();
         say(publisher.address());
         hear();
+        // Later, a subscriber that is dropped may try to resume its ended link, and is refused.
+        assert_eq!(net.counters().peers_refused, 0);
         publisher.publish(7, payload(7, KIB), patience()).unwrap();
         hear();
-        assert_eq!(net.counters().peers_refused, 0);
     });
     let subscribers = on.spawn(format_args!("{count} {}", source.hear()), |on, order| {
         raise_descriptor_limit();
