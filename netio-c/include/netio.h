@@ -1694,7 +1694,7 @@ netio_status netio_dispatcher_offer_spans(struct netio_dispatcher *dispatcher,
 // Gives out what has been accepted, without waiting for more. Returns at once.
 netio_status netio_dispatcher_flush(struct netio_dispatcher *dispatcher);
 
-// Begins `run`, and returns at once. Every worker gets the marker, with up to 384 bytes of your
+// Begins `run`, and returns at once. Every worker gets the marker, with up to 400 bytes of your
 // own, after all earlier items are settled. So does a worker that joins during the run.
 netio_status netio_dispatcher_begin_run(struct netio_dispatcher *dispatcher,
                                         uint64_t run,

@@ -71,11 +71,11 @@ fn work(worker: &Worker, output: &mut OutputFile, session: &Session) -> Result {
                 summary.add("repeated", items.iter().filter(|item| item.is_repeat).count() as u64);
                 items.done();
             }
-            Ok(WorkerEvent::BeginRun(_)) => in_run = true,
+            Ok(WorkerEvent::BeginOfRun(_)) => in_run = true,
             Ok(WorkerEvent::Closed) if in_run => {
                 return Err(Failure::new(format_args!("{address} closed the link in mid-run")));
             }
-            Ok(WorkerEvent::EndRun(_) | WorkerEvent::Closed) => return Ok(()),
+            Ok(WorkerEvent::EndOfRun(_) | WorkerEvent::Closed) => return Ok(()),
             Ok(WorkerEvent::Lost(error)) => return Err(error.into()),
             Err(error) if error.kind() != ErrorKind::TimedOut => return Err(error.into()),
             _ if is_linked => progress.waiting_for(|| format!("work from {address}")),

@@ -4,8 +4,11 @@ use std::io::{Read, Write, pipe};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
+use netio::events::{CoordinatorOptions, SourceOptions};
+use netio::group::Membership;
 use netio::pubsub::Mode;
-use netio::remote::Access;
+use netio::remote::{Access, Outcome};
+use netio::work::{WorkerEvent, WorkerOptions};
 use netio::{ErrorKind, Region, SendError};
 use rustix::process::{Pid, WaitOptions, waitpid};
 
@@ -81,7 +84,7 @@ fn inherited_handles_fail_and_drop_without_effect(on: &Scheme) {
                 }
                 assert_eq!(table.try_send(sink.address(), 0, &[]), Err(SendError::Closed));
                 assert_eq!(client.try_call(1, &[], patience()), Err(SendError::Closed));
-                for error in [
+                check_forked([
                     link.sender.send(0, &[], patience()).err(),
                     link.sender.close(patience()).err(),
                     link.receiver.recv(patience()).err(),
@@ -91,9 +94,7 @@ fn inherited_handles_fail_and_drop_without_effect(on: &Scheme) {
                     client.call(1, &[], patience()).err(),
                     table.send(sink.address(), 0, &[], patience()).err(),
                     table.open(sink.address(), &Default::default()).err(),
-                ] {
-                    check_error(&error.unwrap(), ErrorKind::Closed, &["forked"]);
-                }
+                ]);
                 drop(rest);
             });
             check_exit(child);
@@ -105,6 +106,122 @@ fn inherited_handles_fail_and_drop_without_effect(on: &Scheme) {
         pass_one(&mut link.near.sender(link.receiver.address()).unwrap(), &link.receiver, 0);
         assert_eq!(link.sender.peer().counters().resumes + link.near.counters().peers_lost, 0);
         assert_eq!(link.sender.close(patience()).unwrap().delivered, 2002);
+    });
+}
+
+#[track_caller]
+fn check_forked<const N: usize>(errors: [Option<netio::Error>; N]) {
+    for (place, error) in errors.into_iter().enumerate() {
+        let error = error.unwrap_or_else(|| panic!("call {place} did not fail"));
+        check_error(&error, ErrorKind::Closed, &["forked"]);
+    }
+}
+
+#[test]
+fn inherited_groups_and_remote_memory_fail_and_drop_without_effect(on: &Scheme) {
+    on.alone(|on, _| {
+        let places = [on.vacant_address(), on.vacant_address()];
+        let [(near, (group, _events)), (far, (other, heard))] = [0, 1].map(|rank| {
+            let net = on.start(config());
+            let joined = net.join_group(Membership::new(1, rank, &places).unwrap()).unwrap();
+            (net, joined)
+        });
+        group.wait_complete(patience()).unwrap();
+        let expose = || far.expose(region_of(b"parent"), Access::ReadWrite).unwrap();
+        let (buffer, spare) = (other.register(7, expose()).unwrap(), expose());
+        let (peer, handle) = (group.peer(1).unwrap(), buffer.handle());
+        let read = peer.read(&handle, 0, Region::new(6).unwrap(), ..);
+
+        let ((buffer, _, mut read), child) =
+            fork((buffer, spare, read), |(buffer, spare, read)| {
+                assert_eq!(near.counters(), Default::default());
+                assert_eq!(group.try_push(1, 0, &[]), Err(SendError::Closed));
+                assert_eq!(group.try_broadcast(0, &[]), Err(SendError::Closed));
+                assert!(group.members().is_empty() && group.buffers().is_empty());
+                let (outcome, _) = block_on(read);
+                assert!(matches!(outcome, Outcome::Unknown(_)));
+                let (refused, own) = block_on(peer.read(&handle, 0, region_of(b"child"), ..));
+                assert_eq!(own.as_slice(), b"child");
+                let refusal = other.register(8, spare).unwrap_err();
+                check_forked([
+                    outcome.into_result().err(),
+                    refused.into_result().err(),
+                    block_on(peer.write(&handle, 0, own.span(..).unwrap())).into_result().err(),
+                    buffer.read(0, &mut [0]).err(),
+                    buffer.write(0, b"child").err(),
+                    far.expose(own, Access::Read).err(),
+                    Some(refusal.error),
+                    refusal.exposed.revoke().wait(patience()).err(),
+                    group.push(1, 0, &[], patience()).err(),
+                    block_on(group.push_async(1, 0, &[])).err(),
+                    block_on(group.wait_complete_async()).err(),
+                    block_on(group.close_async(patience())).err(),
+                    group.close(patience()).err(),
+                ]);
+                peer.give_up_access(&handle);
+                assert!(block_on(buffer.unregister()).is_empty());
+            });
+        check_exit(child);
+
+        for read in [&mut read, &mut peer.read(&handle, 0, Region::new(6).unwrap(), ..)] {
+            let (outcome, copy) = read.wait(patience()).unwrap();
+            outcome.into_result().unwrap();
+            assert_eq!(copy.as_slice(), b"parent");
+        }
+        eventually("the buffer is known", || group.buffer(1, buffer.id()).is_some());
+        group.close(patience()).unwrap();
+        drop(heard);
+    });
+}
+
+#[test]
+fn inherited_work_and_event_handles_fail_and_drop_without_effect(on: &Scheme) {
+    on.alone(|on, _| {
+        let net = on.start(config());
+        let mut dispatcher = net.dispatcher(on.url(), &Default::default(), drop).unwrap();
+        let worker = net.worker(dispatcher.address(), &WorkerOptions::new(1)).unwrap();
+        dispatcher.offer(0, payload(0, 600 * KIB), patience()).unwrap();
+        let WorkerEvent::Items(items) = worker.recv(patience()).unwrap() else { panic!("no item") };
+        let coordinator = net.coordinator(on.url(), &CoordinatorOptions::new(1), drop).unwrap();
+        let builder = net.event_builder(coordinator.address(), &Default::default()).unwrap();
+        let options = SourceOptions::new(0);
+        let source = net.event_source(on.url(), coordinator.address(), &options, drop).unwrap();
+        coordinator.wait_builders(1, patience()).unwrap();
+
+        let all = (dispatcher, worker, items, coordinator, builder, source);
+        let (all, child) = fork(all, |all| {
+            let (mut dispatcher, worker, items, coordinator, builder, mut source) = all;
+            items.fail();
+            dispatcher.flush();
+            source.skip_to(9);
+            assert_eq!(
+                [dispatcher.counts(), dispatcher.ledger().counts()],
+                [Default::default(); 2]
+            );
+            assert_eq!(coordinator.counts(), Default::default());
+            check_forked([
+                dispatcher.begin_run(1, &[]).err(),
+                block_on(dispatcher.offer_async(0, &[])).err(),
+                dispatcher.wait_settled(patience()).err(),
+                block_on(dispatcher.close_async(patience())).err(),
+                block_on(worker.close_async(patience())).err(),
+                block_on(source.add_async(9, &[])).err(),
+                block_on(source.close_async(patience())).err(),
+                block_on(builder.close_async(patience())).err(),
+                block_on(coordinator.close_async(patience())).err(),
+            ]);
+        });
+        check_exit(child);
+
+        let (mut dispatcher, worker, items, coordinator, builder, mut source) = all;
+        items.done();
+        block_on(worker.close_async(patience())).unwrap();
+        let counts = dispatcher.close(patience()).unwrap();
+        assert_eq!((counts.done, counts.repeated, counts.workers_lost), (1, 0, 0));
+        block_on(builder.close_async(patience())).unwrap();
+        block_on(source.close_async(patience())).unwrap();
+        let counts = coordinator.close(patience()).unwrap();
+        assert_eq!(counts.sources_lost + counts.builders_lost, 0);
     });
 }
 

@@ -28,7 +28,7 @@ impl Describe for (BuilderEvent, &netio::Peer) {
     fn describe(self, storage: &mut EventStorage) {
         match self.0 {
             BuilderEvent::Event(built) => storage.set_built(built),
-            BuilderEvent::EndRun => storage.event.kind = NETIO_EVENT_END_OF_RUN,
+            BuilderEvent::EndOfRun => storage.event.kind = NETIO_EVENT_END_OF_RUN,
             BuilderEvent::Closed => storage.set_left(self.1.clone(), None),
             BuilderEvent::Lost(error) => storage.set_left(self.1.clone(), Some(error)),
             _ => {}

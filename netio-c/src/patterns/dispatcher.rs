@@ -34,7 +34,7 @@ impl Describe for DispatcherEvent {
                 (storage.event.id, storage.event.cause) = (item.id, item.cause.into());
                 storage.set_message(item.data, item.tag, item.status);
             }
-            DispatcherEvent::RunEnded(run) => {
+            DispatcherEvent::EndOfRun(run) => {
                 (storage.event.kind, storage.event.run) = (NETIO_EVENT_END_OF_RUN, run);
             }
             DispatcherEvent::Closed(_) => storage.event.kind = NETIO_EVENT_ENDED,
@@ -204,7 +204,7 @@ pub extern "C" fn netio_dispatcher_flush(
     })
 }
 
-/// Begins `run`, and returns at once. Every worker gets the marker, with up to 384 bytes of your
+/// Begins `run`, and returns at once. Every worker gets the marker, with up to 400 bytes of your
 /// own, after all earlier items are settled. So does a worker that joins during the run.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn netio_dispatcher_begin_run(

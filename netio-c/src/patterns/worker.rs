@@ -27,13 +27,13 @@ const _: () = assert_shared::<netio_worker>();
 impl Describe for (WorkerEvent, &netio::Peer) {
     fn describe(self, storage: &mut EventStorage) {
         match self.0 {
-            WorkerEvent::BeginRun(marker) => {
-                storage.set_marker(NETIO_EVENT_BEGIN_OF_RUN, marker.run, marker.payload);
+            WorkerEvent::BeginOfRun(marker) => {
+                storage.set_marker(NETIO_EVENT_BEGIN_OF_RUN, marker.run, marker.info);
             }
             WorkerEvent::Items(items) => storage.set_items(items),
             WorkerEvent::Item(item) => storage.set_item(item),
-            WorkerEvent::EndRun(marker) => {
-                storage.set_marker(NETIO_EVENT_END_OF_RUN, marker.run, marker.payload);
+            WorkerEvent::EndOfRun(marker) => {
+                storage.set_marker(NETIO_EVENT_END_OF_RUN, marker.run, marker.info);
             }
             WorkerEvent::Closed => storage.set_left(self.1.clone(), None),
             WorkerEvent::Lost(error) => storage.set_left(self.1.clone(), Some(error)),

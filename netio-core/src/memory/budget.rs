@@ -15,6 +15,7 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 
+use crate::process::Process;
 use crate::sync::{Mutex, lock};
 
 /// The most freed memory that is kept for the next messages, which then meet no page faults.
@@ -22,6 +23,7 @@ const MOST_KEPT: usize = 32 << 20;
 
 pub(crate) struct Budget {
     limit: usize,
+    process: Process,
     state: Mutex<Usage>,
 }
 
@@ -66,7 +68,7 @@ pub(crate) enum Shortage {
 
 impl Budget {
     pub fn new(limit: usize) -> Arc<Budget> {
-        Arc::new(Budget { limit, state: Mutex::default() })
+        Arc::new(Budget { limit, process: Process::current(), state: Mutex::default() })
     }
 
     fn fits_first(&self, usage: &Usage, size: usize) -> bool {
@@ -135,6 +137,9 @@ impl Large {
 
 impl Drop for Large {
     fn drop(&mut self) {
+        if self.budget.process.is_ancestor() {
+            return;
+        }
         let mut state = lock(&self.budget.state);
         state.used -= self.size;
         if self.first {

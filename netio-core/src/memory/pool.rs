@@ -24,7 +24,7 @@ pub struct Pool {
 }
 
 /// The state of a reactor's pool, in pages. Smaller buffers count as parts of a page.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PoolCounters {
     /// All that the pool may hold.

@@ -100,7 +100,7 @@ pub struct TagCounters {
 }
 
 /// A reactor's running counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counters {
     /// The state of the pool.

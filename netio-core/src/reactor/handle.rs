@@ -44,8 +44,12 @@ impl Handle {
         self.0.send(|_| {});
     }
 
-    /// The reactor's counts. Reading them does not involve its thread.
+    /// The reactor's counts. Reading them does not involve its thread. In a forked child they are
+    /// all 0.
     pub fn counters(&self) -> Counters {
+        if self.0.is_inherited() {
+            return Counters::default();
+        }
         let registry = &self.0.registry;
         let peers = lock(&self.0.registry.peers).len() as u64;
         Counters {

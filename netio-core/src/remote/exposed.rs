@@ -55,6 +55,7 @@ impl Exposed {
     /// Fills `into` from the region, from `offset` on. Bytes that a peer is writing meanwhile may
     /// be a mix of old and new.
     pub fn read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
+        self.0.reactor.check_process()?;
         self.0.with_region(|region| region.locate(offset..offset.saturating_add(into.len())))?;
         (offset..)
             .step_by(STRIDE)
@@ -68,6 +69,7 @@ impl Exposed {
     /// Until the first call, frames are sent straight from an [`Access::Read`](super::Access::Read) region. While such
     /// frames are out, this fails with [`InUse`](crate::ErrorKind::InUse), and changes nothing.
     pub fn write(&self, offset: usize, from: &[u8]) -> Result<()> {
+        self.0.reactor.check_process()?;
         self.0.stop_lending();
         self.0.with_region(|region| {
             region.require_writable()?;

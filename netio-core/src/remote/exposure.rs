@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 
 use super::handle::RegionHandle;
-use super::pending::{Pending, Promise};
+use super::pending::{Pending, Promise, StandIn};
 use super::wire::Secret;
 use crate::backend::direct::Access;
 use crate::error::{Error, ErrorKind, Result};
@@ -64,6 +64,7 @@ impl Exposure {
         access: Access,
         on_notice: Option<Callback>,
     ) -> Result<Arc<Exposure>> {
+        reactor.check_process()?;
         if access.may_write() { region.require_writable() } else { region.require_unlent() }?;
         let mut key = Secret::default();
         getrandom::fill(&mut key).map_err(|cause| {
@@ -126,7 +127,11 @@ impl Exposure {
     /// Asks for the region, once everybody has let go of it.
     pub(super) fn claim(&self) -> Pending<Region> {
         let (promise, pending) = Pending::new(&self.reactor);
-        *lock(&self.claimant) = Some(promise);
+        if !self.reactor.is_inherited() {
+            *lock(&self.claimant) = Some(promise);
+        } else if let Some(empty) = Region::stand_in() {
+            promise.keep(empty);
+        }
         pending
     }
 

@@ -47,11 +47,13 @@ pub(crate) use exposure::{Exposure, Exposures};
 pub use handle::RegionHandle;
 use operation::{Operation, Purpose};
 pub use pending::Pending;
+use pending::StandIn;
 pub(crate) use queue::RemoteQueue;
 
 use crate::error::{Error, Result};
 use crate::memory::{Region, Span};
 use crate::peer::Peer;
+use crate::process;
 
 /// How a read or a write ended.
 ///
@@ -82,6 +84,12 @@ impl Outcome {
     }
 }
 
+impl StandIn for Outcome {
+    fn stand_in() -> Option<Outcome> {
+        Some(Outcome::Unknown(process::inherited()))
+    }
+}
+
 impl Peer {
     /// Starts to fill `range` of `into` from the peer's region, from `offset` on. The result gives
     /// `into` back, whatever the outcome.
@@ -95,6 +103,10 @@ impl Peer {
         range: impl RangeBounds<usize>,
     ) -> Pending<(Outcome, Region)> {
         let (promise, pending) = Pending::new(&self.0.reactor);
+        if self.is_inherited() {
+            promise.keep((Outcome::Refused(process::inherited()), into));
+            return pending;
+        }
         let place = into.require_writable().and_then(|()| into.locate(range));
         self.submit_operation(Operation::new(
             self,
@@ -134,6 +146,10 @@ impl Peer {
         notice: Option<u64>,
     ) -> Pending<Outcome> {
         let (promise, pending) = Pending::new(&self.0.reactor);
+        if self.is_inherited() {
+            promise.keep(Outcome::Refused(process::inherited()));
+            return pending;
+        }
         let purpose = Purpose::Write(promise, notice);
         self.submit_operation(Operation::new(
             self,

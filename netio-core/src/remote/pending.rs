@@ -7,12 +7,17 @@ use std::time::Duration;
 use std::{fmt, mem, thread};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::memory::Region;
 use crate::peer::shared::Shared;
+use crate::process::Process;
 use crate::sync::{self, Condvar, Mutex, lock};
 use crate::time::deadline;
 
 /// The result of a read, a write or a revocation. Wait for it, poll it, `.await` it, or have it
 /// passed to a callback. Dropping this does not stop the operation.
+///
+/// In a forked child the parent's operation never ends. So its outcome there is
+/// [`Unknown`](super::Outcome::Unknown), an empty region stands for its own, and no callback runs.
 ///
 /// ```no_run
 /// # use netio_core::remote::{Outcome, Pending};
@@ -28,8 +33,22 @@ pub(super) struct Promise<T>(Arc<Slot<T>>);
 
 struct Slot<T> {
     reactor: Arc<Shared>,
+    /// Where the slot was made. A child of that process must not take its lock.
+    process: Process,
+    stand_in: fn() -> Option<T>,
     state: Mutex<ResultSlot<T>>,
     filled: Condvar,
+}
+
+impl<T> Slot<T> {
+    fn new(
+        reactor: Arc<Shared>,
+        stand_in: fn() -> Option<T>,
+        state: ResultSlot<T>,
+    ) -> Arc<Slot<T>> {
+        let (process, state) = (Process::current(), Mutex::new(state));
+        Arc::new(Slot { reactor, process, stand_in, state, filled: Condvar::new() })
+    }
 }
 
 enum ResultSlot<T> {
@@ -39,6 +58,23 @@ enum ResultSlot<T> {
     Wanted(Box<dyn FnOnce(T) + Send>),
     Ready(T),
     Taken,
+}
+
+/// A result that a forked child can be given in place of the parent's.
+pub(super) trait StandIn: Sized {
+    fn stand_in() -> Option<Self>;
+}
+
+impl StandIn for Region {
+    fn stand_in() -> Option<Region> {
+        Region::new(0).ok()
+    }
+}
+
+impl<A: StandIn, B: StandIn> StandIn for (A, B) {
+    fn stand_in() -> Option<(A, B)> {
+        A::stand_in().zip(B::stand_in())
+    }
 }
 
 impl<T> ResultSlot<T> {
@@ -75,14 +111,19 @@ impl<T: Send + 'static> Promise<T> {
 }
 
 impl<T: Send + 'static> Pending<T> {
-    pub(super) fn new(reactor: &Arc<Shared>) -> (Promise<T>, Pending<T>) {
-        let (reactor, state) = (reactor.clone(), Mutex::new(ResultSlot::Empty));
-        let slot = Arc::new(Slot { reactor, state, filled: Condvar::new() });
+    pub(super) fn new(reactor: &Arc<Shared>) -> (Promise<T>, Pending<T>)
+    where
+        T: StandIn,
+    {
+        let slot = Slot::new(reactor.clone(), T::stand_in, ResultSlot::Empty);
         (Promise(slot.clone()), Pending(slot))
     }
 
     /// The result, if it has come and has not been taken.
     pub fn try_take(&mut self) -> Option<T> {
+        if self.0.process.is_ancestor() {
+            return self.take_stand_in();
+        }
         lock(&self.0.state).take()
     }
 
@@ -110,6 +151,9 @@ impl<T: Send + 'static> Pending<T> {
     /// Passes the result to `callback`, on the reactor's thread, unless it has been taken. If the
     /// reactor has shut down, the callback runs at once.
     pub fn then(self, callback: impl FnOnce(T) + Send + 'static) {
+        if self.0.process.is_ancestor() {
+            return;
+        }
         let wanted = ResultSlot::Wanted(Box::new(callback));
         let before = mem::replace(&mut *lock(&self.0.state), wanted);
         if let ResultSlot::Ready(value) = before {
@@ -118,10 +162,23 @@ impl<T: Send + 'static> Pending<T> {
     }
 }
 
+impl<T> Pending<T> {
+    /// Moves to a slot of this process, so that the stand-in is taken only once.
+    fn take_stand_in(&mut self) -> Option<T> {
+        let Slot { reactor, stand_in, .. } = &*self.0;
+        let (reactor, stand_in) = (reactor.clone(), *stand_in);
+        self.0 = Slot::new(reactor, stand_in, ResultSlot::Taken);
+        stand_in()
+    }
+}
+
 impl<T> Future for Pending<T> {
     type Output = T;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
+        if self.0.process.is_ancestor() {
+            return self.get_mut().take_stand_in().map_or(Poll::Pending, Poll::Ready);
+        }
         let waker = context.waker().clone();
         let mut state = lock(&self.0.state);
         if let Some(value) = state.take() {

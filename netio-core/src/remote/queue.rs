@@ -71,6 +71,9 @@ impl Extension for RemoteQueue {
 impl Peer {
     /// False if the link has ended.
     fn queue_remote(&self, put: impl FnOnce(&mut PendingWork)) -> bool {
+        if self.is_inherited() {
+            return false;
+        }
         let mut pending = lock(&RemoteQueue::of(self).pending);
         if pending.closed {
             return false;

@@ -81,7 +81,7 @@ impl Building {
                     assert!(is_first, "an unflagged repeat");
                     self.held.push(event);
                 }
-                BuilderEvent::EndRun => book.is_over = true,
+                BuilderEvent::EndOfRun => book.is_over = true,
                 _ => return *self = Building::default(),
             }
         }

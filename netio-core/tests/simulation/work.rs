@@ -80,8 +80,8 @@ impl Working {
         while let Some(event) = self.worker.as_ref().and_then(Worker::try_recv) {
             let before = self.held.len();
             match event {
-                WorkerEvent::BeginRun(marker) => assert_eq!(self.run.replace(marker.run), None),
-                WorkerEvent::EndRun(marker) => assert_eq!(self.run.take(), Some(marker.run)),
+                WorkerEvent::BeginOfRun(marker) => assert_eq!(self.run.replace(marker.run), None),
+                WorkerEvent::EndOfRun(marker) => assert_eq!(self.run.take(), Some(marker.run)),
                 WorkerEvent::Item(item) => self.held.push(item),
                 WorkerEvent::Items(mut items) => {
                     self.held.extend(std::iter::from_fn(|| items.pop_front()));
@@ -151,7 +151,7 @@ impl Work {
                     assert!(item.data == self.book.offered[item.id as usize].bytes());
                     assert!(self.book.failed.insert(item.id));
                 }
-                DispatcherEvent::RunEnded(run) => {
+                DispatcherEvent::EndOfRun(run) => {
                     assert!((run * RUN..(run + 1) * RUN).all(|id| self.book.is_settled(id)));
                 }
                 DispatcherEvent::Closed(counts) => {

@@ -111,7 +111,7 @@ fn a_builder_that_cannot_fetch_leaves_the_events_to_another(on: &Scheme) {
     source.start_close(patience());
     assert_eq!(do_next(&fit), (0, vec![0], vec![]));
     assert_eq!(coordinator.close(patience()).unwrap().repeated, 1);
-    assert!(matches!(unfit.recv(patience()).unwrap(), BuilderEvent::EndRun));
+    assert!(matches!(unfit.recv(patience()).unwrap(), BuilderEvent::EndOfRun));
 }
 
 #[test]
@@ -136,4 +136,23 @@ fn a_killed_coordinator_leaves_exact_counts_at_the_sources(on: &Scheme) {
     assert_eq!(source.close(patience()).unwrap_err().kind(), ErrorKind::PeerLost);
     let counts = source.counts();
     assert_eq!((counts.released, counts.unsettled, counts.settled_below), (1, 1, 11));
+}
+
+#[test]
+fn a_close_that_times_out_names_the_sources_that_the_run_waited_for(on: &Scheme) {
+    let net = on.start(config());
+    let (coordinator, _events) = coordinator(on, &net, 12, |_| {});
+    let [mut running, mut closing] = [1, 2].map(|number| source(on, &net, &coordinator, number));
+    block_on(running.add_spans_async(5, &[], &[payload_span(5, 100)], 0)).unwrap();
+    add(&mut closing, [5]);
+    eventually("both have announced", || coordinator.counts().fragments == 2);
+    let timed_out = |error, words| check_error(&error, ErrorKind::TimedOut, words);
+    timed_out(closing.close(millis(1)).unwrap_err(), &["1 of 1", "no builder is fetching"]);
+    eventually("one has left", || coordinator.counts().sources == 1);
+    let words = [
+        "sources 0, 3, 4, 5, 6, 7, 8, 9 and 2 more have not joined",
+        "source 1 has not finished",
+        "there is no builder",
+    ];
+    timed_out(coordinator.close(millis(1)).unwrap_err(), &words);
 }

@@ -89,7 +89,7 @@ fn events_with_gaps_and_absent_fragments_are_complete(on: &Scheme) {
         }
         event.done();
     }
-    assert!(matches!(builder.recv(patience()).unwrap(), BuilderEvent::EndRun));
+    assert!(matches!(builder.recv(patience()).unwrap(), BuilderEvent::EndOfRun));
     assert!(matches!(builder.recv(patience()).unwrap(), BuilderEvent::Closed));
     let counts = coordinator.close(patience()).unwrap();
     let released = sources.iter_mut().map(|source| source.close(patience()).unwrap().released);

@@ -309,3 +309,26 @@ fn leaving_ends_the_events_and_frees_the_address(on: &Scheme) {
     drop(again);
     assert!(matches!(other.left(), (1, None)));
 }
+
+#[test]
+fn joining_pushing_and_leaving_can_be_awaited(on: &Scheme) {
+    let (places, mut late) = (places(on, 2), None);
+    let first = join(on, 0, &places);
+    assert!(poll_once(first.group.push_async(1, 9, b"dropped")).is_none());
+    let arrive = || late = Some(join(on, 1, &places));
+    block_on_after(first.group.wait_complete_async(), arrive).unwrap();
+    let late = late.unwrap();
+    block_on(first.group.push_async(1, 0, b"one")).unwrap();
+    assert_eq!(block_on(first.group.broadcast_async(1, b"all")).unwrap(), 1);
+    thread::scope(|scope| {
+        scope.spawn(|| block_on(first.group.close_async(patience())).unwrap());
+        let mut tags = Vec::new();
+        assert_eq!(late.joined(), 0);
+        while let GroupEvent::Page { page, .. } = late.next() {
+            tags.extend(page.iter().map(|message| message.tag));
+        }
+        assert_eq!(tags, [0, 1]);
+    });
+    let refused = block_on(first.group.push_async(1, 2, &[])).unwrap_err();
+    check_error(&refused, ErrorKind::Closed, &["left the group"]);
+}

@@ -166,3 +166,20 @@ fn a_reactors_end_returns_the_keys_and_leaves_exact_counts(on: &Scheme) {
     assert!(counts.done == 1 && counts.failed + counts.unsettled == 2 && !region.is_lent());
     assert!(matches!(worker.recv(patience()).unwrap(), WorkerEvent::Closed));
 }
+
+#[test]
+fn a_wait_or_a_close_that_times_out_says_whom_it_waited_for(on: &Scheme) {
+    let (near, far) = (on.start(config()), on.start(config_with(|it| it.name = "node7".into())));
+    let (mut alone, _events) = dispatcher(on, &near, |options| options.memory = 1);
+    offer(&mut alone, 0..1);
+    let timed_out = |error, words| check_error(&error, netio::ErrorKind::TimedOut, words);
+    timed_out(alone.offer(1, &[], millis(1)).unwrap_err(), &["full", "there is no worker"]);
+    timed_out(alone.close(millis(1)).unwrap_err(), &["1 of 1", "there is no worker"]);
+
+    let (mut held_up, _events) = dispatcher(on, &near, |_| {});
+    let (slow, lent) = (worker(&far, held_up.address(), 1), [payload_span(0, 100)]);
+    assert_eq!(block_on(held_up.offer_spans_async(0, &[], &lent, 0)).unwrap(), 0);
+    let _held = next_item(&slow);
+    timed_out(held_up.wait_settled(millis(1)).unwrap_err(), &["worker node7 at", "not settled"]);
+    timed_out(held_up.close(millis(1)).unwrap_err(), &["worker node7 at", "not settled"]);
+}

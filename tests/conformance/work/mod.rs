@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use std::thread;
 
 use netio::work::{
-    Dispatcher, DispatcherEvent, DispatcherOptions, Item, MAX_MARKER, Worker, WorkerEvent,
+    Dispatcher, DispatcherEvent, DispatcherOptions, Item, MAX_RUN_INFO, Worker, WorkerEvent,
     WorkerOptions,
 };
 use netio::{ErrorKind, Handle, Region, SendError, ToAddress};
@@ -162,12 +162,12 @@ fn markers_frame_a_run_at_every_worker_even_a_late_one(on: &Scheme) {
     let (near, far) = (on.start(config()), on.start(config()));
     let (mut dispatcher, events) = dispatcher(on, &near, |_| {});
     let next_marker = |worker: &Worker| match worker.recv(patience()).unwrap() {
-        WorkerEvent::BeginRun(marker) => ("begin", marker.run, marker.payload),
-        WorkerEvent::EndRun(marker) => ("end", marker.run, marker.payload),
+        WorkerEvent::BeginOfRun(marker) => ("begin", marker.run, marker.info),
+        WorkerEvent::EndOfRun(marker) => ("end", marker.run, marker.info),
         other => panic!("{other:?} is no marker"),
     };
     check_error(&dispatcher.end_run(&[]).unwrap_err(), ErrorKind::InvalidInput, &["no run"]);
-    let too_long = dispatcher.begin_run(1, payload(0, MAX_MARKER + 1)).unwrap_err();
+    let too_long = dispatcher.begin_run(1, payload(0, MAX_RUN_INFO + 1)).unwrap_err();
     assert_eq!(too_long.kind(), ErrorKind::TooLarge);
     let early = worker(&far, dispatcher.address(), 1);
     dispatcher.wait_workers(1, patience()).unwrap();
@@ -192,7 +192,7 @@ fn markers_frame_a_run_at_every_worker_even_a_late_one(on: &Scheme) {
         assert_eq!(next_marker(worker), ("end", 41, b"good".to_vec()));
         assert_eq!(next_marker(worker), ("begin", 42, Vec::new()));
     }
-    assert!(events.iter().any(|event| matches!(event, DispatcherEvent::RunEnded(41))));
+    assert!(events.iter().any(|event| matches!(event, DispatcherEvent::EndOfRun(41))));
     check_error(&dispatcher.close(millis(10)).unwrap_err(), ErrorKind::TimedOut, &["1 of 3"]);
 }
 

@@ -23,6 +23,12 @@ impl Handle {
         self.0.is_inherited()
     }
 
+    /// Fails as [`Closed`](crate::ErrorKind::Closed) if [`is_inherited`](Handle::is_inherited).
+    #[inline]
+    pub fn check_process(&self) -> Result<()> {
+        self.0.check_process()
+    }
+
     /// The nanoseconds since the reactor started, on the clock that its timers follow.
     #[inline]
     pub fn now_nanos(&self) -> u64 {

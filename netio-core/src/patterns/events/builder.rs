@@ -88,6 +88,11 @@ impl Builder {
     pub fn close(&self, timeout: Duration) -> Result<()> {
         self.0.close(timeout)
     }
+
+    /// As [`close`](Builder::close), to `.await`.
+    pub async fn close_async(&self, timeout: Duration) -> Result<()> {
+        self.0.close_async(timeout).await
+    }
 }
 
 impl fmt::Debug for Builder {

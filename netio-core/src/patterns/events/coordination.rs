@@ -13,6 +13,7 @@ use crate::endpoint::Sender;
 use crate::error::{Error, ErrorKind, Result, SendError};
 use crate::patterns::wait::{NEVER, Nanos};
 use crate::patterns::work::context::span_of;
+use crate::patterns::work::holdup::name_some;
 use crate::patterns::work::ledger::Ledger;
 use crate::patterns::work::role::{Output, Role};
 use crate::patterns::work::scheduler::{Depth, Given, Scheduler, Verdict};
@@ -74,13 +75,13 @@ pub struct Coordination {
     pub close_by: Nanos,
     pub has_ended: bool,
     pub counts: EventCounts,
-    pub ledger: Ledger<EventCounts>,
+    ledger: Ledger<EventCounts>,
 }
 
 type Out = Output<CoordinatorEvent>;
 
 impl Coordination {
-    pub fn new(options: &CoordinatorOptions) -> Result<Coordination> {
+    pub fn new(options: &CoordinatorOptions, ledger: Ledger<EventCounts>) -> Result<Coordination> {
         Ok(Coordination {
             cutter: Cutter::new(options)?,
             scheduler: Scheduler::new(options.attempts, options.deadline, Depth::Runs)?,
@@ -95,7 +96,7 @@ impl Coordination {
             close_by: NEVER,
             has_ended: false,
             counts: EventCounts::default(),
-            ledger: Ledger::default(),
+            ledger,
         })
     }
 
@@ -321,6 +322,26 @@ impl Role for Coordination {
         }
         out.close = self.has_ended || now >= self.close_by;
         if out.close { NEVER } else { self.silent_at.min(self.scheduler.due()).min(self.close_by) }
+    }
+
+    fn holdups(&self) -> Vec<String> {
+        let (mut absent, mut unfinished) = (Vec::new(), Vec::new());
+        for (source, (seat, progress)) in self.seats.iter().zip(&self.cutter.sources).enumerate() {
+            match seat {
+                Seat::Vacant => absent.push(source),
+                Seat::Taken(_) if progress.horizon != FINISHED => unfinished.push(source),
+                _ => {}
+            }
+        }
+        // Those that are furthest behind hold up the others, so they are named first.
+        unfinished.sort_by_key(|source| self.cutter.sources[*source].horizon);
+        let name = |builder| self.builders.get(&builder).map(|link| link.sender.peer());
+        let holdups = [
+            name_some("source", &absent, "not joined"),
+            name_some("source", &unfinished, "not finished"),
+            self.scheduler.holdup("builder", name),
+        ];
+        holdups.into_iter().flatten().collect()
     }
 
     fn stop(&mut self, out: &mut Out) {

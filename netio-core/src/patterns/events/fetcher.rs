@@ -292,7 +292,7 @@ impl Fetcher {
         self.ranges.clear();
         self.check = None;
         if let Some(mut feed) = self.feed.take() {
-            self.has_ended_run.then(|| feed.push(BuilderEvent::EndRun));
+            self.has_ended_run.then(|| feed.push(BuilderEvent::EndOfRun));
             feed.push(last);
         }
     }

@@ -26,6 +26,7 @@ use crate::wire::index::Label;
 #[must_use = "dropping a source closes it"]
 pub struct Source {
     producer: Producer<Supply>,
+    ledger: Ledger<SourceCounts>,
     /// The least event number that may come next.
     least: u64,
 }
@@ -47,7 +48,8 @@ impl Source {
         }
         let intake = Intake::new(options.memory)?;
         let context = Context::new(handle, &options.settings);
-        let role = Supply::new(intake.clone(), context.close_timeout);
+        let ledger = Ledger::new(handle);
+        let role = Supply::new(intake.clone(), context.close_timeout, ledger.clone());
         let (runner, links) = Runner::listen(context, address, Service::FRAGMENTS, role)?;
         let coordination = runner.context.links(Service::COORDINATION);
         let sender = handle
@@ -57,7 +59,7 @@ impl Source {
         let url = runner.address().to_string().split('?').take(1).collect();
         runner.update(|role| role.join(sender, options.source, url));
         runner.start(handler);
-        Ok(Source { producer: Producer::new(runner, intake), least: 0 })
+        Ok(Source { producer: Producer::new(runner, intake), ledger, least: 0 })
     }
 
     /// Where it really listens.
@@ -67,14 +69,27 @@ impl Source {
 
     /// The ledger now, with every fragment that has been accepted.
     pub fn counts(&self) -> SourceCounts {
-        let (counts, added) =
-            (self.producer.runner.read(|role| role.counts), self.producer.accepted);
-        SourceCounts { added, unsettled: added - counts.released, ..counts }
+        let added = self.producer.accepted;
+        let read = |Supply { counts, .. }: &Supply| SourceCounts {
+            added,
+            unsettled: added - counts.released,
+            ..*counts
+        };
+        self.producer.runner.read(read).unwrap_or_default()
     }
 
     /// A handle that reads the ledger on any thread.
     pub fn ledger(&self) -> Ledger<SourceCounts> {
-        self.producer.runner.read(|role| role.ledger.clone())
+        self.ledger.clone()
+    }
+
+    #[inline]
+    fn check_order(&self, event: u64) -> Result<(), AddError> {
+        let least = self.least;
+        (least..FINISHED)
+            .contains(&event)
+            .then_some(())
+            .ok_or(AddError::OutOfOrder { event, least })
     }
 
     #[inline]
@@ -83,9 +98,7 @@ impl Source {
         event: u64,
         add: impl FnOnce(&mut Producer<Supply>) -> Result<u64, E>,
     ) -> Result<(), E> {
-        if !(self.least..FINISHED).contains(&event) {
-            return Err(AddError::OutOfOrder { event, least: self.least }.into());
-        }
+        self.check_order(event)?;
         add(&mut self.producer).map(|_| self.least = event + 1)
     }
 
@@ -107,12 +120,7 @@ impl Source {
     /// As [`add`](Source::add), to `.await`, with no timeout.
     pub async fn add_async(&mut self, label: impl Into<Label>, data: &[u8]) -> Result<()> {
         let label = label.into();
-        loop {
-            match self.try_add(label, data) {
-                Err(AddError::Refused(SendError::Full)) => self.producer.until_room().await,
-                result => return result.map_err(|error| self.explain(error.into())),
-            }
-        }
+        self.until_added(label.tag, |producer| producer.try_copy(label, data)).await
     }
 
     /// Adds one fragment made of `header`, which is copied and has up to 1 KiB, and then `spans`,
@@ -142,6 +150,28 @@ impl Source {
         self.add_within(label.tag, timeout, |producer| producer.try_lend(label, header, spans, key))
     }
 
+    /// As [`add_spans`](Source::add_spans), to `.await`, with no timeout.
+    pub async fn add_spans_async(
+        &mut self,
+        label: impl Into<Label>,
+        header: &[u8],
+        spans: &[Span<'_>],
+        key: u64,
+    ) -> Result<()> {
+        let label = label.into();
+        self.until_added(label.tag, |producer| producer.try_lend(label, header, spans, key)).await
+    }
+
+    async fn until_added(
+        &mut self,
+        event: u64,
+        attempt: impl FnMut(&mut Producer<Supply>) -> Result<u64, SendError>,
+    ) -> Result<()> {
+        self.check_order(event).map_err(|error| self.explain(error.into()))?;
+        let result = self.producer.retry_async(attempt).await;
+        result.map(|_| self.least = event + 1).map_err(|error| self.explain(error))
+    }
+
     #[inline]
     fn add_within(
         &mut self,
@@ -155,7 +185,7 @@ impl Source {
 
     #[cold]
     fn explain(&self, error: Error) -> Error {
-        let cause = self.producer.runner.read(|role| role.error.clone());
+        let cause = self.producer.runner.read(|role| role.error.clone()).unwrap_or_else(Some);
         let cause = cause.filter(|_| error.kind() == ErrorKind::Closed);
         cause.unwrap_or(error).during("add a fragment on", self.address())
     }
@@ -198,19 +228,19 @@ impl Source {
     /// As [`close`](Source::close), to `.await`.
     pub async fn close_async(&mut self, timeout: Duration) -> Result<SourceCounts> {
         self.start_close(timeout);
-        self.producer.runner.until_stopped().await;
-        self.outcome().map_err(|error| error.during("close", self.address()))
+        let result = self.producer.runner.until_stopped().await.and_then(|()| self.outcome());
+        result.map_err(|error| error.during("close", self.address()))
     }
 
     fn outcome(&self) -> Result<SourceCounts> {
-        self.producer.runner.read(|role| role.error.clone().map_or(Ok(role.counts), Err))
+        self.producer.runner.read(|role| role.error.clone().map_or(Ok(role.counts), Err))?
     }
 }
 
 impl Drop for Source {
     fn drop(&mut self) {
         let runner = &self.producer.runner;
-        if !runner.is_inherited() && runner.read(|role| role.close_by == NEVER) {
+        if runner.read(|role| role.close_by == NEVER).unwrap_or(false) {
             let deadline = runner.context.handle.deadline_nanos(runner.context.close_timeout);
             runner.update(|role| role.start_close(deadline));
         }

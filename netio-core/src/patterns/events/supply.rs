@@ -9,6 +9,7 @@ use super::wire::{ALREADY_RELEASED, ANSWERED, Announcement, FETCH, JOIN, MOST_AN
 use crate::endpoint::Sender;
 use crate::error::{Error, ErrorKind, Result, SendError};
 use crate::patterns::wait::{NEVER, Nanos};
+use crate::patterns::work::holdup::timed_out;
 use crate::patterns::work::intake::Intake;
 use crate::patterns::work::ledger::Ledger;
 use crate::patterns::work::role::{Output, Role, RoleHandler};
@@ -62,16 +63,17 @@ pub struct Supply {
     /// A horizon to announce, once so many fragments have been.
     pub horizon: (u64, u64),
     drain_time: Duration,
+    holdups_at_close: Vec<String>,
     pub close_by: Nanos,
     pub error: Option<Error>,
     pub counts: SourceCounts,
-    pub ledger: Ledger<SourceCounts>,
+    ledger: Ledger<SourceCounts>,
 }
 
 type Out = Output<SourceEvent>;
 
 impl Supply {
-    pub fn new(intake: Intake, drain_time: Duration) -> Supply {
+    pub fn new(intake: Intake, drain_time: Duration, ledger: Ledger<SourceCounts>) -> Supply {
         Supply {
             intake,
             store: Store::default(),
@@ -84,10 +86,11 @@ impl Supply {
             told_horizon: 0,
             horizon: (0, 0),
             drain_time,
+            holdups_at_close: Vec::new(),
             close_by: NEVER,
             error: None,
             counts: SourceCounts::default(),
-            ledger: Ledger::default(),
+            ledger,
         }
     }
 
@@ -226,10 +229,22 @@ impl Role for Supply {
         }
         let is_through = self.close_by != NEVER && self.counts.unsettled == 0 && has_told_all;
         if !out.close && (is_through || now >= self.close_by) {
-            out.close = true;
+            (out.close, self.holdups_at_close) = (true, self.holdups());
             self.coordinator.iter().for_each(|link| link.peer().start_close(self.drain_time));
         }
         if out.close { NEVER } else { flush_due.min(self.close_by) }
+    }
+
+    fn holdups(&self) -> Vec<String> {
+        let holdup = if self.joining.is_some() {
+            "it has not reached the coordinator".into()
+        } else if self.builders.is_empty() {
+            "no builder is fetching from it, so the run lacks a builder or waits for another source"
+                .into()
+        } else {
+            format!("the run has settled only the events below {}", self.counts.settled_below)
+        };
+        vec![holdup]
     }
 
     fn stop(&mut self, out: &mut Out) {
@@ -242,7 +257,7 @@ impl Role for Supply {
         let SourceCounts { unsettled, added, .. } = self.counts;
         if self.error.is_none() && unsettled > 0 {
             let cause = format_args!("{unsettled} of {added} fragments are unsettled");
-            self.error = Some(Error::new(ErrorKind::TimedOut, cause));
+            self.error = Some(timed_out(cause, &self.holdups_at_close));
         }
         out.events.push(SourceEvent::Closed { counts: self.counts, error: self.error.clone() });
     }

@@ -205,7 +205,7 @@ pub enum BuilderEvent {
     /// An event of the detector, complete or not.
     Event(BuiltEvent),
     /// Every source has finished or is lost, and every event is settled, at all builders.
-    EndRun,
+    EndOfRun,
     /// The last event: the coordinator has closed, or this builder has left.
     Closed,
     /// The last event: the link to the coordinator ended in any other way, or never came up.

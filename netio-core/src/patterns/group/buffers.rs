@@ -90,6 +90,12 @@ impl Group {
     /// on the group's reactor. This never blocks.
     pub fn register(&self, id: u64, exposed: Exposed) -> Result<Registered, RegisterError> {
         let members = self.shared();
+        if let Err(error) = members.handle.check_process() {
+            return Err(RegisterError {
+                error: error.during("register at", self.address()),
+                exposed,
+            });
+        }
         let mut state = members.lock();
         let (kind, cause) = if !members.handle.has_exposed(&exposed) {
             (ErrorKind::InvalidInput, "was exposed on another reactor")

@@ -107,21 +107,35 @@ impl Group {
     pub fn wait_complete(&self, timeout: Duration) -> Result<()> {
         let during = |error: Error| error.during("complete the group at", self.address());
         self.shared().handle.check_may_block().map_err(during)?;
-        let complete = self.shared().retry_until(timeout, |state| {
-            match (state.closed, state.links().count() + 1 == self.size() as usize) {
-                (true, _) => Err(SendError::Closed),
-                (_, false) => Err(SendError::NotConnected),
-                (_, true) => Ok(()),
-            }
-        });
+        let complete = self.shared().retry_until(timeout, |state| self.check_complete(state));
         complete.map_err(|refusal| during(self.explain(refusal, 0..self.size())))
+    }
+
+    /// As [`wait_complete`](Group::wait_complete), to `.await`, with no timeout.
+    pub async fn wait_complete_async(&self) -> Result<()> {
+        let complete = self.shared().retry_async(|state| self.check_complete(state)).await;
+        complete.map_err(|refusal| {
+            self.explain(refusal, 0..self.size()).during("complete the group at", self.address())
+        })
+    }
+
+    fn check_complete(&self, state: &mut MemberTable) -> Result<(), SendError> {
+        match (state.closed, state.links().count() + 1 == self.size() as usize) {
+            (true, _) => Err(SendError::Closed),
+            (_, false) => Err(SendError::NotConnected),
+            (_, true) => Ok(()),
+        }
     }
 
     /// The error of a blocking call that needed these ranks.
     #[cold]
     pub(super) fn explain(&self, refusal: SendError, ranks: impl Iterator<Item = u32>) -> Error {
         match refusal {
-            SendError::Closed => Error::new(ErrorKind::Closed, "this member has left the group"),
+            SendError::Closed => {
+                self.shared().handle.check_process().err().unwrap_or_else(|| {
+                    Error::new(ErrorKind::Closed, "this member has left the group")
+                })
+            }
             SendError::Full => Error::new(ErrorKind::TimedOut, "a member's link stayed full"),
             SendError::NotConnected => self.name_absent(&self.shared().lock(), ranks),
             _ => refusal.into(),
@@ -158,6 +172,16 @@ impl Group {
         let links = self.0.close(timeout).into_iter().map(|peer| peer.close(left()).map(drop));
         links.collect::<Vec<_>>().into_iter().chain([self.0.listener.close(left())]).collect()
     }
+
+    /// As [`close`](Group::close), to `.await`. The close starts at the first poll, and goes on if
+    /// the future is dropped.
+    pub async fn close_async(&self, timeout: Duration) -> Result<()> {
+        let mut result = Ok(());
+        for peer in self.0.close(timeout) {
+            result = result.and(peer.close_async(timeout).await.map(drop));
+        }
+        result.and(self.0.listener.close_async(timeout).await)
+    }
 }
 
 impl GroupInner {
@@ -170,7 +194,7 @@ impl GroupInner {
 
 impl Drop for GroupInner {
     fn drop(&mut self) {
-        if !self.members.handle.is_inherited() && !self.members.lock().closed {
+        if !self.members.lock().closed {
             self.close(self.members.handle.config().close_timeout);
         }
     }

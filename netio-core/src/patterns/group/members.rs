@@ -1,7 +1,7 @@
 //! What the application's threads share with the reactor: who is here, and with which buffers.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
@@ -11,9 +11,9 @@ use super::wire::{Introduction, Note};
 use super::{Buffer, Membership};
 use crate::address::Address;
 use crate::endpoint::Sender;
-use crate::endpoint::pattern::{LinkOptions, Service, retry_until};
+use crate::endpoint::pattern::{LinkOptions, Notifier, Service};
 use crate::error::{Error, SendError};
-use crate::patterns::wait::{lock, wait_until};
+use crate::patterns::wait::lock;
 use crate::peer::Peer;
 use crate::peer::counters::PeerCounters;
 use crate::reactor::{Handle, Watch};
@@ -53,15 +53,17 @@ pub(super) struct Members {
     /// Where we really listen. Set before we reach out.
     pub address: OnceLock<Address>,
     state: Mutex<MemberTable>,
-    changed: Condvar,
+    /// What a forked child sees, where a thread of the parent may hold the other lock for ever.
+    inherited: Mutex<MemberTable>,
+    changed: Notifier,
 }
 
+#[derive(Default)]
 pub(super) struct MemberTable {
     /// By rank. Our own stays empty.
     pub slots: Vec<RankSlot>,
     pub own: BTreeMap<u64, RegionHandle>,
     pub closed: bool,
-    waiters: usize,
 }
 
 #[derive(Default)]
@@ -167,20 +169,19 @@ impl MemberTable {
 impl Members {
     pub fn new(handle: Handle, membership: Membership) -> Arc<Members> {
         let slots = (0..membership.size()).map(|_| RankSlot::default()).collect();
-        let state =
-            Mutex::new(MemberTable { slots, own: BTreeMap::new(), closed: false, waiters: 0 });
         Arc::new(Members {
             handle,
             membership,
             address: OnceLock::new(),
-            state,
-            changed: Condvar::new(),
+            state: Mutex::new(MemberTable { slots, ..MemberTable::default() }),
+            inherited: Mutex::new(MemberTable { closed: true, ..MemberTable::default() }),
+            changed: Notifier::default(),
         })
     }
 
     #[inline]
     pub fn lock(&self) -> MutexGuard<'_, MemberTable> {
-        lock(&self.state)
+        lock(if self.handle.is_inherited() { &self.inherited } else { &self.state })
     }
 
     /// What we say to the member of `target`, or with our own rank as a listener.
@@ -206,12 +207,11 @@ impl Members {
         options
     }
 
-    /// Makes a change that a blocked thread may be waiting for.
+    /// Makes a change that a thread or a task may be waiting for.
     pub fn update<T>(&self, change: impl FnOnce(&mut MemberTable) -> T) -> T {
-        let mut state = self.lock();
-        let result = change(&mut state);
-        if state.waiters > 0 {
-            self.changed.notify_all();
+        let result = change(&mut self.lock());
+        if !self.handle.is_inherited() {
+            self.changed.notify();
         }
         result
     }
@@ -223,18 +223,33 @@ impl Members {
         timeout: Duration,
         mut attempt: impl FnMut(&mut MemberTable) -> Result<T, SendError>,
     ) -> Result<T, SendError> {
-        retry_until(
-            self.lock(),
-            timeout,
-            |state| attempt(state),
-            |mut state, limit| {
-                state.waiters += 1;
-                let mut woken = wait_until(&self.changed, state, limit);
-                let (Ok(state) | Err(state)) = &mut woken;
-                state.waiters -= 1;
-                woken.ok()
-            },
-        )
+        let mut refusal = SendError::Full;
+        let result = self.changed.wait(timeout, || self.attempt(&mut attempt, &mut refusal));
+        result.unwrap_or(Err(refusal))
+    }
+
+    /// As [`retry_until`](Members::retry_until), to `.await`, with no timeout.
+    pub async fn retry_async<T>(
+        &self,
+        mut attempt: impl FnMut(&mut MemberTable) -> Result<T, SendError>,
+    ) -> Result<T, SendError> {
+        self.changed.until(|| self.attempt(&mut attempt, &mut SendError::Full)).await
+    }
+
+    /// The result of `attempt`, unless that is a refusal which may pass. It then goes to `passing`.
+    #[inline]
+    fn attempt<T>(
+        &self,
+        attempt: impl FnOnce(&mut MemberTable) -> Result<T, SendError>,
+        passing: &mut SendError,
+    ) -> Option<Result<T, SendError>> {
+        match attempt(&mut self.lock()) {
+            Err(refusal @ (SendError::Full | SendError::NotConnected)) => {
+                *passing = refusal;
+                None
+            }
+            result => Some(result),
+        }
     }
 
     /// Stops reaching out, and starts to close the links. Returns them.

@@ -41,6 +41,18 @@ impl Group {
             .map_err(|error| error.during("push to", &members.membership.addresses[rank as usize]))
     }
 
+    /// As [`push`](Group::push), to `.await`, with no timeout. A future that is dropped has sent
+    /// nothing.
+    pub async fn push_async(&self, rank: u32, label: impl Into<Label>, data: &[u8]) -> Result<()> {
+        let (members, label) = (self.shared(), label.into());
+        self.check_rank(rank)?;
+        let pushed = members.retry_async(|state| push(state, rank, label, data)).await;
+        pushed.map_err(|refusal| {
+            let error = self.explain(refusal, [rank].into_iter());
+            error.during("push to", &members.membership.addresses[rank as usize])
+        })
+    }
+
     fn check_rank(&self, rank: u32) -> Result<()> {
         if rank < self.size() && rank != self.rank() {
             return Ok(());
@@ -69,6 +81,15 @@ impl Group {
             sent.map_err(|refusal| self.explain(refusal, 0..self.size()))
         });
         sent.map_err(|error| error.during("broadcast from", self.address()))
+    }
+
+    /// As [`broadcast`](Group::broadcast), to `.await` like [`push_async`](Group::push_async).
+    pub async fn broadcast_async(&self, label: impl Into<Label>, data: &[u8]) -> Result<usize> {
+        let label = label.into();
+        let sent = self.shared().retry_async(|state| broadcast(state, label, data)).await;
+        sent.map_err(|refusal| {
+            self.explain(refusal, 0..self.size()).during("broadcast from", self.address())
+        })
     }
 
     /// Sends what has been pushed, without waiting for the pages to fill. Returns at once.

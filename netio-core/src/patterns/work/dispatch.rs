@@ -32,7 +32,7 @@ struct WorkerLink {
 impl WorkerLink {
     fn send_markers(&mut self) -> Result<(), SendError> {
         while let Some((status, marker)) = self.markers.front() {
-            self.sender.peer().send_note((marker.run, *status), &marker.payload)?;
+            self.sender.peer().send_note((marker.run, *status), &marker.info)?;
             self.markers.pop_front();
         }
         Ok(())
@@ -75,11 +75,11 @@ pub struct Dispatch {
     run: Option<Marker>,
     pub close_by: Nanos,
     pub counts: WorkCounts,
-    pub ledger: Ledger<WorkCounts>,
+    ledger: Ledger<WorkCounts>,
 }
 
 impl Dispatch {
-    pub fn new(intake: Intake, scheduler: Scheduler) -> Dispatch {
+    pub fn new(intake: Intake, scheduler: Scheduler, ledger: Ledger<WorkCounts>) -> Dispatch {
         Dispatch {
             intake,
             store: Store::default(),
@@ -90,7 +90,7 @@ impl Dispatch {
             run: None,
             close_by: NEVER,
             counts: WorkCounts::default(),
-            ledger: Ledger::default(),
+            ledger,
         }
     }
 
@@ -130,7 +130,7 @@ impl Dispatch {
             let Some((_, status, marker)) = self.markers.pop_front() else { break };
             let workers = self.links.values_mut().filter(|link| link.joined);
             workers.for_each(|link| link.mark(status, &marker));
-            events.extend((status == END_RUN).then_some(DispatcherEvent::RunEnded(marker.run)));
+            events.extend((status == END_RUN).then_some(DispatcherEvent::EndOfRun(marker.run)));
             self.run = (status == BEGIN_RUN).then_some(marker);
         }
     }
@@ -238,6 +238,11 @@ impl Role for Dispatch {
             out.close |= now >= self.close_by || (self.counts.unsettled == 0 && !has_markers());
         }
         if out.close { NEVER } else { flush_due.min(self.scheduler.due()).min(self.close_by) }
+    }
+
+    fn holdups(&self) -> Vec<String> {
+        let name = |worker| self.links.get(&worker).map(|link| link.sender.peer());
+        self.scheduler.holdup("worker", name).into_iter().collect()
     }
 
     fn stop(&mut self, out: &mut Output<DispatcherEvent>) {

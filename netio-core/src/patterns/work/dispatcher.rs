@@ -10,11 +10,12 @@ use super::ledger::Ledger;
 use super::role::Runner;
 use super::scheduler::{Depth, Scheduler};
 use super::types::{DispatcherEvent, DispatcherOptions, Marker, WorkCounts};
-use super::wire::{BEGIN_RUN, END_RUN, MAX_MARKER};
+use super::wire::{BEGIN_RUN, END_RUN};
 use crate::address::{Address, ToAddress};
 use crate::endpoint::pattern::Service;
 use crate::error::{Error, ErrorKind, Result, SendError};
 use crate::memory::Span;
+use crate::patterns::pubsub::MAX_RUN_INFO;
 use crate::patterns::wait::NEVER;
 use crate::reactor::Handle;
 use crate::wire::index::Label;
@@ -28,6 +29,7 @@ use crate::wire::index::Label;
 #[must_use = "dropping a dispatcher closes it"]
 pub struct Dispatcher {
     producer: Producer<Dispatch>,
+    ledger: Ledger<WorkCounts>,
     /// The run that has begun and not ended.
     run: Option<u64>,
 }
@@ -41,11 +43,12 @@ impl Dispatcher {
     ) -> Result<Dispatcher> {
         let scheduler = Scheduler::new(options.attempts, options.deadline, Depth::Items)?;
         let intake = Intake::new(options.memory)?;
-        let role = Dispatch::new(intake.clone(), scheduler);
+        let ledger = Ledger::new(handle);
+        let role = Dispatch::new(intake.clone(), scheduler, ledger.clone());
         let (runner, _) =
             Runner::listen(Context::new(handle, &options.settings), address, Service::WORK, role)?;
         runner.start(handler);
-        Ok(Dispatcher { producer: Producer::new(runner, intake), run: None })
+        Ok(Dispatcher { producer: Producer::new(runner, intake), ledger, run: None })
     }
 
     /// Where it really listens.
@@ -55,14 +58,18 @@ impl Dispatcher {
 
     /// The ledger now, with every item that has been accepted.
     pub fn counts(&self) -> WorkCounts {
-        let (counts, offered) =
-            (self.producer.runner.read(|role| role.counts), self.producer.accepted);
-        WorkCounts { offered, unsettled: offered - counts.done - counts.failed, ..counts }
+        let offered = self.producer.accepted;
+        let read = |Dispatch { counts, .. }: &Dispatch| WorkCounts {
+            offered,
+            unsettled: offered - counts.done - counts.failed,
+            ..*counts
+        };
+        self.producer.runner.read(read).unwrap_or_default()
     }
 
     /// A handle that reads the ledger on any thread.
     pub fn ledger(&self) -> Ledger<WorkCounts> {
-        self.producer.runner.read(|role| role.ledger.clone())
+        self.ledger.clone()
     }
 
     /// Copies an item in and returns its id, or says at once why not. `label` is a tag, or a
@@ -88,12 +95,8 @@ impl Dispatcher {
     /// As [`offer`](Dispatcher::offer), to `.await`, with no timeout.
     pub async fn offer_async(&mut self, label: impl Into<Label>, data: &[u8]) -> Result<u64> {
         let label = label.into();
-        loop {
-            match self.try_offer(label, data) {
-                Err(SendError::Full) => self.producer.until_room().await,
-                result => return Ok(result?),
-            }
-        }
+        let result = self.producer.retry_async(|producer| producer.try_copy(label, data)).await;
+        result.map_err(|error| error.during("offer an item on", self.address()))
     }
 
     /// Offers one item made of `header`, which is copied and has up to 1 KiB, and then `spans`.
@@ -123,6 +126,19 @@ impl Dispatcher {
         result.map_err(|error| error.during("offer an item on", self.address()))
     }
 
+    /// As [`offer_spans`](Dispatcher::offer_spans), to `.await`, with no timeout.
+    pub async fn offer_spans_async(
+        &mut self,
+        label: impl Into<Label>,
+        header: &[u8],
+        spans: &[Span<'_>],
+        key: u64,
+    ) -> Result<u64> {
+        let label = label.into();
+        let result = self.producer.retry_async(|it| it.try_lend(label, header, spans, key)).await;
+        result.map_err(|error| error.during("offer an item on", self.address()))
+    }
+
     /// Gives out what has been accepted, without waiting for more. Returns at once.
     pub fn flush(&mut self) {
         self.producer.flush_with(|_| ());
@@ -130,37 +146,39 @@ impl Dispatcher {
 
     /// Begins run `run`, and returns at once. Every worker gets the marker after all earlier items
     /// are settled, and before any later one. So does a worker that joins during the run.
-    pub fn begin_run(&mut self, run: u64, payload: &[u8]) -> Result<()> {
+    pub fn begin_run(&mut self, run: u64, info: &[u8]) -> Result<()> {
         if let Some(open) = self.run {
             let cause = format_args!("run {run} cannot begin, since run {open} has not ended");
             return Err(Error::new(ErrorKind::InvalidInput, cause));
         }
-        self.mark(BEGIN_RUN, run, payload).map(|()| self.run = Some(run))
+        self.mark(BEGIN_RUN, run, info).map(|()| self.run = Some(run))
     }
 
     /// Ends the run, and returns at once. When all of its items are settled, every worker gets the
-    /// marker, and the handler gets [`DispatcherEvent::RunEnded`]. Later items wait until then.
-    pub fn end_run(&mut self, payload: &[u8]) -> Result<()> {
+    /// marker, and the handler gets [`DispatcherEvent::EndOfRun`]. Later items wait until then.
+    pub fn end_run(&mut self, info: &[u8]) -> Result<()> {
         let run =
             self.run.ok_or_else(|| Error::new(ErrorKind::InvalidInput, "no run has begun"))?;
-        self.mark(END_RUN, run, payload).map(|()| self.run = None)
+        self.mark(END_RUN, run, info).map(|()| self.run = None)
     }
 
-    fn mark(&mut self, status: u8, run: u64, payload: &[u8]) -> Result<()> {
-        if payload.len() > MAX_MARKER {
-            return Err(SendError::TooLarge { size: payload.len(), limit: MAX_MARKER }.into());
+    fn mark(&mut self, status: u8, run: u64, info: &[u8]) -> Result<()> {
+        if info.len() > MAX_RUN_INFO {
+            return Err(SendError::TooLarge { size: info.len(), limit: MAX_RUN_INFO }.into());
         }
-        let id = self.producer.accepted;
+        let (id, mut result) =
+            (self.producer.accepted, self.producer.runner.context.handle.check_process());
         self.producer.flush_with(|role| {
             if role.close_by != NEVER {
-                return Err(SendError::Closed.into());
+                result = Err(SendError::Closed.into());
             } else if role.markers.len() >= MOST_MARKERS {
                 let cause = format_args!("{MOST_MARKERS} markers wait for items to be settled");
-                return Err(Error::new(ErrorKind::OutOfResources, cause));
+                result = Err(Error::new(ErrorKind::OutOfResources, cause));
+            } else {
+                role.markers.push_back((id, status, Marker { run, info: info.to_vec() }));
             }
-            role.markers.push_back((id, status, Marker { run, payload: payload.to_vec() }));
-            Ok(())
-        })
+        });
+        result
     }
 
     /// Waits until there are at least `count` workers.
@@ -198,26 +216,24 @@ impl Dispatcher {
     /// As [`close`](Dispatcher::close), to `.await`.
     pub async fn close_async(&mut self, timeout: Duration) -> Result<WorkCounts> {
         self.start_close(timeout);
-        self.producer.runner.until_stopped().await;
-        self.outcome().map_err(|error| error.during("close", self.address()))
+        let result = self.producer.runner.until_stopped().await.and_then(|()| self.outcome());
+        result.map_err(|error| error.during("close", self.address()))
     }
 
     fn outcome(&self) -> Result<WorkCounts> {
         match self.counts() {
             counts @ WorkCounts { unsettled: 0, .. } => Ok(counts),
-            WorkCounts { unsettled, offered, .. } => Err(Error::new(
-                ErrorKind::TimedOut,
-                format_args!("{unsettled} of {offered} items are unsettled"),
-            )),
+            WorkCounts { unsettled, offered, .. } => {
+                let late = format_args!("{unsettled} of {offered} items are unsettled");
+                Err(self.producer.runner.timed_out(late))
+            }
         }
     }
 }
 
 impl Drop for Dispatcher {
     fn drop(&mut self) {
-        if !self.producer.runner.is_inherited()
-            && self.producer.runner.read(|role| role.close_by == NEVER)
-        {
+        if self.producer.runner.read(|role| role.close_by == NEVER).unwrap_or(false) {
             self.start_close(self.producer.runner.context.close_timeout);
         }
     }

@@ -189,11 +189,14 @@ impl<R: Role> Producer<R> {
     }
 
     /// Passes on what has been accepted, and applies `change` to the role before it acts on that.
-    pub fn flush_with<T>(&mut self, change: impl FnOnce(&mut R) -> T) -> T {
+    pub fn flush_with(&mut self, change: impl FnOnce(&mut R)) {
+        if self.runner.is_inherited() {
+            return;
+        }
         let mut contents = lock(&self.intake.contents);
         contents.due = if contents.block.weight > 0 { 0 } else { NEVER };
         drop(contents);
-        self.runner.update(change)
+        self.runner.update(change);
     }
 
     /// Repeats `attempt` for up to `timeout` while it is refused as full.
@@ -217,10 +220,19 @@ impl<R: Role> Producer<R> {
         }
     }
 
-    /// Waits until another try is worthwhile.
-    pub async fn until_room(&self) {
-        // This fails only if the role has stopped, which the next try reports.
-        let _ = self.runner.until(|_| self.intake.is_worth_trying().then_some(())).await;
+    /// As [`retry`](Producer::retry), to `.await`, with no timeout.
+    pub async fn retry_async<T>(
+        &mut self,
+        mut attempt: impl FnMut(&mut Self) -> Result<T, SendError>,
+    ) -> Result<T> {
+        self.runner.context.handle.check_process()?;
+        loop {
+            match attempt(self) {
+                Err(SendError::Full) => {}
+                result => return Ok(result?),
+            }
+            self.runner.until(|_| self.intake.is_worth_trying().then_some(())).await?;
+        }
     }
 }
 

@@ -24,6 +24,9 @@ impl<T> Member<T> {
 
     /// Items that are dropped from the queue report that they were never seen.
     pub fn start_close(&self, timeout: Duration) {
+        if self.peer.is_inherited() {
+            return;
+        }
         self.acks.refuse_arrivals();
         while self.peer.totals().is_none() && self.inbox.try_recv().is_some() {}
         self.acks.leave(timeout);
@@ -34,15 +37,24 @@ impl<T> Member<T> {
         self.start_close(timeout);
         let limit = deadline(self.acks.context.longest_close(timeout));
         while self.inbox.recv(limit.saturating_duration_since(Instant::now())).is_ok() {}
-        let error = match (self.peer.error(), self.acks.unreported()) {
-            (Some(error), _) => error,
-            (None, 0) if self.peer.totals().is_some() => return Ok(()),
-            (None, count) => Error::new(
+        self.outcome()
+    }
+
+    pub async fn close_async(&self, timeout: Duration) -> Result<()> {
+        self.start_close(timeout);
+        while self.inbox.recv_async().await.is_ok() {}
+        self.outcome()
+    }
+
+    fn outcome(&self) -> Result<()> {
+        let error = self.peer.error().or_else(|| match self.acks.unreported() {
+            0 if self.peer.totals().is_some() => None,
+            count => Some(Error::new(
                 ErrorKind::TimedOut,
                 format_args!("{count} items were not settled before the link ended"),
-            ),
-        };
-        Err(error.during("leave", self.peer.address()))
+            )),
+        });
+        error.map_or(Ok(()), |error| Err(error.during("leave", self.peer.address())))
     }
 }
 

@@ -25,6 +25,7 @@ mod dispatch;
 mod dispatcher;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
+pub(super) mod holdup;
 pub(super) mod intake;
 mod items;
 pub(super) mod ledger;
@@ -44,5 +45,7 @@ pub use scheduler::FailureCause;
 pub use types::{
     DispatcherEvent, DispatcherOptions, FailedItem, Marker, WorkCounts, WorkerOptions,
 };
-pub use wire::{MAX_DEPTH, MAX_MARKER};
+pub use wire::MAX_DEPTH;
 pub use worker::{Worker, WorkerEvent};
+
+pub use super::pubsub::MAX_RUN_INFO;

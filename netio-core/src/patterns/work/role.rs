@@ -1,11 +1,13 @@
 //! Runs the state machine of a dispatcher, a source or a coordinator: its lock, its timer, its
 //! waiters, and the calls of the application's handler, which are made with no lock held.
 
+use std::fmt::Display;
 use std::mem;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
 use super::context::Context;
+use super::holdup::timed_out;
 use crate::address::{Address, ToAddress};
 use crate::endpoint::Listener;
 use crate::endpoint::pattern::{Notifier, Service};
@@ -34,6 +36,9 @@ pub trait Role: Send + 'static {
     /// Does all that can be done now. Returns when to be called again if nothing happens.
     fn advance(&mut self, now: Nanos, out: &mut Output<Self::Event>) -> Nanos;
 
+    /// Whom the role is waiting for, as clauses for the error of a wait that has timed out.
+    fn holdups(&self) -> Vec<String>;
+
     /// Every link has ended, and there will be no more calls.
     fn stop(&mut self, out: &mut Output<Self::Event>);
 }
@@ -49,7 +54,8 @@ struct Locked<R: Role> {
     role: R,
     out: Output<R::Event>,
     timer: Option<(Nanos, Watch)>,
-    closed_listener: bool,
+    /// Set when the role asks to close: its holdups while it still had its links.
+    holdups_at_close: Option<Vec<String>>,
     stopped: bool,
 }
 
@@ -78,7 +84,7 @@ impl<R: Role> Runner<R> {
         let handle = &context.handle;
         let runner = Arc::new_cyclic(|me: &Weak<Runner<R>>| {
             let (out, weak) = (Output { events: Vec::new(), close: false }, me.clone());
-            let locked = Locked { role, out, timer: None, closed_listener: false, stopped: false };
+            let locked = Locked { role, out, timer: None, holdups_at_close: None, stopped: false };
             Runner {
                 context: context.clone(),
                 locked: Mutex::new(locked),
@@ -110,25 +116,27 @@ impl<R: Role> Runner<R> {
         self.context.handle.is_inherited()
     }
 
-    pub fn read<T>(&self, read: impl FnOnce(&R) -> T) -> T {
-        read(&lock(&self.locked).role)
+    /// Fails only in a forked child.
+    pub fn read<T>(&self, read: impl FnOnce(&R) -> T) -> Result<T> {
+        self.context.handle.check_process()?;
+        Ok(read(&lock(&self.locked).role))
     }
 
-    /// Changes the role, and lets it act on that. Works on any thread.
-    pub fn update<T>(&self, change: impl FnOnce(&mut R) -> T) -> T {
-        let (result, has_events) = self.advance(change);
-        if has_events {
+    /// Changes the role, and lets it act on that. Works on any thread, and does nothing in a
+    /// forked child.
+    pub fn update(&self, change: impl FnOnce(&mut R)) {
+        if !self.is_inherited() && self.advance(change) {
             self.has_events.raise();
         }
-        result
     }
 
-    fn advance<T>(&self, change: impl FnOnce(&mut R) -> T) -> (T, bool) {
+    /// True if the role has events.
+    fn advance(&self, change: impl FnOnce(&mut R)) -> bool {
         let mut guard = lock(&self.locked);
         let locked = &mut *guard;
-        let result = change(&mut locked.role);
+        change(&mut locked.role);
         if locked.stopped {
-            return (result, false);
+            return false;
         }
         let now = self.context.handle.now_nanos();
         let due = locked.role.advance(now, &mut locked.out);
@@ -137,7 +145,10 @@ impl<R: Role> Runner<R> {
             let fire = move || me.upgrade().iter().for_each(|runner| runner.expire());
             locked.timer = Some((due, self.context.handle.after(delay, fire)));
         }
-        let closes = locked.out.close && !mem::replace(&mut locked.closed_listener, true);
+        let closes = locked.out.close && locked.holdups_at_close.is_none();
+        if closes {
+            locked.holdups_at_close = Some(locked.role.holdups());
+        }
         let has_events = !locked.out.events.is_empty();
         drop(guard);
         self.changed.notify();
@@ -145,7 +156,7 @@ impl<R: Role> Runner<R> {
         if let Some(listener) = self.listener.get().filter(|_| closes) {
             listener.start_close(self.context.close_timeout);
         }
-        (result, has_events)
+        has_events
     }
 
     fn expire(&self) {
@@ -156,7 +167,7 @@ impl<R: Role> Runner<R> {
     }
 
     fn end_batch(&self) {
-        if self.advance(|_| ()).1 {
+        if self.advance(|_| ()) {
             self.deliver();
         }
     }
@@ -194,10 +205,18 @@ impl<R: Role> Runner<R> {
     ) -> Result<T> {
         self.context.handle.check_may_block()?;
         let result = self.changed.wait(timeout, || self.attempt(&ready));
-        result.unwrap_or_else(|| Err(Error::new(ErrorKind::TimedOut, late)))
+        result.unwrap_or_else(|| Err(self.timed_out(late)))
+    }
+
+    /// The error for a wait or a close that ran out of time, with whom the role was waiting for.
+    pub fn timed_out(&self, late: impl Display) -> Error {
+        let locked = lock(&self.locked);
+        let holdups = locked.holdups_at_close.clone().unwrap_or_else(|| locked.role.holdups());
+        timed_out(late, &holdups)
     }
 
     pub async fn until<T>(&self, ready: impl Fn(&R) -> Option<T>) -> Result<T> {
+        self.context.handle.check_process()?;
         self.changed.until(|| self.attempt(&ready)).await
     }
 
@@ -208,8 +227,9 @@ impl<R: Role> Runner<R> {
         stopped.ok_or_else(|| Error::new(ErrorKind::TimedOut, "its links did not end"))
     }
 
-    pub async fn until_stopped(&self) {
-        self.changed.until(|| lock(&self.locked).stopped.then_some(())).await;
+    pub async fn until_stopped(&self) -> Result<()> {
+        self.context.handle.check_process()?;
+        self.changed.until(|| lock(&self.locked).stopped.then_some(Ok(()))).await
     }
 }
 

@@ -9,9 +9,11 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::context::span_of;
+use super::holdup::name_some;
 use super::wire::{ACKS, Ack, LEAVE, MAX_DEPTH, Outcome, READY, violation};
 use crate::error::{Error, ErrorKind, Result};
 use crate::patterns::wait::{NEVER, Nanos};
+use crate::peer::Peer;
 use crate::wire::index::Label;
 
 /// What ended an attempt.
@@ -183,6 +185,20 @@ impl Scheduler {
 
     pub fn workers(&self) -> u64 {
         self.workers.len() as u64
+    }
+
+    /// Says that there is no worker, or which ones hold items. `noun` is what a worker is called.
+    pub fn holdup<'a>(&self, noun: &str, peer: impl Fn(u64) -> Option<&'a Peer>) -> Option<String> {
+        if self.workers.is_empty() {
+            return Some(format!("there is no {noun}"));
+        }
+        let holders = self.workers.iter().filter(|(_, worker)| worker.items > 0);
+        let name = |peer: &Peer| match peer.name() {
+            "" => peer.address().to_string(),
+            name => format!("{name} at {}", peer.address()),
+        };
+        let names = Vec::from_iter(holders.filter_map(|(id, _)| peer(*id).map(name)));
+        name_some(noun, &names, "not settled all that was given")
     }
 
     /// Takes a worker's note. True if the worker has joined with it.

@@ -99,7 +99,7 @@ pub enum DispatcherEvent {
     /// An item has used up its attempts.
     Failed(FailedItem),
     /// Every item of this run is settled, and the workers have been sent its end marker.
-    RunEnded(u64),
+    EndOfRun(u64),
     /// The last event, with the final counts.
     Closed(WorkCounts),
 }
@@ -126,6 +126,6 @@ pub struct FailedItem {
 pub struct Marker {
     /// The run's number.
     pub run: u64,
-    /// Up to [`MAX_MARKER`](super::MAX_MARKER) bytes from the dispatcher's application.
-    pub payload: Vec<u8>,
+    /// Up to [`MAX_RUN_INFO`](super::MAX_RUN_INFO) bytes from the dispatcher's application.
+    pub info: Vec<u8>,
 }

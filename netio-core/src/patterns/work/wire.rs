@@ -3,15 +3,11 @@
 use std::fmt::Display;
 use std::ops::Range;
 
-use crate::endpoint::pattern::MAX_NOTE;
 use crate::error::{Error, ErrorKind, Result};
 use crate::wire::index::Label;
 
 /// The most items that one worker may hold.
 pub const MAX_DEPTH: usize = 1 << 20;
-/// The longest payload of a run marker, in bytes.
-pub const MAX_MARKER: usize = 384;
-const _: () = assert!(MAX_MARKER <= MAX_NOTE);
 
 // The statuses of a worker's notes.
 pub const READY: u8 = 1;

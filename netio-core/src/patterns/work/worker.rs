@@ -29,13 +29,13 @@ const MOST_UNREAD_MARKERS: u64 = 1 << 16;
 #[non_exhaustive]
 pub enum WorkerEvent {
     /// A run has begun, or had before this worker joined.
-    BeginRun(Marker),
+    BeginOfRun(Marker),
     /// A page of items.
     Items(Items),
     /// One item, for a worker that takes them [singly](WorkerOptions::singly).
     Item(Item),
     /// Every item of the run is settled, at all workers.
-    EndRun(Marker),
+    EndOfRun(Marker),
     /// The last event: the dispatcher has closed, or this worker has left.
     Closed,
     /// The last event: the link ended in any other way, or never came up.
@@ -132,6 +132,11 @@ impl Worker {
     pub fn close(&self, timeout: Duration) -> Result<()> {
         self.member.close(timeout)
     }
+
+    /// As [`close`](Worker::close), to `.await`.
+    pub async fn close_async(&self, timeout: Duration) -> Result<()> {
+        self.member.close_async(timeout).await
+    }
 }
 
 impl fmt::Debug for Worker {
@@ -186,7 +191,7 @@ impl Handler for WorkerHandler {
     }
 
     fn handle_note(&mut self, peer: &Peer, label: Label, payload: &[u8]) {
-        let marker = || Marker { run: label.tag, payload: payload.to_vec() };
+        let marker = || Marker { run: label.tag, info: payload.to_vec() };
         match label.status {
             NEXT | NEXT_REPEATED => {
                 self.cursor = Cursor { id: label.tag, repeat: label.status == NEXT_REPEATED };
@@ -195,8 +200,8 @@ impl Handler for WorkerHandler {
                 let cause = "the worker's application does not take its run markers";
                 peer.abort(Error::new(ErrorKind::OutOfResources, cause));
             }
-            BEGIN_RUN => self.feed.push(WorkerEvent::BeginRun(marker())),
-            END_RUN => self.feed.push(WorkerEvent::EndRun(marker())),
+            BEGIN_RUN => self.feed.push(WorkerEvent::BeginOfRun(marker())),
+            END_RUN => self.feed.push(WorkerEvent::EndOfRun(marker())),
             _ => {}
         }
     }
