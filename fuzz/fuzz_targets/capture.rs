@@ -4,7 +4,8 @@
 #![allow(dead_code)]
 
 // By path, which spares building all that the command depends on.
-#[path = "../../netio-cli/src/capture.rs"]
+extern crate self as netio_files;
+#[path = "../../netio-files/src/capture.rs"]
 mod capture;
 #[path = "../../netio-cli/src/split.rs"]
 mod split;

@@ -845,6 +845,10 @@ netio_status netio_config_new(struct netio_config **out);
 // or ("count_tags", "true"). Ranges are checked when a reactor is made.
 netio_status netio_config_set(struct netio_config *config, const char *name, const char *value);
 
+// Applies a TOML file, as the netio command does for --config, and reads the key file that it
+// names. Settings that it leaves out stay as they are. A failure changes nothing.
+netio_status netio_config_load(struct netio_config *config, const char *path);
+
 // Admits and reaches only peers that hold this secret, of 16 or more random bytes. Data is
 // neither encrypted nor signed.
 netio_status netio_config_set_key(struct netio_config *config, const void *key, size_t size);

@@ -8,8 +8,8 @@ use std::time::{Duration, SystemTime};
 
 use bytesize::ByteSize;
 use clap::Args;
-use netio_cli::capture::{FILE_HEADER, RECORD_HEADER, RecordHeader, check_file_header};
 use netio_cli::split::Fault;
+use netio_files::capture::{FILE_HEADER, RECORD_HEADER, RecordHeader, check_file_header};
 use serde::Serialize;
 use serde_json::json;
 

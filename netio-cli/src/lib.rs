@@ -3,8 +3,6 @@
 #![doc(hidden)]
 #![forbid(unsafe_code)]
 
-pub mod capture;
-pub mod settings;
 pub mod split;
 
 pub use netio::units::{parse_size, parse_time};

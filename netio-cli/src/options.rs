@@ -1,20 +1,16 @@
 //! The flags that every command takes, and the settings that they add up to.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgAction, Args, ValueEnum};
 use netio::pubsub::Tags;
 use netio::{Config, Key, Wait};
-use netio_cli::{parse_size, parse_time, settings};
+use netio_cli::{parse_size, parse_time};
+use netio_files::settings::Settings;
 
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::files::{self, Access};
-
-/// More than any settings file holds, so that a wrong path is not read whole.
-const LARGEST_FILE: u64 = 1 << 20;
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Settings")]
@@ -119,9 +115,8 @@ impl Options {
         let (mut config, mut key_file) = (Config::default(), self.key_file.clone());
         if let Some(path) = &self.config {
             files::claim(path, Access::Read, "--config")?;
-            let file = settings::parse(&read_small(path)?).map_err(|why| wrong_in(path, why))?;
-            let directory = path.parent().unwrap_or(path);
-            key_file = key_file.or(file.key_file.map(|name| directory.join(name)));
+            let mut file = Settings::default();
+            key_file = key_file.or(file.load_without_key(path)?);
             config = file.config;
         }
         if let Some(path) = key_file {
@@ -148,18 +143,5 @@ impl Options {
         };
         config.validate()?;
         Ok(config)
-    }
-}
-
-fn wrong_in(path: &Path, why: impl std::fmt::Display) -> Failure {
-    Failure::usage(format_args!("{}: {why}", path.display()))
-}
-
-fn read_small(path: &Path) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    match File::open(path).and_then(|file| file.take(LARGEST_FILE).read_to_end(&mut bytes)) {
-        Ok(len) if (len as u64) < LARGEST_FILE => Ok(bytes),
-        Ok(_) => Err(wrong_in(path, "too large to be settings")),
-        Err(error) => Err(wrong_in(path, error)),
     }
 }

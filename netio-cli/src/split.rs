@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::str::FromStr;
 
-use crate::capture::{RECORD_HEADER, RecordHeader};
+use netio_files::capture::{RECORD_HEADER, RecordHeader};
 
 /// Reads a decimal number, or a hexadecimal one after `0x`.
 pub fn parse_number(text: &str) -> Result<u64, String> {

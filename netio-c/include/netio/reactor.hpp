@@ -14,6 +14,12 @@ public:
         return *this;
     }
 
+    // Applies a TOML file, as the netio command does for --config.
+    Config &load(const std::string &path) {
+        check(netio_config_load(get(), path.c_str()));
+        return *this;
+    }
+
     Config &set_key(Bytes key) {
         check(netio_config_set_key(get(), key.data, key.size));
         return *this;

@@ -2,20 +2,24 @@
 
 use std::ffi::{c_char, c_void};
 
-use netio::{Config, Key};
-use toml::{Table, Value};
+use netio::Key;
+use netio_files::settings::Settings;
 
 use crate::base::args::{bytes, non_null, string};
 use crate::base::call::{create, free, guard};
-use crate::base::failure::Failure;
-use crate::base::status::netio_status::{self, NETIO_INVALID_CONFIG};
+use crate::base::status::netio_status;
 use crate::base::threads::assert_shared;
 
 /// The settings of a reactor and of all its links.
 #[derive(Default)]
-pub struct netio_config {
-    written: Table,
-    pub(crate) config: Config,
+pub struct netio_config(Settings);
+
+impl std::ops::Deref for netio_config {
+    type Target = Settings;
+
+    fn deref(&self) -> &Settings {
+        &self.0
+    }
 }
 
 const _: () = assert_shared::<netio_config>();
@@ -37,19 +41,22 @@ pub unsafe extern "C" fn netio_config_set(
     guard(|| {
         let settings = non_null!(config);
         // SAFETY: they are C strings or null.
-        let (name, text) = unsafe { (string(name, "name")?, string(value, "value")?.trim()) };
-        let value = text.parse().map(Value::Integer).or_else(|_| text.parse().map(Value::Boolean));
-        let mut written = settings.written.clone();
-        // A name is text, even if it looks like a number.
-        let value = value.ok().filter(|_| name != "name");
-        written.insert(name.into(), value.unwrap_or_else(|| text.into()));
-        let mut config: Config = written.clone().try_into().map_err(|error| {
-            let message = format!("cannot set {name}: {}", error.message());
-            Failure::new(NETIO_INVALID_CONFIG, message)
-        })?;
-        config.key = settings.config.key.take();
-        *settings = netio_config { written, config };
-        Ok(())
+        let (name, text) = unsafe { (string(name, "name")?, string(value, "value")?) };
+        Ok(settings.0.set(name, text)?)
+    })
+}
+
+/// Applies a TOML file, as the netio command does for --config, and reads the key file that it
+/// names. Settings that it leaves out stay as they are. A failure changes nothing.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_config_load(
+    config: Option<&mut netio_config>,
+    path: *const c_char,
+) -> netio_status {
+    guard(|| {
+        let settings = non_null!(config);
+        // SAFETY: it is a C string or null.
+        Ok(settings.0.load(unsafe { string(path, "path") }?.as_ref())?)
     })
 }
 
@@ -64,7 +71,7 @@ pub unsafe extern "C" fn netio_config_set_key(
     guard(|| {
         let settings = non_null!(config);
         // SAFETY: C passes `size` bytes.
-        settings.config.key = Some(Key::new(unsafe { bytes(key, size, "key") }?)?);
+        settings.0.config.key = Some(Key::new(unsafe { bytes(key, size, "key") }?)?);
         Ok(())
     })
 }
@@ -84,7 +91,7 @@ pub unsafe extern "C" fn netio_config_set_key_file(
     guard(|| {
         let settings = non_null!(config);
         // SAFETY: it is a C string or null.
-        settings.config.key = Some(Key::from_file(unsafe { string(path, "path") }?)?);
+        settings.0.config.key = Some(Key::from_file(unsafe { string(path, "path") }?)?);
         Ok(())
     })
 }

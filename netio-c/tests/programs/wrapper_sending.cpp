@@ -1,5 +1,7 @@
 #include <unistd.h>
 
+#include <filesystem>
+#include <fstream>
 #include <thread>
 
 #include "wrapper.hpp"
@@ -186,6 +188,32 @@ static void a_key_and_a_name_come_from_the_settings(const std::string &url) {
     GIVES(NETIO_REFUSED, next(table, NETIO_EVENT_REFUSED)->error);
 }
 
+static void settings_load_from_the_commands_file(const std::string &url) {
+    char name[] = "/tmp/netio-settings-XXXXXX";
+    const std::string folder = mkdtemp(name), good = folder + "/good.toml", bad = folder + "/bad.toml";
+    std::ofstream(folder + "/key") << "0123456789abcdef\n";
+    std::ofstream(good) << "\xef\xbb\xbfpage-size = '16 KiB'\r\nPOOL_SIZE = '16M'\r\nname = 'file'\r\n"
+                           "wait = 'Sleep'\r\nkey_file = 'key'\r\nmax_message = 5\r\n";
+    std::ofstream(bad) << "name = 'bad'\nwindow = 4KiB\n";
+
+    netio::Config config;
+    config.set("connect_timeout", "60s").set("peer_timeout", "60s").set("name", "earlier");
+    config.load(good).set("max-message", "20k");
+    FAILS(NETIO_INVALID_CONFIG, "bad.toml: line 2", thrown([&] { config.load(bad); }));
+    std::filesystem::remove_all(folder);
+    FAILS(NETIO_INVALID_CONFIG, "good.toml", thrown([&] { config.load(good); }));
+
+    const auto loaded = netio::Reactor::start(config);
+    const netio::Receiver receiver(loaded, url);
+    const auto keyed = netio::Reactor::start(config.set_key("0123456789abcdef"sv).set("name", ""));
+    netio::Sender sender(keyed, receiver.address());
+    sender.peer().wait_connected(patience);
+    EXPECT(sender.peer().name() == "file");
+    GIVES(NETIO_TOO_LARGE, sender.try_send(0, std::string(20481, 'x')));
+    OK(sender.try_send(0, "longer than the file allows"sv));
+    EXPECT(next(receiver, NETIO_EVENT_PAGE).size() == 1);
+}
+
 void test_sending(const std::string &url) {
     threads_send_by_address_in_order(url);
     the_room_is_a_promise_and_has_a_threshold(url);
@@ -193,4 +221,5 @@ void test_sending(const std::string &url) {
     a_restarted_peer_is_followed(url);
     an_impossible_option_is_named(url);
     a_key_and_a_name_come_from_the_settings(url);
+    settings_load_from_the_commands_file(url);
 }

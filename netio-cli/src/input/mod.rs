@@ -10,9 +10,9 @@ use std::thread;
 use clap::Args;
 use netio::pubsub::Tags;
 use netio::{Label, Span};
-use netio_cli::capture::{FILE_HEADER, MAGIC, check_file_header};
 use netio_cli::parse_size;
 use netio_cli::split::{Cut, Fault, Length, Record, Split, Tag};
+use netio_files::capture::{FILE_HEADER, MAGIC, check_file_header};
 
 use crate::console;
 use crate::failure::{Failure, Result, TICK};

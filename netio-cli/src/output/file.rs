@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use netio::{Label, Message, Page};
-use netio_cli::capture::{FILE_HEADER, RECORD_HEADER, RecordHeader};
+use netio_files::capture::{FILE_HEADER, RECORD_HEADER, RecordHeader};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::failure::{Failure, Result};

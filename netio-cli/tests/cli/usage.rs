@@ -104,7 +104,7 @@ fn an_old_output_is_kept_until_a_link_is_up() {
     let (receiver, url) = recv("tcp", &output);
     send(&url, &[]).success();
     receiver.success();
-    assert_eq!(fs::read(&old).unwrap(), netio_cli::capture::FILE_HEADER);
+    assert_eq!(fs::read(&old).unwrap(), netio_files::capture::FILE_HEADER);
 }
 
 #[test]
