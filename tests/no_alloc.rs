@@ -80,6 +80,29 @@ fn stream(on: &Scheme, way: Way, len: usize) {
     drop(link.receiver);
 }
 
+/// Through a stage with slots, as frames, parts of frames, slots and large messages.
+fn forward(on: &Scheme) {
+    let (near, far, mut onward) = (on.start(narrow()), on.start(narrow()), on.pair(narrow()));
+    let (mut settings, region) = (netio::Settings::default(), netio::Region::new(MIB).unwrap());
+    settings.slots = Some(netio::Slots::new(region, 32 * KIB, KIB).unwrap());
+    let stage = far.receiver_with(on.url(), &settings).unwrap();
+    let mut sender = near.sender(stage.address()).unwrap();
+    let len = |number| [64, 5000, 64, 32 * KIB, 40 * KIB][number as usize];
+    check_settles(format_args!("forwarding"), || {
+        (0..5).for_each(|number| Way::Copied.send(&mut sender, number, len(number)));
+        let mut next = 0;
+        while next < 5 {
+            for message in &next_page(&stage) {
+                let spans = [message.span(..).unwrap()];
+                onward.sender.send_spans(message.tag, &[], &spans, 0, patience()).unwrap();
+                next += 1;
+            }
+        }
+        check_messages(&onward.receiver, 0, 5, len);
+        while onward.events.try_recv().is_some() {}
+    });
+}
+
 fn ping_pong(on: &Scheme) {
     let (near, far) = (on.start(config()), on.start(config()));
     let mut back = None;
@@ -169,8 +192,9 @@ fn steady_traffic_allocates_nothing(on: &Scheme) {
     // The test backend itself allocates for each frame.
     only_if(on.name() != "shuffle", "real backends");
     for way in Way::ALL {
-        [64, 5000, 32 * KIB].into_iter().for_each(|len| stream(on, way, len));
+        [64, 5000, 32 * KIB, 100 * KIB].into_iter().for_each(|len| stream(on, way, len));
     }
+    forward(on);
     ping_pong(on);
     publish(on);
     calls(on);

@@ -8,7 +8,7 @@ use mio::net::TcpStream;
 use netio_core::backend::{Body, Channel, Completion, Origin, Pool, Port, Refusal};
 use netio_core::{Error, ErrorKind};
 
-use crate::reader::{Reader, Stop, discard_input};
+use crate::reader::{Arrived, Reader, Stop, discard_input};
 use crate::socket;
 use crate::writer::Writer;
 
@@ -26,7 +26,7 @@ enum ConnectionState {
 
 /// How a connection's turn ended.
 pub enum Turn {
-    /// The connection waits for an epoll event.
+    /// The connection waits for an epoll event, or for the place of a piece.
     Idle,
     /// The connection has more to deliver.
     More,
@@ -134,7 +134,10 @@ impl Connection {
         }
         for _ in 0..TURN_FRAMES {
             match self.reader.next(&self.stream, pool) {
-                Ok(frame) => completions.push(Completion::Received(origin, frame)),
+                Ok(Arrived::Frame(frame)) => completions.push(Completion::Received(origin, frame)),
+                Ok(Arrived::Placed(head, landing)) => {
+                    completions.push(Completion::Placed(channel, head, landing))
+                }
                 Err(stop) => {
                     if self.reader.total > before && completions.len() == reported {
                         completions.push(Completion::Progress(
@@ -142,7 +145,7 @@ impl Connection {
                             (self.reader.total - before) as usize,
                         ));
                     }
-                    return self.stopped(stop, completions);
+                    return self.stopped(channel, stop, completions);
                 }
             }
             if self.reader.total >= enough {
@@ -150,12 +153,21 @@ impl Connection {
                 break;
             }
         }
-        Turn::More
+        // Then the next turn can read, rather than only ask.
+        match self.reader.announce() {
+            Some(piece) => self.stopped(channel, Stop::Announced(piece), completions),
+            None => Turn::More,
+        }
     }
 
-    fn stopped(&self, stop: Stop, completions: &mut Vec<Completion>) -> Turn {
+    fn stopped(&self, channel: Channel, stop: Stop, completions: &mut Vec<Completion>) -> Turn {
         Turn::Broken(match (stop, &self.state) {
             (Stop::NoBuffer, _) => return Turn::NoBuffer,
+            (Stop::Announced(piece), _) => {
+                completions.push(Completion::Announced(channel, piece));
+                return Turn::Idle;
+            }
+            (Stop::Unplaced, _) => return Turn::Idle,
             (Stop::BadLength(len), _) => {
                 completions.push(Completion::Discarded);
                 let cause = format!("the peer sent something other than a frame (length {len})");

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use mio::{Events, Poll};
 use netio_core::backend::{
-    Backend, Body, Channel, Completion, Limits, MAX_HEAD, Origin, Pool, Port, Quota, Refusal,
+    Backend, Body, Channel, Completion, Landing, Limits, MAX_HEAD, Origin, Pool, Port, Quota,
+    Refusal,
 };
 use netio_core::support::handshakes::Handshakes;
 use netio_core::{Address, Config, Error, Result};
@@ -53,6 +54,7 @@ pub struct Tcp {
     /// Connections that were reported as broken, which the next poll removes.
     reported: Vec<Channel>,
     polls_awake: u32,
+    announces: bool,
 }
 
 impl Tcp {
@@ -69,6 +71,7 @@ impl Tcp {
             failed_dials: Vec::new(),
             reported: Vec::new(),
             polls_awake: 0,
+            announces: false,
         })
     }
 
@@ -184,6 +187,7 @@ impl Backend for Tcp {
         self.handshakes.end(channel);
         if let Some(connection) = self.connections.get_mut(channel) {
             connection.reader.limit = self.pool.buffer_size();
+            connection.reader.announces = self.announces;
         }
     }
 
@@ -210,6 +214,17 @@ impl Backend for Tcp {
             self.connections.enqueue(channel);
         }
         result
+    }
+
+    fn announce_pieces(&mut self) {
+        self.announces = true;
+    }
+
+    fn place(&mut self, channel: Channel, landing: Option<Landing>) {
+        if let Some(connection) = self.connections.get_mut(channel) {
+            connection.reader.place(landing);
+            self.connections.enqueue(channel);
+        }
     }
 
     fn poll(&mut self, completions: &mut Vec<Completion>) -> bool {

@@ -39,6 +39,7 @@ pub(super) const LINK: &[Metric<PeerCounters>] = &[
     ("delivered_bytes", "Payload that the peer confirmed.", Count(|c| c.delivered_bytes)),
     ("received_messages", "Messages from the peer.", Count(|c| c.received)),
     ("received_bytes", "Payload from the peer.", Count(|c| c.received_bytes)),
+    ("placed_bytes", "Bytes of large messages that were received with no copy.", Count(|c| c.placed_bytes)),
     ("dropped_messages", "Messages dropped for a lossy subscriber.", Count(|c| c.dropped)),
     ("read_bytes", "Bytes read from the peer's memory.", Count(|c| c.read_bytes)),
     ("written_bytes", "Bytes written to the peer's memory.", Count(|c| c.written_bytes)),

@@ -7,6 +7,7 @@
 //! Implement [`Backend`], and give a reactor an [`Opener`] for it.
 
 pub(crate) mod direct;
+pub(crate) mod landing;
 
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
@@ -17,6 +18,8 @@ use crate::error::{Error, ErrorKind, Result};
 pub use crate::memory::{Body, Buffer, Memory, Piece, Pool, Quota};
 pub use crate::wire::limits::{MAX_HEAD, MAX_REPLY_ADDRESS};
 pub use direct::{DirectAccess as Window, Grant, Transfer};
+#[doc(hidden)]
+pub use landing::{Announcement, Landing};
 
 /// A way to send to one peer: a connection, or an entry in an address vector.
 /// The backend picks the number, and never uses it again.
@@ -64,6 +67,12 @@ pub enum Completion {
     /// So many more bytes of an unfinished frame have arrived on this connection, which shows that
     /// its peer is alive. A backend that cannot tell should set [`Limits::slow_start`].
     Progress(Channel, usize),
+    /// The channel's next frame is a piece of a large message, and waits for [`Backend::place`].
+    #[doc(hidden)]
+    Announced(Channel, Announcement),
+    /// The announced frame has arrived: its header in the buffer, and the rest in the landing.
+    #[doc(hidden)]
+    Placed(Channel, Buffer, Landing),
 }
 
 /// Why [`Backend::send`] did not take a frame.
@@ -206,6 +215,16 @@ pub trait Backend {
     fn transfer(&mut self, _channel: Channel, _transfer: Transfer) -> Result<(), Refusal> {
         Err(Refusal::Fatal(indirect()))
     }
+
+    /// Allows [`Completion::Announced`]. A backend that is wrapped in a user's never hears this, so
+    /// it never waits for an answer that would not be passed on.
+    #[doc(hidden)]
+    fn announce_pieces(&mut self) {}
+
+    /// Answers [`Completion::Announced`]; an unknown channel is ignored.
+    /// [`disconnect`](Backend::disconnect) treats the landing like a body.
+    #[doc(hidden)]
+    fn place(&mut self, _channel: Channel, _landing: Option<Landing>) {}
 
     /// Makes progress, and appends a bounded batch of completions, fairly among peers.
     /// True if bytes moved, even with nothing to report.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
+use crate::memory::Slots;
 
 /// Settings for one endpoint's links. Each that is `None` is the reactor's, from its [`Config`].
 ///
@@ -34,6 +35,8 @@ pub struct Settings {
     pub checksum: Option<bool>,
     /// As [`Config::name`]: what the other end reads with [`Peer::name`](crate::Peer::name).
     pub name: Option<String>,
+    /// The application's own memory, to receive messages into. A reactor has no such setting.
+    pub slots: Option<Slots>,
 }
 
 impl Settings {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 use std::{fmt, slice};
 
+use super::lease::Hold;
 use super::{BufferRef, Lease, Memory, Span};
 
 /// The part of a frame that is sent from where it lies. While any clone lives, its bytes stay
@@ -16,7 +17,7 @@ pub(crate) struct Contents {
     runs: Vec<Run>,
     len: usize,
     page: Option<BufferRef>,
-    leases: Vec<Arc<Lease>>,
+    leases: Vec<Hold>,
 }
 
 struct Run {
@@ -141,7 +142,7 @@ impl Contents {
     /// Keeps a span lent without sending from it.
     pub fn hold(&mut self, span: Span<'_>) {
         if !self.leases.last().is_some_and(|last| Arc::ptr_eq(last, span.lease)) {
-            self.leases.push(span.lease.clone());
+            self.leases.push(Hold::new(span.lease.clone()));
         }
     }
 

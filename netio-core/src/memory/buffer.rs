@@ -82,6 +82,13 @@ impl Stock {
     }
 }
 
+/// Another reactor's backend may have registered pages that were forwarded through it.
+impl Drop for Stock {
+    fn drop(&mut self) {
+        self.pages.iter().for_each(|page| page.memory.retire());
+    }
+}
+
 /// Keeps a buffer out of the pool, and reads what its `Writer` has published.
 pub(crate) struct BufferRef {
     page: Arc<PoolPage>,

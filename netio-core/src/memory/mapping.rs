@@ -1,5 +1,6 @@
 //! Blocks of address space: the unit that providers register.
 
+use std::alloc::{self, Layout};
 use std::any::Any;
 use std::fmt;
 use std::ptr::NonNull;
@@ -12,6 +13,8 @@ use rustix::process::{Resource, getrlimit};
 use crate::error::{Error, ErrorKind, Result};
 
 pub(super) const HUGE_PAGE: usize = 2 << 20;
+/// Large messages start at a multiple of this, which suits direct I/O to a disk.
+pub(super) const ALIGNMENT: usize = 4096;
 
 /// A block of memory that stays mapped for as long as any clone of this lives.
 #[derive(Clone)]
@@ -83,6 +86,21 @@ impl Memory {
                 .map_err(|cause| memory.refused(cause))?;
         }
         Ok(memory)
+    }
+
+    /// Zeroed and aligned memory from the heap, which unlike mappings has no limit on their number.
+    pub(super) fn aligned(len: usize) -> Option<Memory> {
+        // Asked for an alignment, the allocator would write the zeroes rather than map them.
+        let layout = Layout::array::<u8>(len.checked_add(ALIGNMENT)?).ok()?;
+        // SAFETY: the layout is not empty.
+        let first = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;
+        let skipped = first.addr().get().wrapping_neg() % ALIGNMENT;
+        // SAFETY: the allocation has that layout, and `len` bytes behind those that are skipped. The
+        // vector is never used but to free it.
+        unsafe {
+            let owner = Vec::from_raw_parts(first.as_ptr(), 0, layout.size());
+            Some(Memory::new(first.add(skipped), len, true, Box::new(owner)))
+        }
     }
 
     /// A number that no other block in this process has had.

@@ -10,30 +10,8 @@ use std::{fmt, slice};
 use memmap2::MmapOptions;
 
 use super::Memory;
+use super::lease::{Hold, Lease};
 use crate::error::{Error, ErrorKind, Result};
-
-/// Retires the memory when the last region, and the last send from one, is gone.
-struct Owner(Memory);
-
-impl Drop for Owner {
-    fn drop(&mut self) {
-        self.0.retire();
-    }
-}
-
-/// Stands for some bytes of a block. They do not change while an `Arc` of this is shared.
-pub(crate) struct Lease(Arc<Owner>);
-
-impl Lease {
-    /// A separate lease on the same block.
-    pub(super) fn sibling(&self) -> Arc<Lease> {
-        Arc::new(Lease(self.0.clone()))
-    }
-
-    pub fn memory(&self) -> &Memory {
-        &self.0.0
-    }
-}
 
 /// Memory to send from without copying.
 ///
@@ -50,14 +28,14 @@ impl Lease {
 /// # Ok::<(), netio_core::Error>(())
 /// ```
 pub struct Region {
-    pub(super) lease: Arc<Lease>,
+    pub(super) lease: Hold,
     pub(super) offset: usize,
     len: usize,
 }
 
 impl Region {
-    fn whole(memory: Memory) -> Region {
-        Region { offset: 0, len: memory.size(), lease: Arc::new(Lease(Arc::new(Owner(memory)))) }
+    pub(super) fn whole(memory: Memory) -> Region {
+        Region { offset: 0, len: memory.size(), lease: Hold::on_block(memory) }
     }
 
     /// Maps `len` bytes of zeroes.
@@ -175,7 +153,7 @@ impl Region {
         self.require_unlent()?;
         let (_, len) = self.locate(at..)?;
         self.len = at;
-        Ok(Region { lease: self.lease.sibling(), offset: self.offset + at, len })
+        Ok(Region { lease: Hold::new(self.lease.sibling()), offset: self.offset + at, len })
     }
 
     /// Names some bytes to send.
@@ -190,23 +168,32 @@ impl Region {
     /// The start and length of `range`, if it is inside the region.
     #[inline]
     pub(crate) fn locate(&self, range: impl RangeBounds<usize>) -> Result<(usize, usize)> {
-        let start = match range.start_bound() {
-            Bound::Included(&at) => at,
-            Bound::Excluded(&at) => at.saturating_add(1),
-            Bound::Unbounded => 0,
-        };
-        let end = match range.end_bound() {
-            Bound::Included(&at) => at.saturating_add(1),
-            Bound::Excluded(&at) => at,
-            Bound::Unbounded => self.len,
-        };
-        if start > end || end > self.len {
-            let cause =
-                format!("bytes {start}..{end} are not within a region of {} bytes", self.len);
-            return Err(Error::new(ErrorKind::InvalidInput, cause));
-        }
-        Ok((start, end - start))
+        locate(range, self.len, "a region")
     }
+}
+
+/// The start and length of `range`, if it is inside `what`, which has `len` bytes.
+#[inline]
+pub(crate) fn locate(
+    range: impl RangeBounds<usize>,
+    len: usize,
+    what: &str,
+) -> Result<(usize, usize)> {
+    let start = match range.start_bound() {
+        Bound::Included(&at) => at,
+        Bound::Excluded(&at) => at.saturating_add(1),
+        Bound::Unbounded => 0,
+    };
+    let end = match range.end_bound() {
+        Bound::Included(&at) => at.saturating_add(1),
+        Bound::Excluded(&at) => at,
+        Bound::Unbounded => len,
+    };
+    if start > end || end > len {
+        let cause = format!("bytes {start}..{end} are not within {what} of {len} bytes");
+        return Err(Error::new(ErrorKind::InvalidInput, cause));
+    }
+    Ok((start, end - start))
 }
 
 impl fmt::Debug for Region {
@@ -215,7 +202,8 @@ impl fmt::Debug for Region {
     }
 }
 
-/// Some bytes of a [`Region`], to send without copying.
+/// Some bytes of a [`Region`] or of a [received message](crate::Message::span), to send without
+/// copying.
 #[derive(Clone, Copy)]
 pub struct Span<'a> {
     pub(super) lease: &'a Arc<Lease>,
@@ -226,7 +214,7 @@ impl<'a> Span<'a> {
     /// These bytes alone. They share their lease, so neither region can change them.
     pub(crate) fn to_region(self) -> Region {
         let offset = self.as_ptr().addr() - self.lease.memory().as_ptr().addr();
-        Region { lease: self.lease.clone(), offset, len: self.len() }
+        Region { lease: Hold::new(self.lease.clone()), offset, len: self.len() }
     }
 
     pub(crate) fn split_at(self, at: usize) -> (Span<'a>, Span<'a>) {

@@ -68,6 +68,9 @@ pub struct PeerCounters {
     /// How often something other than the application held the link up for seconds. The log has
     /// the cause.
     pub stalls: u64,
+    /// Bytes of large messages that the transport put straight where they stay. Their other bytes
+    /// were copied there from a page.
+    pub placed_bytes: u64,
 }
 
 impl PeerCounters {

@@ -6,6 +6,7 @@ pub(crate) mod event;
 mod handle;
 pub(crate) mod outbox;
 pub(crate) mod page;
+pub(crate) mod receipts;
 pub(crate) mod room;
 pub(crate) mod shared;
 

@@ -1,119 +1,16 @@
 //! Received messages.
 
-use std::collections::BTreeMap;
 use std::fmt;
-use std::ops::Deref;
-use std::sync::Arc;
+use std::ops::{Deref, Range, RangeBounds};
+use std::panic::{AssertUnwindSafe, RefUnwindSafe, UnwindSafe};
 
-use crate::error::{Error, ErrorKind};
-use crate::memory::{Buffer, Large, Quota};
+use crate::error::{Error, ErrorKind, Result};
+use crate::memory::{Large, Received, Span, locate};
 use crate::peer::Peer;
-use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering, lock};
-use crate::wire::header::HEADER;
+use crate::peer::receipts::Receipts;
+use crate::sync::{AtomicBool, Ordering};
+use crate::wire::batch::Batch;
 use crate::wire::index::{Entries, Label};
-
-/// What the application has done with a link's pages, on whatever thread.
-pub(crate) struct Receipts {
-    pub peer: Peer,
-    /// One more than the number of the last frame handed over, with all the pages before it.
-    pub handed: AtomicU64,
-    /// One more than the number of the last page made. Only the reactor's thread uses it.
-    paged: AtomicU64,
-    /// Runs of frames, as start and end, that were handed over ahead of an earlier page.
-    early: Mutex<BTreeMap<u64, u64>>,
-    has_early: AtomicBool,
-    /// How many pages exist.
-    pub pages: AtomicUsize,
-    /// The credit that the dropped pages had taken.
-    pub dropped: AtomicU64,
-    /// The units of the pages that were put together from segments, and are still held.
-    pub assembled: AtomicUsize,
-    /// The bytes of large messages that are being assembled or are still held.
-    pub large: AtomicUsize,
-    /// Lives here so that pages kept after the link's end still count against the pool.
-    pub quota: Mutex<Quota>,
-}
-
-impl Receipts {
-    pub fn new(peer: Peer, quota: Quota) -> Arc<Receipts> {
-        let (handed, paged, early, has_early, dropped, assembled, large) = Default::default();
-        Arc::new(Receipts {
-            peer,
-            handed,
-            paged,
-            early,
-            has_early,
-            pages: AtomicUsize::new(0),
-            dropped,
-            assembled,
-            large,
-            quota: Mutex::new(quota),
-        })
-    }
-
-    /// Counts the frames from `start` to `end` as handed over, once all before them are. The count
-    /// that the peer is told covers every earlier frame, so it must never pass a page that is not.
-    #[inline]
-    fn hand_over(&self, start: u64, end: u64) {
-        let in_order = self.handed.compare_exchange(start, end, Ordering::SeqCst, Ordering::SeqCst);
-        if in_order.is_err() || self.has_early.load(Ordering::SeqCst) {
-            self.hand_over_early(start, end);
-        }
-    }
-
-    /// Sets `has_early` and then reads `handed`, while `hand_over` does the reverse. So of two
-    /// threads that race, one joins their runs.
-    #[cold]
-    fn hand_over_early(&self, start: u64, end: u64) {
-        let mut early = lock(&self.early);
-        self.has_early.store(true, Ordering::SeqCst);
-        // Joining neighbours bounds the map by the pages that the application still holds.
-        let end = early.remove(&end).unwrap_or(end);
-        match early.range_mut(..=start).next_back() {
-            Some((_, earlier_end)) if *earlier_end >= start => *earlier_end = end.max(*earlier_end),
-            _ => drop(early.insert(start, end)),
-        }
-        while let Some(run) = early.first_entry()
-            && *run.key() <= self.handed.load(Ordering::SeqCst)
-        {
-            self.handed.fetch_max(run.remove(), Ordering::SeqCst);
-        }
-        self.has_early.store(!early.is_empty(), Ordering::SeqCst);
-    }
-
-    pub fn quota(&self) -> crate::sync::MutexGuard<'_, Quota> {
-        lock(&self.quota)
-    }
-}
-
-pub(crate) enum Storage {
-    /// A whole frame, the length of its payload, and the credit that it took. One that was put
-    /// together from segments took none itself.
-    Frame(Buffer, usize, u64),
-    Large(Large),
-    Gone,
-}
-
-impl Storage {
-    #[inline]
-    fn payload_and_index(&self) -> (&[u8], &[u8]) {
-        match self {
-            Storage::Frame(buffer, payload, _) => buffer[HEADER..].split_at(*payload),
-            Storage::Large(large) => (&large.bytes[..], &[][..]),
-            Storage::Gone => Default::default(),
-        }
-    }
-
-    #[inline]
-    fn messages(&self, from: Bookmark) -> Messages<'_> {
-        let (payload, index) = self.payload_and_index();
-        let Bookmark { payload_left, index_left, label, alike } = from;
-        Messages {
-            payload: &payload[payload.len() - payload_left as usize..],
-            entries: Entries { index: &index[..index_left as usize], label, alike },
-        }
-    }
-}
 
 /// A batch of messages from one peer, in order.
 ///
@@ -129,18 +26,16 @@ impl Storage {
 /// }
 /// ```
 pub struct Page {
-    storage: Storage,
-    /// Where the messages start that `pop_front` has left.
-    start: Bookmark,
-    count: u32,
-    /// The frames that it stands for: those after the link's previous page, up to its own.
-    frames: (u64, u64),
+    storage: Received<Receipts>,
+    /// The messages that `pop_front` has left.
+    messages: Batch,
+    /// The positions that it stands for: those after the link's previous page, up to its own.
+    positions: Range<u64>,
     handed: AtomicBool,
-    receipts: Arc<Receipts>,
 }
 
 /// One message, which borrows its [`Page`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 #[non_exhaustive]
 pub struct Message<'a> {
     /// The tag that it was sent with.
@@ -149,34 +44,83 @@ pub struct Message<'a> {
     pub status: u8,
     /// Its bytes.
     pub data: &'a [u8],
+    storage: Source<'a>,
+}
+
+/// The memory that messages lie in. It only starts a loan, which no panic leaves half done.
+#[derive(Clone, Copy)]
+struct Source<'a>(&'a Received<Receipts>);
+
+impl UnwindSafe for Source<'_> {}
+impl RefUnwindSafe for Source<'_> {}
+
+impl<'a> Source<'a> {
+    fn span(self, bytes: &'a [u8], range: impl RangeBounds<usize>, what: &str) -> Result<Span<'a>> {
+        let (start, len) = locate(range, bytes.len(), what)?;
+        self.0.span(&bytes[start..][..len]).ok_or_else(|| {
+            Error::new(
+                ErrorKind::InvalidInput,
+                "the bytes have been detached from their page, or replaced",
+            )
+        })
+    }
+}
+
+impl<'a> Message<'a> {
+    /// Names some of its bytes, to pass on in any zero-copy send, publish or call.
+    ///
+    /// The page may be dropped as soon as that call returns. Its memory then stays, and counts as a
+    /// page that is kept, until the sends are over. So a slow next hop slows this link too.
+    ///
+    /// ```
+    /// # use netio_core::{Page, Sender};
+    /// # use std::time::Duration;
+    /// fn forward(page: Page, next: &mut Sender) -> netio_core::Result<()> {
+    ///     for message in &page {
+    ///         next.send_spans(message.tag, &[], &[message.span(..)?], 0, Duration::MAX)?;
+    ///     }
+    ///     Ok(())
+    /// }
+    /// ```
+    pub fn span(&self, range: impl RangeBounds<usize>) -> Result<Span<'a>> {
+        self.storage.span(self.data, range, "a message")
+    }
+}
+
+impl PartialEq for Message<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        (self.tag, self.status, self.data) == (other.tag, other.status, other.data)
+    }
+}
+
+impl Eq for Message<'_> {}
+
+impl fmt::Debug for Message<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Message { tag, status, data, .. } = self;
+        f.debug_struct("Message")
+            .field("tag", tag)
+            .field("status", status)
+            .field("data", data)
+            .finish()
+    }
 }
 
 impl Page {
-    /// `label` and `count` are its frame's, and have been checked.
-    pub(crate) fn new(
-        storage: Storage,
-        label: Label,
-        count: u32,
-        number: u64,
-        receipts: Arc<Receipts>,
-    ) -> Page {
-        let (payload, index) = storage.payload_and_index();
-        let entries = Entries::of_frame(index, label, count, payload.len() as u32);
-        let start = Messages { payload, entries }.bookmark();
-        let frames = (receipts.paged.load(Ordering::Relaxed), number + 1);
-        receipts.paged.store(number + 1, Ordering::Relaxed);
-        Page { storage, start, count, frames, handed: AtomicBool::new(false), receipts }
+    #[inline]
+    pub(crate) fn new(storage: Received<Receipts>, messages: Batch, positions: Range<u64>) -> Page {
+        Page { storage, messages, positions, handed: AtomicBool::new(false) }
     }
 
     /// Who sent it.
     pub fn peer(&self) -> &Peer {
-        &self.receipts.peer
+        &self.storage.creditor().peer
     }
 
     /// The number of messages: at least 1, unless [`pop_front`](Page::pop_front) has taken them.
     #[allow(clippy::len_without_is_empty)]
     pub fn len(&self) -> usize {
-        self.count as usize
+        self.messages.count()
     }
 
     /// The bytes of all its messages, back to back.
@@ -184,28 +128,40 @@ impl Page {
         self.iter().payload
     }
 
+    /// Names some bytes of the [`payload`](Page::payload), as [`Message::span`] does.
+    pub fn span(&self, range: impl RangeBounds<usize>) -> Result<Span<'_>> {
+        Source(&self.storage).span(self.payload(), range, "a page")
+    }
+
+    /// If this is one message in a [slot](crate::Slots), the number of that slot.
+    pub fn slot(&self) -> Option<usize> {
+        self.storage.slot()
+    }
+
     /// The messages, in order.
     #[inline]
     pub fn iter(&self) -> Messages<'_> {
-        self.storage.messages(self.start)
+        let (payload, entries) = self.messages.read(self.storage.bytes());
+        Messages { payload, entries, storage: Source(&self.storage) }
     }
 
     /// Removes the first message, and gives it with its sender.
     #[inline]
     pub fn pop_front(&mut self) -> Option<(&Peer, Message<'_>)> {
-        let mut messages = self.storage.messages(self.start);
-        let first = messages.next()?;
-        (self.start, self.count) = (messages.bookmark(), self.count - 1);
-        Some((&self.receipts.peer, first))
+        let (Label { tag, status }, data) = self.messages.pop_front(self.storage.bytes())?;
+        let first = Message { tag, status, data, storage: Source(&self.storage) };
+        Some((&self.storage.creditor().peer, first))
     }
 
     /// If this is one message that was larger than the link's pages, takes its bytes without a
     /// copy, and leaves an empty message. Keeping them does not stall the link, and they no longer
     /// count against [`large_budget`](crate::Config::large_budget), so bound them by other means.
+    ///
+    /// A message that lies in a slot, or that a send still holds, stays in its page.
     pub fn detach_large(&mut self) -> Option<DetachedMessage> {
-        let Storage::Large(large) = &mut self.storage else { return None };
-        (self.start.payload_left, self.start.alike.1) = (0, 0);
-        Some(DetachedMessage(large.detach()))
+        let large = self.storage.detach()?;
+        self.messages.empty_the_message();
+        Some(DetachedMessage(AssertUnwindSafe(large)))
     }
 
     /// Lets the sender count these messages as delivered, once every earlier page of the link is
@@ -222,21 +178,21 @@ impl Page {
     pub(crate) fn hand_over(&self) {
         if !self.handed.load(Ordering::Relaxed) {
             self.handed.store(true, Ordering::Relaxed);
-            self.receipts.hand_over(self.frames.0, self.frames.1);
+            self.storage.creditor().hand_over(self.positions.start, self.positions.end);
         }
     }
 }
 
 /// The bytes of a large message, from [`Page::detach_large`]. Dropping them lets the reactor reuse
 /// their memory.
-pub struct DetachedMessage(Large);
+pub struct DetachedMessage(AssertUnwindSafe<Large>);
 
 impl Deref for DetachedMessage {
     type Target = [u8];
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        &self.0.bytes
+        self.0.bytes()
     }
 }
 
@@ -248,36 +204,10 @@ impl fmt::Debug for DetachedMessage {
 
 impl Drop for Page {
     fn drop(&mut self) {
-        if self.peer().is_inherited() {
-            return std::mem::forget((
-                std::mem::replace(&mut self.storage, Storage::Gone),
-                self.receipts.clone(),
-            ));
-        }
-        if !self.handed.load(Ordering::Relaxed) {
+        if !self.handed.load(Ordering::Relaxed) && !self.peer().is_inherited() {
             let cause = "the receiving application has stopped taking messages";
             self.peer().abort(Error::new(ErrorKind::Closed, cause));
         }
-        // The memory goes back first, so that the credit has a page behind it.
-        match std::mem::replace(&mut self.storage, Storage::Gone) {
-            Storage::Large(large) => {
-                let size = large.cost();
-                drop(large);
-                self.receipts.large.fetch_sub(size, Ordering::Release);
-            }
-            Storage::Frame(buffer, _, 0) => {
-                let units = buffer.units();
-                drop(buffer);
-                self.receipts.assembled.fetch_sub(units, Ordering::Release);
-            }
-            Storage::Frame(buffer, _, credit) => {
-                drop(buffer);
-                self.receipts.dropped.fetch_add(credit, Ordering::Release);
-            }
-            Storage::Gone => {}
-        }
-        self.receipts.pages.fetch_sub(1, Ordering::Release);
-        self.peer().wake();
     }
 }
 
@@ -304,31 +234,16 @@ impl<'a> IntoIterator for &'a Page {
 }
 
 /// The messages of a [`Page`].
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Messages<'a> {
     payload: &'a [u8],
     entries: Entries<'a>,
+    storage: Source<'a>,
 }
 
-/// A position among the messages of a page, which does not borrow it.
-#[derive(Clone, Copy, Debug)]
-struct Bookmark {
-    payload_left: u32,
-    index_left: u32,
-    label: Label,
-    alike: (u32, u32),
-}
-
-impl Messages<'_> {
-    #[inline]
-    fn bookmark(&self) -> Bookmark {
-        let Entries { index, label, alike } = self.entries;
-        Bookmark {
-            payload_left: self.payload.len() as u32,
-            index_left: index.len() as u32,
-            label,
-            alike,
-        }
+impl fmt::Debug for Messages<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Messages({} bytes)", self.payload.len())
     }
 }
 
@@ -340,6 +255,6 @@ impl<'a> Iterator for Messages<'a> {
         let (label, len) = self.entries.next()?;
         let data;
         (data, self.payload) = self.payload.split_at_checked(len)?;
-        Some(Message { tag: label.tag, status: label.status, data })
+        Some(Message { tag: label.tag, status: label.status, data, storage: self.storage })
     }
 }

@@ -32,10 +32,15 @@ pub(crate) fn seal<'a>(head: &mut [u8], body: impl Iterator<Item = &'a [u8]>) {
 
 /// The header that a frame had before it was sealed, unless it is damaged or has no checksum.
 pub(crate) fn verify(frame: &[u8]) -> Option<Header> {
+    verify_parts(frame, &[])
+}
+
+/// As `verify`, for a frame whose `rest` lies elsewhere.
+pub(crate) fn verify_parts(frame: &[u8], rest: &[u8]) -> Option<Header> {
     let (mut header, _) = Header::parse(frame).filter(|(header, _)| header.has(flag::CHECKED))?;
     let behind = header.delivered.get() & u64::from(u32::MAX);
     header.delivered.set(header.received.get().checked_sub(behind)?);
-    (frame[CRC] == checksum(frame, std::iter::empty())).then_some(header)
+    (frame[CRC] == checksum(frame, std::iter::once(rest))).then_some(header)
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! The bytes of frames, with no behaviour. `docs/wire.md` describes them in words.
 
+pub(crate) mod batch;
 pub(crate) mod checksum;
 pub(crate) mod greeting;
 pub(crate) mod header;

@@ -84,6 +84,7 @@ impl LinkOptions {
             introduction: self.introduction.clone(),
             isolated: self.isolated,
             config: self.settings.over(reactor)?,
+            slots: self.settings.slots.clone(),
             ..Options::default()
         })
     }

@@ -130,7 +130,7 @@ impl Ring {
         self.taken += len as u64;
         if !is_returned(&mut self.region.lease) {
             let next = self.spare.pop().unwrap_or_else(|| self.region.lease.sibling());
-            self.lent.push_back((mem::replace(&mut self.region.lease, next), self.taken));
+            self.lent.push_back((mem::replace(&mut *self.region.lease, next), self.taken));
         } else if let Some((_, end)) = self.lent.back_mut() {
             *end = self.taken;
         } else {

@@ -1,12 +1,15 @@
 //! How a server's application answers, at once or later.
 
 use std::fmt;
+use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use super::answers::Answers;
 use super::wire::Answer;
+use crate::error::Result;
 use crate::memory::Span;
 use crate::peer::Peer;
+use crate::peer::page::Message;
 
 const DROPPED: &str = "the server dropped the call without answering";
 
@@ -31,7 +34,8 @@ pub struct Call<'a> {
     /// `None` if no answer is owed.
     pub(super) number: Option<u64>,
     pub(super) method: u16,
-    pub(super) payload: &'a [u8],
+    /// `None` only inside a `Responder`.
+    pub(super) message: Option<Message<'a>>,
 }
 
 impl<'a> Call<'a> {
@@ -42,7 +46,12 @@ impl<'a> Call<'a> {
 
     /// The caller's bytes. They last until the handler returns.
     pub fn payload(&self) -> &'a [u8] {
-        self.payload
+        self.message.map_or(&[], |message| message.data)
+    }
+
+    /// Names some of the caller's bytes, to reply with or to pass on, as [`Message::span`] does.
+    pub fn span(&self, range: impl RangeBounds<usize>) -> Result<Span<'a>> {
+        self.message.expect("a handler's call has its message").span(range)
     }
 
     /// The caller.
@@ -123,7 +132,7 @@ pub struct Responder {
 
 impl Responder {
     fn call(&mut self) -> Call<'_> {
-        Call { answers: &self.answers, number: self.number.take(), method: 0, payload: &[] }
+        Call { answers: &self.answers, number: self.number.take(), method: 0, message: None }
     }
 
     /// The caller.
@@ -164,7 +173,7 @@ impl Drop for Responder {
 
 impl fmt::Debug for Call<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (method, len) = (self.method, self.payload.len());
+        let (method, len) = (self.method, self.payload().len());
         write!(f, "Call(method {method}, {len} bytes, from {:?})", self.peer())
     }
 }

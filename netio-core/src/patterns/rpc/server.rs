@@ -71,7 +71,7 @@ impl ClientCalls {
                         return self.pages.clear();
                     }
                 };
-                handler(Call { answers, number, method, payload: message.data });
+                handler(Call { answers, number, method, message: Some(message) });
                 if answers.is_congested() && taken < page.len() {
                     return (0..taken).for_each(|_| _ = page.pop_front());
                 }

@@ -29,10 +29,10 @@ use crate::backend::{Channel, Completion, MAX_HEAD};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::link::Link;
-use crate::memory::{FRAME_OVERHEAD, Lease, Memory};
+use crate::memory::{FRAME_OVERHEAD, Lease, Memory, Slots};
 use crate::peer::Peer;
 use crate::peer::event::{Event, Handler};
-use crate::peer::page::Receipts;
+use crate::peer::receipts::Receipts;
 use crate::peer::shared::{FEW, Shared};
 use crate::reactor::deliveries::{Deliveries, Delivery, SharedHandler};
 use crate::reactor::driver::{Arrival, ByName, Io, LinkDriver};
@@ -59,6 +59,8 @@ pub(crate) struct Options {
     pub only_sends: bool,
     /// Settings for these links in place of the reactor's. Their pages are no larger.
     pub config: Option<Arc<Config>>,
+    /// The user's memory, to receive into.
+    pub slots: Option<Slots>,
 }
 
 pub(crate) struct Core {
@@ -224,6 +226,7 @@ impl Core {
         let receipts = Receipts::new(peer, self.shared.pool.reserve(0)?);
         let mut driver = LinkDriver::new(link, receipts, handler, !options.only_sends, way);
         driver.pauses_seen = self.paused;
+        options.slots.iter().for_each(|slots| driver.receive_into(slots));
         Ok(driver)
     }
 

@@ -1,7 +1,7 @@
 //! Takes each completion to its link.
 
 use super::Core;
-use crate::backend::{Buffer, Completion, Origin};
+use crate::backend::{Buffer, Completion, Landing, Origin};
 use crate::link::Verdict;
 use crate::sync::Ordering;
 use crate::wire::checksum;
@@ -50,6 +50,19 @@ impl Core {
             Completion::Progress(channel, bytes) => {
                 if let Some(slot) = self.table.owner(backend, channel) {
                     self.with(slot, |driver, io| driver.handle_progress(io.now, bytes));
+                }
+            }
+            Completion::Announced(channel, piece) => match self.table.owner(backend, channel) {
+                Some(slot) => {
+                    self.with(slot, |driver, _| driver.handle_announcement(channel, piece));
+                    self.table.touch(slot);
+                }
+                None => self.transports.get(backend).place(channel, None),
+            },
+            // If the link has left the channel meanwhile, the frame is sent again.
+            Completion::Placed(channel, head, landing) => {
+                if let Some(slot) = self.table.owner(backend, channel) {
+                    self.route_placed(slot, head, landing);
                 }
             }
             Completion::Discarded => {
@@ -110,6 +123,22 @@ impl Core {
         };
         slot.into_iter().for_each(|slot| self.table.touch(slot));
         heard.unwrap_or(Verdict::Bad)
+    }
+
+    fn route_placed(&mut self, slot: usize, head: Buffer, landing: Landing) {
+        let header = match self.is_checked(slot) {
+            true => landing.with(|piece| checksum::verify_parts(&head, piece)),
+            false => Header::parse(&head).map(|(header, _)| header),
+        };
+        let Some(header) = header else {
+            self.drop_corrupt_frame(Some(slot));
+            return;
+        };
+        let heard = self.with(slot, |driver, io| driver.handle_placed(io, &header, head, landing));
+        if heard == Some(Verdict::Bad) {
+            self.control.registry.refused_frames.fetch_add(1, Ordering::Relaxed);
+        }
+        self.table.touch(slot);
     }
 
     fn is_checked(&mut self, slot: usize) -> bool {

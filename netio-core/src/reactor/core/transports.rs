@@ -34,8 +34,9 @@ impl Transports {
         if let Some(index) = self.open.iter().position(|transport| transport.scheme == scheme) {
             return Ok(index);
         }
-        let backend =
+        let mut backend =
             (self.opener)(&Context { scheme, config: &shared.config, pool: &shared.pool })?;
+        backend.announce_pieces();
         self.open.push(Transport { scheme: scheme.into(), backend, watched: false });
         Ok(self.open.len() - 1)
     }

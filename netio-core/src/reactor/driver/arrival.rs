@@ -16,6 +16,7 @@ pub(crate) struct Arrival {
     pub payload: usize,
     /// The credit that it took.
     pub credit: u64,
+    /// The frame, or only the header of a piece that is in its place already.
     pub buffer: Buffer,
 }
 
@@ -31,6 +32,19 @@ impl Arrival {
         arrival.is_sound(terms).then_some(arrival)
     }
 
+    /// A piece that has landed in its message, and whose lengths were checked when it was announced.
+    pub fn placed(header: &Header, head: Buffer, terms: &Terms) -> Arrival {
+        let (count, payload) = (header.count.get() as usize, header.payload.get() as usize);
+        let label = Label { tag: header.tag.get(), status: header.status };
+        let credit = terms.our_sizes.cost(HEADER + payload) as u64;
+        Arrival { kind: Kind::Piece, label, count, payload, credit, buffer: head }
+    }
+
+    /// The frame's length on the wire.
+    pub fn len(&self) -> usize {
+        self.buffer.len().max(HEADER + self.payload)
+    }
+
     /// The frame that `last` and the segments before it have made in `buffer`.
     pub fn assembled(last: &Arrival, buffer: Buffer, terms: &Terms) -> Option<Arrival> {
         let (prefix, _) = SegmentPrefix::read_from_prefix(&last.buffer[HEADER..]).ok()?;
@@ -40,7 +54,7 @@ impl Arrival {
         whole.is_sound(terms).then_some(whole)
     }
 
-    /// The bytes that a piece or a segment adds to its whole.
+    /// The bytes of a piece or a segment that are still to be copied to its whole.
     pub fn part(&self) -> &[u8] {
         &self.buffer[HEADER + if self.kind == Kind::Segment { SEGMENT_PREFIX } else { 0 }..]
     }

@@ -1,11 +1,14 @@
 //! One link at work: its state machine joined to a channel, an outbox and a handler.
 
 mod arrival;
+mod assembly;
 mod by_name;
+mod landing;
 mod receive;
 mod receive_window;
 mod remote;
 mod send;
+mod slots;
 mod stall;
 
 use std::collections::VecDeque;
@@ -28,7 +31,7 @@ use crate::peer::Peer;
 use crate::peer::counters::PeerCounters;
 use crate::peer::event::Event;
 use crate::peer::outbox::Frame;
-use crate::peer::page::Receipts;
+use crate::peer::receipts::Receipts;
 use crate::peer::shared::FEW;
 use crate::reactor::deliveries::{Deliveries, Delivery, SharedHandler};
 use crate::remote::Exchange;
@@ -264,6 +267,7 @@ impl LinkDriver {
             self.deliver(io);
             due = self.settle_receipts(io.now);
         }
+        self.answer_announcement(io);
         self.link.handle_timeout(io.now);
         self.watch_for_stall(io);
         // If turns are far apart, each new channel would be given up before it had been tried.

@@ -1,18 +1,24 @@
 //! Puts arriving frames together into pages, and hands those to the application.
 
+use std::collections::VecDeque;
+
 use super::arrival::Arrival;
+use super::assembly::Assembly;
+use super::slots::SplitFrame;
 use super::stall::Stall;
 use super::{Io, LinkDriver};
-use crate::error::{Error, ErrorKind};
+use crate::backend::landing::LandingSite;
+use crate::backend::{Announcement, Channel};
 use crate::link::{Phase, Verdict};
-use crate::memory::{Buffer, Large, Shortage, Ticket};
+use crate::memory::{Buffer, Place, Received, SlotTaker, Stream, Ticket};
 use crate::peer::event::Event;
-use crate::peer::page::{Page, Storage};
+use crate::peer::page::Page;
+use crate::peer::receipts::{Debt, Receipts};
 use crate::reactor::deliveries::Delivery;
 use crate::sync::Ordering;
 use crate::time::{MILLISECOND, NEVER, Nanos};
+use crate::wire::batch::Batch;
 use crate::wire::header::{HEADER, Header, Kind};
-use crate::wire::index::Label;
 
 /// On a checked link, fewer bytes than this in a heartbeat do not show that a frame is on its way.
 /// A damaged length makes a stream swallow the peer's heartbeats as part of one frame.
@@ -22,51 +28,30 @@ const LEAST_PROGRESS: usize = 512;
 pub(super) struct Inbound {
     /// The queue position of this link's last event.
     pub last_event: u64,
-    /// One more than the number of the last frame that became a page.
+    /// The position at which the last page ends. See `Receipts::handed`.
     paged: u64,
+    /// Of the pages that end in the middle of their frame: how many have been handed over, and the
+    /// positions at which the others end.
+    parts_handed: u64,
+    parts: VecDeque<u64>,
     /// The credit of all frames that have been passed on.
     taken_credit: u64,
-    assembly: Option<Assembly>,
+    pub assembly: Option<Assembly>,
+    /// A piece whose backend waits to be told its place, and where such places are lent from.
+    pub announced: Option<(Channel, Announcement)>,
+    pub site: Option<LandingSite>,
+    pub slots: Option<SlotTaker>,
+    /// A frame whose next message waits for a slot.
+    pub split: Option<SplitFrame>,
     /// The next frame starts something that there is no room for yet, and whether that is a stall.
     waits_for_room: bool,
     pub shortage: Option<Stall>,
     /// The link's place among those that wait for room in the budget.
-    budget_ticket: Option<Ticket>,
+    pub budget_ticket: Option<Ticket>,
+    /// Has the budget keep memory for this link's large messages, and until when.
+    pub stream: Option<(Stream, Nanos)>,
     /// The bytes of an unfinished frame that have come since a moment.
     progress: (usize, Nanos),
-}
-
-enum Assembly {
-    /// A large message, from pieces.
-    Message(Large),
-    /// A frame from segments, and its length behind the header.
-    Frame(Buffer, usize),
-}
-
-impl Assembly {
-    fn is_continued_by(&self, next: &Arrival) -> bool {
-        let (kind, size, have) = match self {
-            Assembly::Message(large) => (Kind::Piece, large.size, large.bytes.len()),
-            Assembly::Frame(buffer, size) => (Kind::Segment, *size, buffer.len() - HEADER),
-        };
-        next.kind == kind && next.count == size && next.part().len() <= size - have
-    }
-
-    /// True once it is whole.
-    fn add(&mut self, part: &[u8]) -> bool {
-        match self {
-            Assembly::Message(large) => {
-                large.bytes.extend_from_slice(part);
-                large.bytes.len() == large.size
-            }
-            Assembly::Frame(buffer, size) => {
-                let (start, end) = (buffer.len(), buffer.len() + part.len());
-                buffer.space()[start..end].copy_from_slice(part);
-                buffer.set_len(end);
-                end == HEADER + *size
-            }
-        }
-    }
 }
 
 impl LinkDriver {
@@ -105,15 +90,17 @@ impl LinkDriver {
                 }
             }
             Verdict::Accepted if self.link.phase == Phase::Open => {
-                self.deliver(io);
-                // Some faults only show once the frames are in order.
-                if self.link.has_been_violated() {
-                    return Verdict::Bad;
-                }
+                return self.deliver_accepted(io);
             }
             _ => {}
         }
         heard
+    }
+
+    /// Delivers what a frame that the link has accepted makes possible. Some faults only show then.
+    pub(super) fn deliver_accepted(&mut self, io: &mut Io<'_>) -> Verdict {
+        self.deliver(io);
+        if self.link.has_been_violated() { Verdict::Bad } else { Verdict::Accepted }
     }
 
     /// So many `bytes` of an unfinished frame have arrived.
@@ -135,7 +122,12 @@ impl LinkDriver {
     /// Passes on the frames that are next in order.
     pub(super) fn deliver(&mut self, io: &mut Io<'_>) {
         (self.inbound.waits_for_room, self.inbound.shortage) = (false, None);
-        while let Some(next) = self.link.incoming.peek().filter(|_| self.link.phase == Phase::Open)
+        if matches!(self.inbound.assembly, Some(Assembly::Landing)) && !self.abandon_landing() {
+            return;
+        }
+        while self.link.phase == Phase::Open
+            && (self.inbound.split.is_none() || self.hand_on_parts(io))
+            && let Some(next) = self.link.incoming.peek()
         {
             let (len, credit) = (HEADER + next.count, self.link.incoming.counts.credit);
             match (next.kind, &self.inbound.assembly) {
@@ -159,45 +151,10 @@ impl LinkDriver {
         }
     }
 
-    fn start_assembly(&mut self, now: Nanos, kind: Kind, size: usize) -> Option<Assembly> {
-        if kind == Kind::Piece {
-            return self.reserve_large(now, size).map(Assembly::Message);
-        }
-        let buffer = self.window.start_assembly(HEADER + size, self.link.incoming.counts.credit);
-        self.inbound.shortage = buffer.is_none().then_some(Stall::Pool);
-        buffer.map(|mut buffer| {
-            buffer.set_len(HEADER);
-            Assembly::Frame(buffer, size)
-        })
-    }
-
-    fn reserve_large(&mut self, now: Nanos, size: usize) -> Option<Large> {
-        let (config, held) = (&self.peer.0.config, &self.window.receipts.large);
-        let holds = held.load(Ordering::Acquire);
-        if holds + size > self.link.terms.max_message.max(config.window * config.page_size) {
-            return None;
-        }
-        match self.peer.0.reactor.budget.take(size, holds == 0, &mut self.inbound.budget_ticket) {
-            Ok(large) => {
-                held.fetch_add(large.cost(), Ordering::Relaxed);
-                return Some(large);
-            }
-            // While the application holds messages of this link, it is the one that makes it wait.
-            Err(_) if holds > 0 => {}
-            Err(Shortage::Budget) => self.inbound.shortage = Some(Stall::Budget(size)),
-            Err(Shortage::Host) => {
-                let cause = format_args!("the receiver cannot allocate a message of {size} bytes");
-                let error = Error::new(ErrorKind::OutOfResources, cause);
-                self.link.abort(now, error.with_remedy("raise its limit on memory, or send less"));
-            }
-        }
-        None
-    }
-
     fn take(&mut self, io: &mut Io<'_>, arrival: Arrival) {
         self.inbound.taken_credit += arrival.credit;
         if arrival.kind != Kind::Skip {
-            self.window.count_traffic(arrival.buffer.len(), &self.link.terms);
+            self.window.count_traffic(arrival.len(), &self.link.terms);
         }
         if arrival.kind == Kind::Messages {
             return self.hand_on_frame(io, arrival);
@@ -215,37 +172,42 @@ impl LinkDriver {
         }
     }
 
-    fn assemble(&mut self, io: &mut Io<'_>, arrival: &Arrival) {
-        self.counters.frames_received += u64::from(arrival.kind == Kind::Piece);
-        match self.inbound.assembly.take_if(|assembly| assembly.add(arrival.part())) {
-            None => {}
-            Some(Assembly::Message(large)) => {
-                self.hand_on(io, Storage::Large(large), arrival.label, 1)
+    pub(super) fn hand_on_frame(&mut self, io: &mut Io<'_>, frame: Arrival) {
+        let Arrival { label, count, payload, credit, buffer, .. } = frame;
+        self.counters.frames_received += 1;
+        let messages = Batch::new(HEADER..HEADER + payload, buffer.len(), label, count);
+        // A frame that was put together from segments took no credit itself.
+        let debt = if credit == 0 { Debt::Assembled(buffer.units()) } else { Debt::Credit(credit) };
+        self.window.receipts.pages.fetch_add(1, Ordering::Relaxed);
+        let storage = self.received(Place::Frame(buffer), debt);
+        match &self.inbound.slots {
+            Some(slots) if SplitFrame::is_needed(&storage, &messages, slots) => {
+                self.inbound.split = Some(SplitFrame::new(storage, messages));
             }
-            Some(Assembly::Frame(buffer, _)) => {
-                match Arrival::assembled(arrival, buffer, &self.link.terms) {
-                    Some(whole) => {
-                        self.window.finish_assembly();
-                        self.hand_on_frame(io, whole);
-                    }
-                    None => _ = self.link.violated(io.now, "a frame's lengths do not add up"),
-                }
-            }
+            _ => self.hand_on(io, storage, messages, true),
         }
     }
 
-    fn hand_on_frame(&mut self, io: &mut Io<'_>, frame: Arrival) {
-        let Arrival { label, count, payload, credit, buffer, .. } = frame;
-        self.counters.frames_received += 1;
-        self.hand_on(io, Storage::Frame(buffer, payload, credit), label, count as u32);
+    #[inline]
+    pub(super) fn received(&self, place: Place, debt: Debt) -> Received<Receipts> {
+        Received::new(place, debt, self.window.receipts.clone())
     }
 
-    fn hand_on(&mut self, io: &mut Io<'_>, storage: Storage, label: Label, count: u32) {
-        self.inbound.paged = self.link.incoming.taken;
-        let receipts = self.window.receipts.clone();
-        receipts.pages.fetch_add(1, Ordering::Relaxed);
-        let page = Page::new(storage, label, count, self.inbound.paged - 1, receipts);
-        self.counters.received += u64::from(count);
+    /// Makes a page of `messages`, which come from the frame that was taken last.
+    pub(super) fn hand_on(
+        &mut self,
+        io: &mut Io<'_>,
+        storage: Received<Receipts>,
+        messages: Batch,
+        ends_frame: bool,
+    ) {
+        let Inbound { paged, parts, parts_handed, .. } = &mut self.inbound;
+        let end = self.link.incoming.taken + *parts_handed + parts.len() as u64;
+        if !ends_frame {
+            parts.push_back(end);
+        }
+        let page = Page::new(storage, messages, std::mem::replace(paged, end)..end);
+        self.counters.received += page.len() as u64;
         self.counters.received_bytes += page.payload().len() as u64;
         if self.peer.0.config.count_tags {
             let messages = page.iter().map(|message| (message.tag, message.data.len()));
@@ -261,8 +223,16 @@ impl LinkDriver {
     /// Turns what the application has done into counts for the peer. Returns when to look again.
     pub(super) fn settle_receipts(&mut self, now: Nanos) -> Nanos {
         let handed = self.window.receipts.handed.load(Ordering::Acquire);
-        let incoming = &mut self.link.incoming;
-        let delivered = if handed == self.inbound.paged { incoming.taken } else { handed };
+        let (incoming, inbound) = (&mut self.link.incoming, &mut self.inbound);
+        while inbound.parts.front().is_some_and(|end| *end <= handed) {
+            inbound.parts.pop_front();
+            inbound.parts_handed += 1;
+        }
+        let delivered = match handed == inbound.paged {
+            true => incoming.taken - u64::from(inbound.split.is_some()),
+            false => handed - inbound.parts_handed,
+        };
+        inbound.stream.take_if(|(_, until)| now >= *until && inbound.assembly.is_none());
         incoming.counts.delivered = incoming.counts.delivered.max(delivered);
         self.window.grant(now, self.inbound.taken_credit, &mut self.link);
         // Other links may be what fills the budget or the pool, and they do not wake this one.
@@ -271,7 +241,9 @@ impl LinkDriver {
 
     pub(super) fn stop_receiving(&mut self) {
         self.link.incoming.clear();
-        (self.inbound.assembly, self.inbound.budget_ticket) = (None, None);
+        let inbound = &mut self.inbound;
+        (inbound.assembly, inbound.site, inbound.split) = (None, None, None);
+        (inbound.budget_ticket, inbound.stream, inbound.slots) = (None, None, None);
         self.window.close(self.inbound.taken_credit);
     }
 }

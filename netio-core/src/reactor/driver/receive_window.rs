@@ -9,7 +9,7 @@ use crate::config::Config;
 use crate::error::Result;
 use crate::link::{Link, Terms};
 use crate::memory::{Buffer, Claim, SizeClasses};
-use crate::peer::page::Receipts;
+use crate::peer::receipts::Receipts;
 use crate::peer::shared::FEW;
 use crate::sync::Ordering;
 use crate::time::Nanos;

@@ -21,6 +21,8 @@ const CHECK_MTU: &str =
 pub(super) enum Stall {
     /// A message of this size waits for room in the budget.
     Budget(usize),
+    /// The link holds none of the user's slots, and waits for one.
+    Slots,
     Pool,
     Silence,
     /// The peer is heard, but receives none of our frames.
@@ -44,6 +46,10 @@ impl fmt::Display for Stall {
                 f,
                 "its message of {size} bytes waits while other peers' messages fill large_budget; \
                  raise large_budget, or drop messages sooner"
+            ),
+            Stall::Slots => f.write_str(
+                "its message waits while other peers' messages fill the slots; give it more slots, \
+                 or drop messages sooner",
             ),
             Stall::Pool => f.write_str(
                 "other links' pages fill the pool; raise pool_size, or drop pages sooner",
