@@ -7,8 +7,8 @@ use crate::peer::room::{Room, Threshold};
 impl Sender {
     /// The link's room, which is also a promise. Until this sender reads it again, it is not
     /// refused as full for the next [`buffers`](Room::buffers) messages of up to a page each, or for
-    /// one of up to [`bytes`](Room::bytes). That holds whatever the link's other senders do, unless
-    /// the reactor's whole pool runs out.
+    /// one of up to [`bytes`](Room::bytes). That holds whatever other senders and links do: if
+    /// they have used up the pool meanwhile, the pages come from outside it.
     ///
     /// It takes the link's lock, but makes no system call and does not involve the reactor's thread.
     pub fn room(&self) -> Room {

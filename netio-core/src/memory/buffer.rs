@@ -7,6 +7,7 @@ use std::{fmt, ptr, slice};
 use super::buddy::Buddy;
 use super::classes::SizeClasses;
 use super::mapping::Memory;
+use super::region::Region;
 use crate::sync::{AtomicU64, AtomicUsize, Mutex, Ordering, lock};
 
 /// The pages that a pool has mapped, and which of their units are taken.
@@ -28,6 +29,8 @@ struct PoolPage {
     /// By unit: the state of the buffer that starts there.
     buffers: Box<[BufferState]>,
     stock: Weak<Mutex<Stock>>,
+    /// For a page of no pool: retires its memory.
+    _owner: Option<Region>,
 }
 
 /// Has a cache line to itself, since different threads write the buffers of one page.
@@ -65,6 +68,7 @@ impl Stock {
                 number: self.pages.len(),
                 buffers: (0..units).map(|_| BufferState::default()).collect(),
                 stock: Arc::downgrade(this),
+                _owner: None,
             }));
         }
         self.buddy.add_pages(count);
@@ -181,6 +185,26 @@ pub struct Buffer {
 }
 
 impl Buffer {
+    /// A buffer for `len` bytes that belongs to no pool, and goes back to the host when it is dropped.
+    pub(crate) fn outside_pool(classes: SizeClasses, len: usize) -> Option<Buffer> {
+        let order = classes.order_for(len);
+        let size = classes.size(order);
+        let region = Region::new(size).ok()?;
+        let page = Arc::new(PoolPage {
+            memory: region.memory().clone(),
+            offset: 0,
+            number: 0,
+            buffers: Box::new([BufferState {
+                holders: AtomicUsize::new(1),
+                ..BufferState::default()
+            }]),
+            stock: Weak::new(),
+            _owner: Some(region),
+        });
+        let page = BufferRef { page, start: 0, size: size as u32, unit: 0, order, overdrawn: 0 };
+        Some(Buffer { page, len: 0 })
+    }
+
     pub(super) fn into_shared(self) -> BufferRef {
         self.page
     }

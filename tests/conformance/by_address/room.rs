@@ -90,6 +90,37 @@ fn the_free_count_holds_while_stalled_destinations_use_up_the_pool(on: &Scheme) 
 }
 
 #[test]
+fn room_that_was_read_earlier_holds_after_other_links_have_taken_the_whole_pool(on: &Scheme) {
+    let small_pool =
+        config_with(|config| (config.page_size, config.pool_size) = (16 * KIB, 2 * MIB));
+    let (near, far) = (on.start(small_pool), on.start(config()));
+    let mut links = Vec::from_iter((0..12).map(|_| {
+        let receiver = far.receiver(on.url()).unwrap();
+        let sender = near.sender(receiver.address()).unwrap();
+        sender.peer().wait_connected(patience()).unwrap();
+        (sender, receiver)
+    }));
+    for _ in 0..2 {
+        let promises = Vec::from_iter(links.iter().map(|(sender, _)| sender.room().buffers as u64));
+        assert!(promises.iter().sum::<u64>() > near.counters().pool.pages as u64, "{promises:?}");
+        for ((sender, _), count) in links.iter_mut().zip(&promises) {
+            for number in 0..*count {
+                sender.try_send(number, payload(number, 16 * KIB)).unwrap();
+            }
+        }
+        let (last, _) = links.last_mut().unwrap();
+        assert_eq!(last.room().buffers, 0);
+        assert_eq!(last.try_send(0, payload(0, 16 * KIB)), Err(SendError::Full));
+        for ((_, receiver), count) in links.iter().zip(promises) {
+            check_messages(receiver, 0, count, |_| 16 * KIB);
+        }
+        eventually("every link has its room again", || {
+            links.iter().all(|(sender, _)| sender.peer().room().buffers > 12)
+        });
+    }
+}
+
+#[test]
 fn a_threshold_raises_busy_before_a_refusal_and_lowers_it_again(on: &Scheme) {
     check_error(&Threshold::new(3, 3).unwrap_err(), ErrorKind::InvalidConfig, &["low mark"]);
     let threshold = Some(Threshold::new(1, 3).unwrap());

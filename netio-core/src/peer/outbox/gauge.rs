@@ -1,10 +1,17 @@
 //! Measures the room that is left, and keeps what a reading promises.
 //!
 //! A reading lets its lane take that much, whatever the other lanes and links do meanwhile. So a
-//! link may exceed its window by what its senders were last told, but never the pool's ceiling.
+//! link may exceed its window by what its senders were last told.
+//!
+//! A promise sets nothing aside in the pool, since an idle sender would keep that for ever, and
+//! starve the busy ones. If the pool has run out when a promise is used, the page comes from the
+//! host instead. Later readings promise a link nothing more until it has drained.
 
 use super::{OutboxState, Stage};
+use crate::memory::{Buffer, Writer};
 use crate::peer::room::{Room, Threshold};
+use crate::wire::header::HEADER;
+use crate::wire::index::MAX_ENTRY;
 
 #[derive(Default)]
 pub(super) struct Gauge {
@@ -62,6 +69,16 @@ impl OutboxState {
         }
         let (bytes, lowest_bytes) = (buffers * page_size, lowest_buffers * page_size);
         Room { buffers, bytes, lowest_buffers, lowest_bytes }
+    }
+
+    /// A page for a message of `len` bytes that the pool has refused, if `lane` was promised one.
+    pub(super) fn page_for_promise(&self, lane: usize, len: usize) -> Option<Writer> {
+        let sizes = self.reactor.pool.classes();
+        if self.lanes[lane].promised < sizes.cost(HEADER + len + MAX_ENTRY) {
+            return None;
+        }
+        let frame = self.terms.longest_frame();
+        Some(Writer::new(Buffer::outside_pool(sizes, frame)?, frame - HEADER))
     }
 
     pub fn set_threshold(&mut self, threshold: Option<Threshold>) {

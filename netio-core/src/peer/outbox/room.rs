@@ -25,6 +25,7 @@ impl OutboxState {
             self.lacks_buffer |= buffer.is_none();
             Some(Writer::new(buffer?, frame - HEADER))
         });
+        let taken = taken.or_else(|| self.page_for_promise(lane, len));
         let Some(writer) = taken else { return Err(self.refuse(lane, Need::Page(len))) };
         self.quota.leave_line();
         let units = self.window_units().min(self.quota.fair_units());
