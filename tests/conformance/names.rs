@@ -1,10 +1,11 @@
 //! Host names and IPv6. Each test has a network, a hosts file and a name server of its own.
 
-use std::fs;
 use std::net::{Ipv4Addr, UdpSocket};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
+use std::{fs, thread};
 
+use netio::events::{CoordinatorOptions, SourceOptions};
 use netio::pubsub::{Mode, SubscriberEvent};
 use netio::{Address, DestinationEvent, DestinationOptions, ErrorKind, Settings};
 use rustix::thread::{UnshareFlags, unshare_unsafe};
@@ -146,7 +147,8 @@ fn a_silent_name_server_holds_up_neither_links_nor_other_names(on: &Scheme) {
             let subscriber = net.subscriber(Mode::Lossless);
             subscriber.subscribe(&unknown, 0..=1).unwrap();
             let senders = (net.sender_with(&unknown, &brief).unwrap(), net.sender(&known).unwrap());
-            tell.send((senders, subscriber, net.receiver(&unknown).unwrap_err())).unwrap();
+            let no_port = net.receiver(unknown.replace(":7000", ":0")).unwrap_err();
+            tell.send((senders, subscriber, no_port)).unwrap();
         };
         link.near.after(Duration::ZERO, open).detach();
         let ((waiting, mut other), _subscriber, no_listener) =
@@ -223,5 +225,48 @@ fn a_listener_on_every_ipv6_address_hears_ipv4_too(on: &Scheme) {
             assert_eq!(sender.close(patience()).unwrap().delivered, 1);
             until_end(&receiver, drop);
         }
+    });
+}
+
+#[test]
+fn a_handler_listens_on_a_slow_name_without_waiting_for_it(on: &Scheme) {
+    in_own_site(on, |on, _| {
+        let site = Site::enter("dns files");
+        site.set_hosts("127.0.0.1 slow\n");
+        let name_server = UdpSocket::bind((Ipv4Addr::LOCALHOST, 53)).unwrap();
+        let (net, (tell, told)) = (on.start(config()), mpsc::channel());
+        let options = CoordinatorOptions::new(1);
+        let coordinator = net.coordinator(on.url(), &options, drop).unwrap();
+        let (handle, prefix) = (net.handle(), on.prefix().to_owned());
+        let (at, address) =
+            (move |place| format!("{prefix}://{place}"), coordinator.address().clone());
+        let open = move || {
+            let receivers = ["slow:7001", "slow:7002", "unknown:7003"]
+                .map(|place| handle.receiver(at(place)).unwrap());
+            let options = SourceOptions::new(0);
+            let source = handle.event_source(at("slow:7004"), address, &options, drop).unwrap();
+            tell.send((receivers, source)).unwrap();
+        };
+        net.after(Duration::ZERO, open).detach();
+        let ([slow, cancelled, unknown], _source) = told.recv_timeout(patience()).unwrap();
+        assert!(slow.address().socket().is_err());
+        cancelled.listener().close(patience()).unwrap();
+
+        // The name server now says that it knows no name, so the hosts file is read.
+        thread::spawn(move || {
+            let mut query = [0; 512];
+            while let Ok((len, asker)) = name_server.recv_from(&mut query) {
+                query[2..4].copy_from_slice(&[0x81, 0x83]);
+                name_server.send_to(&query[..len], asker).unwrap();
+            }
+        });
+        pass_one(&mut net.sender(slow.address()).unwrap(), &slow, 0);
+        assert_eq!(slow.address().socket().unwrap().port(), 7001);
+        eventually("the source has joined", || coordinator.counts().sources == 1);
+        let words = ["listen on", "unknown was not found"];
+        check_error(&unknown.recv(patience()).unwrap_err(), ErrorKind::InvalidAddress, &words);
+        let closed = unknown.listener().close(patience());
+        check_error(&closed.unwrap_err(), ErrorKind::InvalidAddress, &words);
+        drop(net.receiver(format!("{}://127.0.0.1:7002", on.prefix())).unwrap());
     });
 }

@@ -99,11 +99,10 @@ impl Host {
         Error::new(ErrorKind::TimedOut, cause)
     }
 
-    /// Looks the name up, and waits no longer than `patience` for its first address.
-    pub fn first_within(self: &Arc<Host>, patience: Duration) -> Result<SocketAddr> {
+    /// Looks the name up, and waits no longer than `patience` for the answer.
+    pub fn answer_within(self: &Arc<Host>, patience: Duration) -> Option<Result<Vec<SocketAddr>>> {
         let since = Instant::now();
         self.refresh();
-        let answer = self.answered.wait(patience, || self.answer(since));
-        Ok(answer.ok_or_else(|| self.unanswered())??[0])
+        self.answered.wait(patience, || self.answer(since))
     }
 }

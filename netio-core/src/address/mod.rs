@@ -96,7 +96,7 @@ impl Address {
         Parts { place: host.unwrap_or_else(|| self.parts().place.clone()), ..self.parts().clone() }
     }
 
-    fn port(&self) -> Option<u16> {
+    pub(crate) fn port(&self) -> Option<u16> {
         match self.parts().place {
             Place::Socket(socket) => Some(socket.port()),
             Place::Host(_, port) => Some(port),
@@ -159,10 +159,7 @@ impl Address {
     }
 
     /// Has `look_up` find the host, if that is still needed.
-    pub(crate) fn resolve(
-        self,
-        look_up: impl FnOnce(&str) -> Result<SocketAddr>,
-    ) -> Result<Address> {
+    fn resolve(self, look_up: impl FnOnce(&str) -> Result<SocketAddr>) -> Result<Address> {
         match self.unresolved_host() {
             Some(name) => Ok(self.at(look_up(name)?)),
             None => Ok(self),

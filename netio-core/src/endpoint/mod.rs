@@ -6,6 +6,7 @@ mod destinations;
 mod expose;
 mod inbox;
 mod listener;
+mod listening;
 pub mod pattern;
 mod reservation;
 mod retry;
@@ -21,8 +22,7 @@ pub use reservation::Reservation;
 pub use sender::Sender;
 pub use settings::Settings;
 
-use crate::address::lookup::Host;
-use crate::address::{Address, ToAddress};
+use crate::address::ToAddress;
 use crate::error::Result;
 use crate::peer::Peer;
 use crate::peer::event::{Event, Handler};
@@ -32,7 +32,7 @@ use crate::reactor::core::Options;
 impl Handle {
     /// Listens at `address`. `handler` takes the events of every peer that comes.
     pub fn listen(&self, address: impl ToAddress, handler: impl Handler) -> Result<Listener> {
-        self.open_listener(address, Options::default(), Box::new(handler))
+        self.open_listener(address, Ok(Options::default()), Box::new(handler))
     }
 
     /// Listens at `address`, and queues the events for another thread to take.
@@ -65,30 +65,6 @@ impl Handle {
             settings.over(self.config()).map_err(|error| error.during("reach", &address))?;
         let options = Options { only_sends: true, config, ..Options::default() };
         self.open_link(address, options, Box::new(|_: Event| {}))
-    }
-
-    /// A listener needs its IP address at once. A reactor that has links waits for a name server
-    /// only for so long as its peers will not notice.
-    fn local_address(&self, address: impl ToAddress) -> Result<Address> {
-        let has_links = self.0.may_block().is_err() && self.counters().peers > 0;
-        let (address, patience) = match has_links {
-            true => (address.to_remote()?, self.config().peer_timeout / 10),
-            false => (address.to_address()?, std::time::Duration::MAX),
-        };
-        let resolved = address.clone().resolve(|name| Host::new(name).first_within(patience));
-        resolved.map_err(|error| error.during("listen on", address))
-    }
-
-    fn open_listener(
-        &self,
-        address: impl ToAddress,
-        options: Options,
-        handler: Box<dyn Handler>,
-    ) -> Result<Listener> {
-        let address = self.local_address(address)?;
-        let asked = address.clone();
-        let listening = self.0.call(move |core| Listener::open(core, &asked, options, handler));
-        listening.map_err(|error| error.during("listen on", address))
     }
 
     fn open_link(

@@ -217,6 +217,7 @@ impl Reactor {
         if queued == 0 && self.batch.is_empty() {
             return false;
         }
+        self.handle.0.has_dispatched.get_or_init(|| ());
         for _ in 0..queued {
             let delivery = self.core.borrow_mut().next_delivery();
             delivery.into_iter().for_each(|delivery| delivery.run(&mut self.batch));

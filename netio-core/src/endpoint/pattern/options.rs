@@ -105,10 +105,8 @@ impl Handle {
         options: &LinkOptions,
         handler: impl Handler,
     ) -> Result<Listener> {
-        let address = self.local_address(address)?;
-        let options =
-            options.checked(self.config()).map_err(|error| error.during("listen on", &address))?;
-        self.open_listener(address, Options { isolated: false, ..options }, Box::new(handler))
+        let options = options.checked(self.config()).map(|it| Options { isolated: false, ..it });
+        self.open_listener(address, options, Box::new(handler))
     }
 
     /// As [`connect`](Handle::connect), with `options` for the link.

@@ -1,6 +1,7 @@
 //! The application's handle to a source.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::supply::{CoordinatorHandler, Supply};
@@ -31,6 +32,32 @@ pub struct Source {
     least: u64,
 }
 
+fn refuse_wildcard(address: &Address) -> Result<()> {
+    if address.socket().is_ok_and(|socket| socket.ip().is_unspecified()) {
+        let error = Error::new(ErrorKind::InvalidAddress, "builders cannot reach a wildcard");
+        return Err(error.with_remedy("name an address of this host").during("listen on", address));
+    }
+    Ok(())
+}
+
+/// Tells the role where it listens, as soon as its host has been looked up.
+fn give_url(runner: &Arc<Runner<Supply>>) {
+    let address = runner.address();
+    if let Some(error) = runner.listen_error().or(refuse_wildcard(address).err()) {
+        runner.update(|role| {
+            role.error = Some(error);
+            role.start_close(0);
+        });
+    } else if address.host().is_some() && address.socket().is_err() {
+        let weak = Arc::downgrade(runner);
+        let again = move || weak.upgrade().iter().for_each(give_url);
+        runner.context.handle.after(Duration::from_millis(10), again).detach();
+    } else {
+        // The URL's options choose among this host's interfaces, and mean nothing to a builder.
+        runner.update(|role| role.url = address.to_string().split('?').next().map(Into::into));
+    }
+}
+
 impl Source {
     pub(in crate::patterns) fn open(
         handle: &Handle,
@@ -39,13 +66,8 @@ impl Source {
         options: &SourceOptions,
         handler: impl FnMut(SourceEvent) + Send + 'static,
     ) -> Result<Source> {
-        let address = address.to_address()?;
-        if address.socket().is_ok_and(|socket| socket.ip().is_unspecified()) {
-            let error = Error::new(ErrorKind::InvalidAddress, "builders cannot reach a wildcard");
-            return Err(error
-                .with_remedy("name an address of this host")
-                .during("listen on", address));
-        }
+        let address = address.to_remote()?;
+        refuse_wildcard(&address)?;
         let intake = Intake::new(options.memory)?;
         let context = Context::new(handle, &options.settings);
         let ledger = Ledger::new(handle);
@@ -55,9 +77,8 @@ impl Source {
         let sender = handle
             .connect_with(coordinator, &coordination, CoordinatorHandler(links))
             .inspect_err(|_| runner.update(|role| role.start_close(0)))?;
-        // The URL's options choose among this host's interfaces, and mean nothing to a builder.
-        let url = runner.address().to_string().split('?').take(1).collect();
-        runner.update(|role| role.join(sender, options.source, url));
+        runner.update(|role| role.join(sender, options.source));
+        give_url(&runner);
         runner.start(handler);
         Ok(Source { producer: Producer::new(runner, intake), ledger, least: 0 })
     }

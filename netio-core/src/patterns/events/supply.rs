@@ -54,8 +54,9 @@ pub struct Supply {
     /// The builders with fetches to answer, whose links may have room.
     asking: Vec<u64>,
     coordinator: Option<Sender>,
-    /// Our number and URL, until the coordinator has been told them.
-    joining: Option<(u32, String)>,
+    /// Our number, until the coordinator has been told it, and our URL, once that is known.
+    joining: Option<u32>,
+    pub url: Option<String>,
     /// The id after the announced fragments, and after those of each unreleased announcement.
     announced: u64,
     announcements: VecDeque<u64>,
@@ -81,6 +82,7 @@ impl Supply {
             asking: Vec::new(),
             coordinator: None,
             joining: None,
+            url: None,
             announced: 0,
             announcements: VecDeque::new(),
             told_horizon: 0,
@@ -94,8 +96,8 @@ impl Supply {
         }
     }
 
-    pub fn join(&mut self, coordinator: Sender, source: u32, url: String) {
-        (self.coordinator, self.joining) = (Some(coordinator), Some((source, url)));
+    pub fn join(&mut self, coordinator: Sender, source: u32) {
+        (self.coordinator, self.joining) = (Some(coordinator), Some(source));
     }
 
     pub fn start_close(&mut self, deadline: Nanos) {
@@ -132,8 +134,9 @@ impl Supply {
     }
 
     fn announce_on(&mut self, sender: &mut Sender) -> Result<(), SendError> {
-        if let Some((source, url)) = &self.joining {
-            sender.peer().send_note((u64::from(*source), JOIN), url.as_bytes())?;
+        if let Some(source) = self.joining {
+            let url = self.url.as_ref().ok_or(SendError::NotConnected)?;
+            sender.peer().send_note((u64::from(source), JOIN), url.as_bytes())?;
             self.joining = None;
         }
         while self.announced < self.store.end {
@@ -269,7 +272,7 @@ pub struct CoordinatorHandler(pub RoleHandler<Supply>);
 impl Handler for CoordinatorHandler {
     fn handle(&mut self, event: Event) {
         self.0.apply(|supply| {
-            supply.error = match event {
+            let error = match event {
                 Event::Lost(_, _, error) => Some(error),
                 Event::Closed(..) if supply.close_by != NEVER => None,
                 Event::Closed(..) => {
@@ -277,6 +280,7 @@ impl Handler for CoordinatorHandler {
                 }
                 _ => return,
             };
+            supply.error = supply.error.take().or(error);
             supply.start_close(0);
         });
     }

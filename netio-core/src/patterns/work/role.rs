@@ -111,6 +111,11 @@ impl<R: Role> Runner<R> {
         self.listener.get().expect("`listen` has set it").address()
     }
 
+    /// As [`Listener::error`].
+    pub fn listen_error(&self) -> Option<Error> {
+        self.listener.get()?.error()
+    }
+
     /// True in a forked child, where a lock may be held for ever.
     pub fn is_inherited(&self) -> bool {
         self.context.handle.is_inherited()
@@ -192,7 +197,11 @@ impl<R: Role> Runner<R> {
     /// The result of a wait for `ready`, unless it must go on.
     fn attempt<T>(&self, ready: impl Fn(&R) -> Option<T>) -> Option<Result<T>> {
         let locked = lock(&self.locked);
-        let closed = || Err(Error::new(ErrorKind::Closed, "the endpoint has closed"));
+        let closed = || {
+            Err(self
+                .listen_error()
+                .unwrap_or_else(|| Error::new(ErrorKind::Closed, "the endpoint has closed")))
+        };
         ready(&locked.role).map(Ok).or_else(|| locked.stopped.then(closed))
     }
 
@@ -212,7 +221,7 @@ impl<R: Role> Runner<R> {
     pub fn timed_out(&self, late: impl Display) -> Error {
         let locked = lock(&self.locked);
         let holdups = locked.holdups_at_close.clone().unwrap_or_else(|| locked.role.holdups());
-        timed_out(late, &holdups)
+        self.listen_error().unwrap_or_else(|| timed_out(late, &holdups))
     }
 
     pub async fn until<T>(&self, ready: impl Fn(&R) -> Option<T>) -> Result<T> {

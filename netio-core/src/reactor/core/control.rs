@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ops::Deref;
 use std::ptr;
 use std::rc::{Rc, Weak};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use crossbeam_channel::RecvTimeoutError;
@@ -28,6 +28,8 @@ pub(crate) struct Control {
     pub signalled: AtomicBool,
     /// `Reactor::run` should return.
     pub stopping: AtomicBool,
+    /// Some handler or callback has run, so the program is past its start.
+    pub has_dispatched: OnceLock<()>,
 }
 
 type LocalCores = RefCell<Vec<(*const Shared, Weak<RefCell<Core>>)>>;
@@ -75,6 +77,7 @@ impl Control {
             commands: ClosableQueue::new(),
             signalled: AtomicBool::new(false),
             stopping: AtomicBool::new(false),
+            has_dispatched: OnceLock::new(),
         })
     }
 
