@@ -6,7 +6,7 @@
 //!
 //! let patience = Duration::from_secs(10);
 //! let net = netio::start(Config::default())?;
-//! let receiver = net.receiver("tcp://127.0.0.1:0")?; // or ofi+verbs+msg://, ofi+shm://, ...
+//! let receiver = net.receiver("tcp://127.0.0.1:0")?; // or ofi+verbs+msg://, shm://, ...
 //! let mut sender = net.sender(receiver.address())?;
 //! sender.send(7, b"fragment", patience)?;
 //! sender.peer().start_close(patience);
@@ -33,7 +33,7 @@
 //! # Compatibility
 //!
 //! A program that uses what these pages document keeps working with every later release. Hidden
-//! items, and the crates behind this one (`netio-core`, `netio-tcp`, `netio-fabric`), are internal.
+//! items, and the crates behind this one (`netio-core` and the backends), are internal.
 //! Skip an event that you do not know, and tell errors apart by [`ErrorKind`], never by their text.
 
 #![forbid(unsafe_code)]
@@ -84,12 +84,13 @@ pub fn reactor(config: Config) -> Result<Reactor> {
 pub fn open_backend(context: &Context<'_>) -> Result<Box<dyn Backend>> {
     match context.scheme {
         "tcp" => netio_tcp::open(context),
+        "shm" => netio_shm::open(context),
         scheme if scheme.starts_with("ofi+") => netio_fabric::open(context),
         scheme => Err(Error::new(
             ErrorKind::InvalidAddress,
             format_args!("the scheme {scheme:?} is unknown"),
         )
-        .with_remedy("use tcp:// or ofi+PROVIDER://; `netio info` lists them")),
+        .with_remedy("use tcp://, shm:// or ofi+PROVIDER://; `netio info` lists them")),
     }
 }
 
@@ -111,7 +112,8 @@ pub struct Scheme {
 /// ```
 pub fn schemes() -> Vec<Scheme> {
     let tcp = ("tcp".into(), Ok("kernel TCP".into()));
-    let all = [tcp].into_iter().chain(netio_fabric::schemes());
+    let shm = ("shm".into(), Ok("shared memory".into()));
+    let all = [tcp, shm].into_iter().chain(netio_fabric::schemes());
     all.map(|(name, provider)| Scheme { name, provider }).collect()
 }
 

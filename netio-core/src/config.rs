@@ -9,7 +9,7 @@ use std::fmt;
 use std::fs::File;
 use std::io::Read;
 use std::ops::RangeInclusive;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::error::{Error, ErrorKind, Result};
@@ -135,6 +135,11 @@ pub struct Config {
     pub checksum: bool,
     /// What peers call this end, up to 63 bytes. Default empty.
     pub name: String,
+    /// The folder in which the two ends of `shm://` meet. Default `/dev/shm`.
+    pub shm_directory: PathBuf,
+    /// The number of a group whose members may link with this reactor's `shm://` listeners. By
+    /// default only the same user may.
+    pub shm_group: Option<u32>,
     /// Admits and reaches only peers that hold this key. Data is neither encrypted nor signed.
     pub key: Option<Key>,
 }
@@ -160,6 +165,8 @@ impl Default for Config {
             count_tags: false,
             checksum: false,
             name: String::new(),
+            shm_directory: "/dev/shm".into(),
+            shm_group: None,
             key: None,
         }
     }

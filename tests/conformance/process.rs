@@ -38,8 +38,9 @@ fn cpu_time_is_next_to_none_when_idle_deserted_or_back_pressured(on: &Scheme) {
 
         let nets = [&idle.near, &idle.far, &left.near, &left.far, &full.near, &full.far];
         let read = || (nets.map(|net| reactor_cpu_time(net)), cpu_time(ClockId::ProcessCPUTime));
-        // Shared memory has no descriptor to wait on, and is polled.
-        let (spell, limit) = (Duration::from_secs(1), millis(if on.is_shm() { 50 } else { 10 }));
+        // libfabric's shared memory has no descriptor to wait on, and is polled.
+        let (spell, limit) =
+            (Duration::from_secs(1), millis(if on.name() == "ofi+shm" { 50 } else { 10 }));
         // The first spells may still hold the end of the set-up.
         let calm = (0..5).any(|_| {
             let before = read();
@@ -60,7 +61,8 @@ fn kernel_objects(process: impl std::fmt::Display) -> Vec<PathBuf> {
     let mut objects: Vec<_> = entries
         .filter_map(|entry| fs::read_link(entry.ok()?.path()).ok())
         .filter(|target| {
-            let kinds = ["socket:", "anon_inode:", "pipe:", "/dev/shm", "/dev/infiniband"];
+            let kinds =
+                ["socket:", "anon_inode:", "pipe:", "/memfd:", "/dev/shm", "/dev/infiniband"];
             kinds.iter().any(|kind| target.to_string_lossy().starts_with(kind))
         })
         .collect();

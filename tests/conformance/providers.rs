@@ -325,7 +325,7 @@ fn a_shared_memory_name_has_one_listener_and_killed_processes_leave_nothing(on: 
     child.hear();
     let net = on.start(config());
     assert_eq!(net.receiver(&url).err().unwrap().kind(), ErrorKind::AddressInUse);
-    let (endpoints, name) = (format!("endpoint-{}-", child.id()), &url["ofi+shm://".len()..]);
+    let (endpoints, name) = (format!("endpoint-{}-", child.id()), url.split_once("://").unwrap().1);
     assert_eq!(files_in_shared_memory(name), 2);
     child.kill();
     assert_eq!(files_in_shared_memory(&endpoints), 0);

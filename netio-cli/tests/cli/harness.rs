@@ -76,7 +76,7 @@ pub fn tcp_schemes() -> Vec<String> {
 /// A free place to listen.
 pub fn any_url(scheme: &str) -> String {
     static NEXT: AtomicU64 = AtomicU64::new(0);
-    if scheme == "ofi+shm" {
+    if scheme.ends_with("shm") {
         let number = NEXT.fetch_add(1, Ordering::Relaxed);
         return format!("{scheme}://netio-cli-{}-{number}", std::process::id());
     }

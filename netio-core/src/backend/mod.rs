@@ -73,6 +73,9 @@ pub enum Completion {
     /// The announced frame has arrived: its header in the buffer, and the rest in the landing.
     #[doc(hidden)]
     Placed(Channel, Buffer, Landing),
+    /// As [`Broken`](Completion::Broken), but the peer is known to have died or cannot be believed
+    /// any more. An open link ends with this error at once, instead of waiting to resume.
+    Gone(Channel, Error),
 }
 
 /// Why [`Backend::send`] did not take a frame.

@@ -38,6 +38,8 @@ struct Settings {
     count_tags: bool,
     checksum: bool,
     name: String,
+    shm_directory: std::path::PathBuf,
+    shm_group: Option<u32>,
     /// Settings get shared and logged, so the secret is never among them.
     #[serde(skip)]
     key: Option<Key>,

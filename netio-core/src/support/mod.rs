@@ -2,3 +2,5 @@
 
 pub mod handshakes;
 pub mod log_limiter;
+pub mod name_lock;
+pub mod sealed;

@@ -8,7 +8,7 @@ use netio_core::{Address, Result};
 
 use super::connections::{LISTENER, Listener, ShmBackend};
 use super::endpoint::ShmEndpoint;
-use super::files::NameLock;
+use super::files;
 use crate::skeleton::{self, Base, Steps, connection_closed};
 use crate::wait::Sleep;
 
@@ -54,10 +54,9 @@ impl Steps for ShmBackend {
 impl Backend for ShmBackend {
     fn listen(&mut self, address: &Address) -> Result<(Port, Address)> {
         let name = address.name()?;
-        let name_lock = NameLock::new(name)?;
+        let (socket, name_lock) = files::listen(name)?;
         let port = Port(self.listeners.try_insert_with_key(|key| {
-            let socket =
-                self.base.resources.waiter.watch_as(name_lock.listen()?, key | LISTENER)?;
+            let socket = self.base.resources.waiter.watch_as(socket, key | LISTENER)?;
             Ok(Listener { socket, _name_lock: name_lock })
         })?);
         Ok((port, Address::from_name(&self.base.scheme.name, name)))

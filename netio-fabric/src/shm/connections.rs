@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 
 use netio_core::backend::{Channel, Completion, Context, Origin, Port, Quota};
 use netio_core::support::handshakes::Handshakes;
+use netio_core::support::name_lock::NameLock;
 use netio_core::{Error, Result};
 
 use super::endpoint::ShmEndpoint;
-use super::files::{self, NameLock};
+use super::files;
 use crate::event_timer::EventTimer;
 use crate::ofi::Info;
 use crate::scheme::Scheme;

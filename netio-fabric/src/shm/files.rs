@@ -3,15 +3,15 @@
 //! A listener is a Unix socket, guarded by a lock that the kernel releases if the process dies.
 //! The provider keeps each endpoint in a file, which is needed only until its peer has mapped it.
 
-use std::fs::{self, File, OpenOptions, Permissions};
+use std::fs::{self, Permissions};
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use netio_core::{Error, ErrorKind, ForkGuard, Result};
-use rustix::fs::{FlockOperation, flock};
+use netio_core::support::name_lock::NameLock;
+use netio_core::{Error, ErrorKind, Result};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
 use super::control::End;
@@ -43,68 +43,17 @@ fn socket() -> io::Result<OwnedFd> {
     Ok(net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, flags, None)?)
 }
 
-/// The lock on a listener's name. The listener's files are removed on drop.
-pub(super) struct NameLock {
-    name: String,
-    _fork_guard: ForkGuard,
-    _lock: File,
-}
-
-impl NameLock {
-    /// `None` if another holds the lock.
-    fn try_new(name: &str, create: bool) -> io::Result<Option<NameLock>> {
-        // Anyone may write in the directory, so what is there may be a link or a pipe.
-        let lock = OpenOptions::new()
-            .write(true)
-            .create(create)
-            .mode(0o600)
-            .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
-            .open(path(LOCK, name))?;
-        // The last holder may have removed the file between our opening and locking it.
-        let held = flock(&lock, FlockOperation::NonBlockingLockExclusive).is_ok()
-            && lock.metadata()?.nlink() > 0;
-        Ok(held.then(|| NameLock {
-            name: name.into(),
-            _fork_guard: ForkGuard::releasing(lock.as_fd()),
-            _lock: lock,
-        }))
-    }
-
-    pub fn new(name: &str) -> Result<NameLock> {
-        check(name)?;
-        // Another process holds the lock for a moment during its `sweep`.
-        for _ in 0..10 {
-            match NameLock::try_new(name, true) {
-                Ok(Some(name_lock)) => return Ok(name_lock),
-                Ok(None) => std::thread::sleep(Duration::from_millis(1)),
-                Err(error)
-                    if error.kind() == io::ErrorKind::PermissionDenied
-                        && path(LOCK, name).exists() =>
-                {
-                    break;
-                }
-                Err(error) => return Err(error.into()),
-            }
-        }
-        Err(Error::new(ErrorKind::AddressInUse, "another listener has this name")
-            .with_remedy("choose another name"))
-    }
-
-    pub fn listen(&self) -> io::Result<OwnedFd> {
-        let (socket, path) = (socket()?, path(SOCKET, &self.name));
-        let _ = fs::remove_file(&path);
-        net::bind(&socket, &SocketAddrUnix::new(&path)?)?;
-        fs::set_permissions(&path, Permissions::from_mode(0o600))?;
-        net::listen(&socket, libc::SOMAXCONN)?;
-        Ok(socket)
-    }
-}
-
-impl Drop for NameLock {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(path(SOCKET, &self.name));
-        let _ = fs::remove_file(path(LOCK, &self.name));
-    }
+/// Takes a name, and listens under it.
+pub(super) fn listen(name: &str) -> Result<(OwnedFd, NameLock)> {
+    check(name)?;
+    let name_lock = NameLock::new(path(LOCK, name), path(SOCKET, name))?;
+    let (socket, path) = (socket()?, path(SOCKET, name));
+    let _ = fs::remove_file(&path);
+    let address = SocketAddrUnix::new(&path).map_err(io::Error::from)?;
+    net::bind(&socket, &address).map_err(io::Error::from)?;
+    fs::set_permissions(&path, Permissions::from_mode(0o600))?;
+    net::listen(&socket, libc::SOMAXCONN).map_err(io::Error::from)?;
+    Ok((socket, name_lock))
 }
 
 /// Reaches the listener with this name. An error of kind `Io` may be temporary.
@@ -162,7 +111,7 @@ pub(super) fn sweep() {
         let name = name.to_str().unwrap_or_default();
         let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
         if let Some(listener) = name.strip_prefix(LOCK) {
-            drop(NameLock::try_new(listener, false));
+            NameLock::remove_if_free(entry.path(), path(SOCKET, listener));
         } else if name.starts_with(ENDPOINT) && age().is_some_and(|age| age > ABANDONED) {
             let _ = fs::remove_file(entry.path());
         }

@@ -24,7 +24,7 @@
 //!
 //! | Variable | Meaning | Default |
 //! |---|---|---|
-//! | `NETIO_TEST_SCHEMES` | The schemes, with commas. `shuffle` is `tcp` with delays and reordering. | `tcp,ofi+tcp,shuffle` |
+//! | `NETIO_TEST_SCHEMES` | The schemes, with commas. `shuffle` is `tcp` with delays and reordering. | `tcp,ofi+tcp,shm,shuffle` |
 //! | `NETIO_TEST_HOST` | The address to listen on. | `127.0.0.1` |
 //! | `NETIO_TEST_SCALE` | Divides volumes and multiplies timeouts, for slow machines. | 1 |
 //! | `NETIO_DATA` | The directory of detector data. | `../shared/data` |
@@ -164,7 +164,7 @@ impl Scheme {
 
     /// True if addresses are names, not hosts and ports.
     pub fn is_shm(&self) -> bool {
-        self.0 == "ofi+shm"
+        self.0.ends_with("shm")
     }
 
     /// True if a listener is a TCP socket of the kernel.
@@ -183,7 +183,7 @@ impl Scheme {
         static NEXT: AtomicU32 = AtomicU32::new(0);
         if self.is_shm() {
             let number = NEXT.fetch_add(1, Ordering::Relaxed);
-            return format!("ofi+shm://test-{}-{number}", std::process::id());
+            return format!("{}://test-{}-{number}", self.0, std::process::id());
         }
         format!("{}://{}:0", self.prefix(), host())
     }
@@ -252,6 +252,6 @@ pub fn run(serial: bool) -> ExitCode {
         child::enter(&order);
         return ExitCode::SUCCESS;
     }
-    let schemes = netio_test::schemes("tcp,ofi+tcp,shuffle");
+    let schemes = netio_test::schemes("tcp,ofi+tcp,shm,shuffle");
     netio_test::Suite { schemes, watchdog: 4 * patience(), serial }.run()
 }

@@ -83,7 +83,12 @@ fn a_successor_ends_the_link_of_a_killed_subscriber_at_once(on: &Scheme) {
     });
     killed.hear();
     let accepted = fill(&mut publisher, 0, 10_000);
-    killed.kill();
+    // `shm://` sees a death at once, so only a frozen process leaves a link to replace.
+    if on.name() == "shm" {
+        killed.freeze();
+    } else {
+        killed.kill();
+    }
 
     // Neither a monitor of that name nor a handler of another is a successor.
     let other = on.start(named("other"));

@@ -38,6 +38,17 @@ impl Core {
                 }
                 None => self.transports.get(backend).disconnect(channel),
             },
+            Completion::Gone(channel, error) => {
+                let owner = self.table.owner(backend, channel);
+                self.route(backend, Completion::Broken(channel, error.clone()));
+                if let Some(slot) = owner {
+                    self.with(slot, |driver, io| {
+                        if driver.was_open {
+                            driver.link.abort(io.now, error);
+                        }
+                    });
+                }
+            }
             Completion::Reconnected(channel) => {
                 if let Some(slot) = self.table.owner(backend, channel) {
                     self.with(slot, |driver, _| {

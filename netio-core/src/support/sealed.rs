@@ -1,0 +1,57 @@
+//! Memory files that are safe to map although another process has them too.
+//!
+//! Touching a mapping is fatal if its file has shrunk, or if there is no memory for the page. So
+//! these files are allocated in full and sealed. They take no room in `/dev/shm`.
+
+use std::ffi::CStr;
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
+
+use memmap2::{MmapOptions, MmapRaw};
+use rustix::fs::{self, FallocateFlags, MemfdFlags, SealFlags};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{Resource, getrlimit};
+
+use crate::error::{Error, ErrorKind, Result};
+
+/// A file of `len` zeroes, and the only mapping through which it can be written.
+pub fn create(name: &CStr, len: usize) -> Result<(MmapRaw, OwnedFd)> {
+    // Passing the limit would raise a signal.
+    if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < len as u64) {
+        return Err(lack(len, Errno::FBIG.into()).with_remedy("raise `ulimit -f`"));
+    }
+    let file = fs::memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)
+        .map_err(io::Error::from)?;
+    // The kernel would try to allocate any size of file, but refuses an absurd private mapping.
+    MmapOptions::new().len(len).map_anon().map_err(|cause| lack(len, cause))?;
+    retry_on_intr(|| fs::fallocate(&file, FallocateFlags::empty(), 0, len as u64))
+        .map_err(|cause| lack(len, cause.into()))?;
+    let map = MmapOptions::new().len(len).populate().map_raw(&file);
+    let map = map.map_err(|cause| lack(len, cause))?;
+    // Before Linux 5.1 there is no such seal, and a peer has to be trusted not to write.
+    let _ = fs::fcntl_add_seals(&file, SealFlags::FUTURE_WRITE);
+    fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)
+        .map_err(io::Error::from)?;
+    Ok((map, file))
+}
+
+/// Maps all of a peer's file for reading, unless the peer could make that fatal.
+pub fn open(file: BorrowedFd<'_>) -> Result<MmapRaw> {
+    let unsafe_file =
+        || Error::new(ErrorKind::Protocol, "the peer's memory is not sealed and allocated");
+    // The seal comes first, so that the size cannot change after it is read. A file of huge pages
+    // can be sealed too, but a hole in one may find no page.
+    let is_sealed = fs::fcntl_get_seals(file).is_ok_and(|seals| seals.contains(SealFlags::SHRINK))
+        && fs::fstatfs(file).is_ok_and(|system| system.f_type == libc::TMPFS_MAGIC);
+    let found = fs::fstat(file).ok().filter(|_| is_sealed).ok_or_else(unsafe_file)?;
+    let len = found.st_size as usize;
+    if len == 0 || (found.st_blocks as usize) < len.div_ceil(512) {
+        return Err(unsafe_file());
+    }
+    MmapOptions::new().len(len).map_raw_read_only(&file).map_err(|cause| lack(len, cause))
+}
+
+fn lack(len: usize, cause: io::Error) -> Error {
+    let cause = format_args!("cannot map {len} bytes of shared memory: {cause}");
+    Error::new(ErrorKind::OutOfResources, cause)
+}

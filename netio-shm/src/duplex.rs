@@ -1,0 +1,136 @@
+//! A ring in each direction, and the rules for sleeping beside them.
+//!
+//! Every shared word has one writer. An end that goes to sleep publishes a new number for its nap,
+//! and then looks for work once more. An end that makes work publishes it, and then looks for a nap
+//! that it has not rung for. With a fence between each pair of steps, one of the two sees the other.
+
+use std::mem;
+
+use crate::area::{Area, CACHE_LINE, Ordering, fence};
+use crate::ring::{Corrupt, Reader, Record, Writer};
+
+/// The places of the words in an end's status area.
+pub mod status {
+    use super::CACHE_LINE;
+
+    /// How far it has read the other end's ring.
+    pub const CONSUMED: usize = 0;
+    /// 0 while it is awake. Otherwise twice the number of its nap, plus 1 if it waits for room.
+    pub const NAP: usize = CACHE_LINE;
+    /// 1 once it has hung up on purpose.
+    pub const LEFT: usize = NAP + 8;
+    pub const SIZE: usize = 4096;
+}
+
+const WAITS_FOR_ROOM: u64 = 1;
+
+/// What one end writes.
+pub struct Half<A> {
+    pub status: A,
+    pub ring: A,
+}
+
+/// Rings once for each of the peer's naps.
+#[derive(Default)]
+pub struct Bell {
+    rung_for: u64,
+}
+
+impl Bell {
+    /// Call after publishing work. True if the peer must be woken.
+    #[inline]
+    pub fn is_due(&mut self, their_status: &impl Area, work_is_room: bool) -> bool {
+        fence(Ordering::SeqCst);
+        let nap = their_status.load(status::NAP);
+        let is_wanted = nap != 0 && (!work_is_room || nap & WAITS_FOR_ROOM != 0);
+        is_wanted && mem::replace(&mut self.rung_for, nap) != nap
+    }
+}
+
+pub struct Duplex<A> {
+    ours: A,
+    theirs: A,
+    pub writer: Writer<A>,
+    pub reader: Reader<A>,
+    naps: u64,
+    bell: Bell,
+    must_ring: bool,
+}
+
+impl<A: Area> Duplex<A> {
+    pub fn new(ours: Half<A>, theirs: Half<A>) -> Duplex<A> {
+        Duplex {
+            ours: ours.status,
+            theirs: theirs.status,
+            writer: Writer::new(ours.ring),
+            reader: Reader::new(theirs.ring),
+            naps: 0,
+            bell: Bell::default(),
+            must_ring: false,
+        }
+    }
+
+    #[inline]
+    pub fn has_room(&mut self, len: usize) -> bool {
+        self.writer.has_room(len, || self.theirs.load(status::CONSUMED))
+    }
+
+    /// False if there is no room.
+    #[inline]
+    pub fn write<'a>(&mut self, record: Record, pieces: impl Iterator<Item = &'a [u8]>) -> bool {
+        if !self.has_room(record.len) {
+            return false;
+        }
+        self.writer.write(record, pieces);
+        self.must_ring |= self.bell.is_due(&self.theirs, false);
+        true
+    }
+
+    #[inline]
+    pub fn peek(&self) -> Result<Option<Record>, Corrupt> {
+        self.reader.peek()
+    }
+
+    /// As [`Reader::take`].
+    #[inline]
+    pub fn take(&mut self, into: &mut [u8]) {
+        self.reader.take(into);
+        if let Some(position) = self.reader.poll_report() {
+            self.ours.store(status::CONSUMED, position);
+            self.must_ring |= self.bell.is_due(&self.theirs, true);
+        }
+    }
+
+    /// True if the owner must wake the peer now.
+    #[inline]
+    pub fn poll_bell(&mut self) -> bool {
+        mem::take(&mut self.must_ring)
+    }
+
+    /// Asks to be woken for the next record, and for room if it is `blocked`. False if there is
+    /// work already.
+    pub fn try_sleep(&mut self, blocked: bool) -> bool {
+        self.naps += 1;
+        self.ours.store(status::NAP, self.naps << 1 | u64::from(blocked));
+        fence(Ordering::SeqCst);
+        let is_idle =
+            self.peek() == Ok(None) && !(blocked && self.has_room(self.writer.longest_record()));
+        if !is_idle {
+            self.wake();
+        }
+        is_idle
+    }
+
+    pub fn wake(&self) {
+        self.ours.store(status::NAP, 0);
+    }
+
+    /// Tells the peer that the socket's closing is not this process's death.
+    pub fn leave(&self) {
+        self.ours.store(status::LEFT, 1);
+    }
+
+    pub fn has_peer_left(&self) -> bool {
+        self.theirs.load(status::LEFT) != 0
+    }
+}

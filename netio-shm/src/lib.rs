@@ -1,0 +1,35 @@
+//! The netio backend for shared memory.
+//!
+//! Programs do not use this crate directly: the `netio` library opens it for `shm://` addresses.
+//!
+//! Two processes meet on a Unix socket, and each passes the other a sealed memory file that only
+//! its maker can write. Frames then cross in a ring in each file. The socket wakes a sleeper,
+//! carries further files, and closes when a process dies.
+
+#![deny(unsafe_code)]
+
+mod area;
+mod connection;
+mod duplex;
+mod frames;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
+mod listeners;
+mod meeting;
+#[cfg(all(test, loom))]
+mod models;
+mod ring;
+mod session;
+mod socket;
+mod sys;
+mod table;
+mod transport;
+
+use netio_core::Result;
+use netio_core::backend::{Backend, Context};
+
+/// Opens the backend for `shm://`.
+pub fn open(context: &Context<'_>) -> Result<Box<dyn Backend>> {
+    Ok(Box::new(transport::Shm::new(context.config, context.pool)?))
+}

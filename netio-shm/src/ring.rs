@@ -1,0 +1,172 @@
+//! A ring of records with one writer and one reader.
+//!
+//! A record is a word that describes it, and then its bytes. It starts on a cache line, and may wrap.
+//! The writer zeroes the next record's word and then stores this one's, so the reader watches a
+//! single word and never sees half a record. Positions count bytes for ever, and do not wrap.
+
+use std::ops::RangeInclusive;
+
+use crate::area::{Area, CACHE_LINE};
+
+const WORD: usize = 8;
+/// Longer records would keep the reader from copying one while the writer copies the next.
+const LONGEST_RECORD: usize = 32 << 10;
+/// The sizes of ring that a peer may offer. Each is a power of two.
+pub const SIZES: RangeInclusive<usize> = 4 << 10..=16 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Record {
+    /// Never 0.
+    pub kind: u8,
+    /// Its meaning depends on the kind.
+    pub value: u32,
+    pub len: usize,
+}
+
+impl Record {
+    #[inline]
+    pub fn to_word(self) -> u64 {
+        u64::from(self.value) << 32 | u64::from(self.kind) << 24 | self.len as u64
+    }
+
+    #[inline]
+    fn from_word(word: u64) -> Record {
+        Record {
+            kind: (word >> 24) as u8,
+            value: (word >> 32) as u32,
+            len: word as usize % (1 << 24),
+        }
+    }
+}
+
+/// The peer wrote something that no correct writer would.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Corrupt(pub &'static str);
+
+#[inline]
+fn footprint(len: usize) -> u64 {
+    (WORD + len).next_multiple_of(CACHE_LINE) as u64
+}
+
+#[inline]
+fn longest_record(area: &impl Area) -> usize {
+    (area.size() / 4).min(LONGEST_RECORD) - WORD
+}
+
+#[inline]
+fn offset(area: &impl Area, position: u64) -> usize {
+    position as usize & (area.size() - 1)
+}
+
+pub struct Writer<A> {
+    area: A,
+    position: u64,
+    /// How far the reader is known to have come.
+    consumed: u64,
+}
+
+impl<A: Area> Writer<A> {
+    pub fn new(area: A) -> Writer<A> {
+        Writer { area, position: 0, consumed: 0 }
+    }
+
+    /// Goes on in an area of zeroes.
+    pub fn move_to(&mut self, area: A) {
+        (self.area, self.consumed) = (area, self.position);
+    }
+
+    #[inline]
+    pub fn longest_record(&self) -> usize {
+        longest_record(&self.area)
+    }
+
+    /// Asks for the reader's position only if the last one leaves no room. A reader that lies about
+    /// it gets records overwritten, and harms nobody else.
+    #[inline]
+    pub fn has_room(&mut self, len: usize, consumed: impl FnOnce() -> u64) -> bool {
+        let end = self.position + footprint(len) + WORD as u64;
+        let needed = end.saturating_sub(self.area.size() as u64);
+        if self.consumed < needed {
+            self.consumed = consumed().clamp(self.consumed, self.position);
+        }
+        self.consumed >= needed
+    }
+
+    /// Writes a record that there is room for. Its bytes are the first of `pieces`.
+    #[inline]
+    pub fn write<'a>(&mut self, record: Record, pieces: impl Iterator<Item = &'a [u8]>) {
+        let (area, next) = (&self.area, self.position + footprint(record.len));
+        area.store(offset(area, next), 0);
+        let (mut position, mut left) = (self.position + WORD as u64, record.len);
+        for piece in pieces {
+            let (piece, at) = (&piece[..piece.len().min(left)], offset(area, position));
+            let (before_wrap, after) = piece.split_at(piece.len().min(area.size() - at));
+            area.write(at, before_wrap);
+            if !after.is_empty() {
+                area.write(0, after);
+            }
+            (position, left) = (position + piece.len() as u64, left - piece.len());
+            if left == 0 {
+                break;
+            }
+        }
+        area.store(offset(area, self.position), record.to_word());
+        self.position = next;
+    }
+}
+
+pub struct Reader<A> {
+    area: A,
+    position: u64,
+    /// The position that the writer was last told.
+    reported: u64,
+}
+
+impl<A: Area> Reader<A> {
+    pub fn new(area: A) -> Reader<A> {
+        Reader { area, position: 0, reported: 0 }
+    }
+
+    pub fn move_to(&mut self, area: A) {
+        (self.area, self.reported) = (area, self.position);
+    }
+
+    #[inline]
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// A private, checked copy of the next record's word.
+    #[inline]
+    pub fn peek(&self) -> Result<Option<Record>, Corrupt> {
+        match self.area.load(offset(&self.area, self.position)) {
+            0 => Ok(None),
+            word => match Record::from_word(word) {
+                record if record.len <= longest_record(&self.area) => Ok(Some(record)),
+                _ => Err(Corrupt("a record is too long for its ring")),
+            },
+        }
+    }
+
+    /// Copies out the record that `peek` gave, whose length `into` has, and moves past it.
+    #[inline]
+    pub fn take(&mut self, into: &mut [u8]) {
+        let (at, len) = (offset(&self.area, self.position) + WORD, into.len());
+        let (before_wrap, after) = into.split_at_mut(len.min(self.area.size() - at));
+        self.area.read(at, before_wrap);
+        if !after.is_empty() {
+            self.area.read(0, after);
+        }
+        self.position += footprint(len);
+    }
+
+    /// The position, once for each quarter of the ring. That is often enough, since no record is
+    /// longer than a quarter: a writer whose reader has read everything always has room.
+    #[inline]
+    pub fn poll_report(&mut self) -> Option<u64> {
+        (self.position - self.reported >= self.area.size() as u64 / 4).then(|| {
+            self.reported = self.position;
+            self.position
+        })
+    }
+}
