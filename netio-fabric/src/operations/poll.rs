@@ -90,7 +90,7 @@ impl Operations {
                 break;
             }
         }
-        self.shares.call_waiting(completions);
+        self.shares.call_waiting(now, completions);
         worked
     }
 

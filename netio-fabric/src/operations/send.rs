@@ -34,7 +34,8 @@ impl Operations {
         limits
     }
 
-    /// As `Backend::send`, but no completion follows `Refusal::Busy`: the caller must retry.
+    /// As `Backend::send`, but the caller must retry after `Refusal::Busy`, unless the channel
+    /// `is_in_line`.
     ///
     /// # Safety
     /// The endpoint reports to this queue. It is connected, or has the peer in its address vector.
@@ -150,9 +151,15 @@ impl Operations {
         self.shares.forget(channel);
     }
 
-    /// The channels that have sends pending, once for each send.
-    pub fn sending(&self) -> impl Iterator<Item = Channel> {
-        self.sends.iter().map(|(_, sending)| sending.channel)
+    /// True if a poll will report the channel as `Ready` when its turn has come.
+    #[inline]
+    pub fn is_in_line(&self, channel: Channel) -> bool {
+        self.shares.is_in_line(channel)
+    }
+
+    /// The channels that wait for a send to complete or for a turn, some of them more than once.
+    pub fn waiting(&self) -> impl Iterator<Item = Channel> {
+        self.sends.iter().map(|(_, sending)| sending.channel).chain(self.shares.in_line())
     }
 
     /// Drops the sends that a closed endpoint never completed.

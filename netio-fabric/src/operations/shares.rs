@@ -7,9 +7,13 @@
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use netio_core::backend::{Channel, Completion};
+
+/// For so long, room is kept for the channels that were called. One may never come.
+const CALL_LAPSES: Duration = Duration::from_millis(2);
 
 pub(super) struct SendShares {
     /// The channels that have sends pending, or a turn to come.
@@ -30,6 +34,8 @@ struct Queue {
     pending: usize,
     /// The channels that wait for a turn, oldest first.
     line: VecDeque<Channel>,
+    /// How many have been called and have not come yet, and when the last was called.
+    called: Option<(usize, Instant)>,
 }
 
 #[derive(Default)]
@@ -37,6 +43,8 @@ struct Share {
     queue: u64,
     pending: usize,
     waiting: bool,
+    /// It has been told that its turn has come, and has not tried to send since.
+    called: bool,
     /// The bytes that it may still post ahead of those that wait.
     turn: usize,
 }
@@ -58,13 +66,17 @@ impl SendShares {
     #[inline]
     pub fn admit(&mut self, channel: Channel, peer: u64, len: usize) -> bool {
         let Some(queue) = self.queues.get_mut(&peer) else { return true };
-        if queue.pending < self.channel_limit && queue.line.is_empty() {
+        if queue.pending < self.channel_limit && queue.line.is_empty() && queue.called.is_none() {
             return true;
         }
         let share =
             self.channels.entry(channel).or_insert(Share { queue: peer, ..Share::default() });
         if share.waiting {
             return false;
+        }
+        if std::mem::take(&mut share.called) {
+            queue.called =
+                queue.called.filter(|(count, _)| *count > 1).map(|(count, at)| (count - 1, at));
         }
         let has_turn = share.turn >= len.clamp(1, self.turn_bytes);
         if queue.pending < self.queue_limit && (has_turn || queue.line.is_empty()) {
@@ -98,7 +110,7 @@ impl SendShares {
             let share = entry.get_mut();
             let peer = share.queue;
             share.pending -= 1;
-            if share.pending == 0 && !share.waiting {
+            if share.pending == 0 && !share.waiting && !share.called {
                 entry.remove();
             }
             self.release(peer, 1);
@@ -120,6 +132,17 @@ impl SendShares {
         self.channels.get(&channel).is_some_and(|share| share.pending > 0)
     }
 
+    /// True if `call_waiting` will report the channel.
+    #[inline]
+    pub fn is_in_line(&self, channel: Channel) -> bool {
+        !self.contended.is_empty() && self.channels.get(&channel).is_some_and(|share| share.waiting)
+    }
+
+    /// The channels that wait for a turn.
+    pub fn in_line(&self) -> impl Iterator<Item = Channel> {
+        self.queues.values().flat_map(|queue| queue.line.iter().copied())
+    }
+
     /// For a channel that will never send again, nor have a send complete.
     pub fn forget(&mut self, channel: Channel) {
         if let Some(share) = self.channels.remove(&channel) {
@@ -134,13 +157,19 @@ impl SendShares {
 
     /// Reports as many waiting channels as `Ready` as there is room for.
     #[inline]
-    pub fn call_waiting(&mut self, completions: &mut Vec<Completion>) {
+    pub fn call_waiting(&mut self, now: Instant, completions: &mut Vec<Completion>) {
         self.contended.retain(|peer| {
             let Some(queue) = self.queues.get_mut(peer) else { return false };
-            let room = self.queue_limit.saturating_sub(queue.pending).min(queue.line.len());
+            queue.called.take_if(|(_, at)| now >= *at + CALL_LAPSES);
+            let called = queue.called.map_or(0, |(count, _)| count);
+            let room =
+                self.queue_limit.saturating_sub(queue.pending + called).min(queue.line.len());
+            if room > 0 {
+                queue.called = Some((called + room, now));
+            }
             for channel in queue.line.drain(..room) {
                 if let Some(share) = self.channels.get_mut(&channel) {
-                    share.waiting = false;
+                    (share.waiting, share.called) = (false, true);
                     completions.push(Completion::Ready(channel));
                 }
             }
@@ -173,6 +202,18 @@ mod tests {
     }
 
     #[test]
+    fn no_more_channels_are_called_than_there_is_room_for_unless_those_never_come() {
+        let (mut shares, now, mut called) = (SendShares::new(2, 2, 1), Instant::now(), Vec::new());
+        (0..9).for_each(|number| _ = flood(&mut shares, Channel(number), 0, 1));
+        (0..2).for_each(|_| shares.count_finished(Channel(0)));
+        (0..3).for_each(|_| shares.call_waiting(now, &mut called));
+        assert_eq!(called.len(), 2);
+        assert!(shares.can_call() && shares.is_in_line(Channel(2)));
+        shares.call_waiting(now + CALL_LAPSES, &mut called);
+        assert!(called.len() == 4 && !shares.is_in_line(Channel(2)));
+    }
+
+    #[test]
     fn channels_get_equal_bytes_whatever_the_length_of_their_frames() {
         let (mut shares, mut posted) = (SendShares::new(4, 4, 8), VecDeque::new());
         let (mut ready, mut bytes) = (Vec::from_iter((0..9).map(Channel)), [0; 9]);
@@ -185,7 +226,7 @@ mod tests {
             shares.count_finished(finished);
             bytes[finished.0 as usize] += len(finished);
             let mut completions = vec![Completion::Ready(finished)];
-            shares.call_waiting(&mut completions);
+            shares.call_waiting(Instant::now(), &mut completions);
             ready.extend(completions.iter().map(|completion| match completion {
                 Completion::Ready(channel) => *channel,
                 other => panic!("{other:?}"),

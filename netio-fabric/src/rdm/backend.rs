@@ -132,6 +132,11 @@ impl Backend for RdmBackend {
         let outcome = match (endpoint, &route.entry) {
             (Some(endpoint), Some(entry)) => {
                 let outcome = endpoint.send(channel, entry, head, body);
+                // A timer for each of a thousand links in line would take all the reactor's time.
+                if outcome.is_err() && endpoint.operations().is_in_line(channel) {
+                    self.base.retry.forget(channel);
+                    return Err(Refusal::Busy);
+                }
                 let shows_reconnect =
                     || self.base.scheme.traits.reconnects && endpoint.operations().has_room();
                 route.connection = match (&outcome, route.connection) {

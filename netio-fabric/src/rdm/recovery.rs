@@ -61,7 +61,7 @@ impl RdmBackend {
         let Some(endpoint) = self.slots.get_mut(slot).and_then(|slot| slot.endpoint.take()) else {
             return Grants::default();
         };
-        self.base.pending.extend(endpoint.operations().sending().map(Completion::Ready));
+        self.base.pending.extend(endpoint.operations().waiting().map(Completion::Ready));
         for (_, route) in self.routes.iter_mut().filter(|(_, route)| route.slot == slot) {
             route.entry = None;
         }
