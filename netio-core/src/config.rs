@@ -113,7 +113,8 @@ pub struct Config {
     /// Default 1024.
     pub max_handshakes: usize,
     /// How long a message may wait for its page to fill. Default 1 ms. A reactor with so many busy
-    /// links that flushing takes half of its time flushes those less often, down to every 50 ms.
+    /// links that flushing takes a third of its time flushes those less often, down to every
+    /// 100 ms.
     pub flush_interval: Duration,
     /// How long a sender tries to reach its peer. Default 10 s.
     pub connect_timeout: Duration,

@@ -3,6 +3,7 @@
 pub(crate) mod core;
 mod deliveries;
 mod driver;
+mod flush_load;
 mod handle;
 #[cfg(all(test, loom))]
 mod models;

@@ -107,8 +107,8 @@ impl SenderLane {
             9.. => size / 2,
             ..=2 if self.sealed.len() > 2 => (share / 32).max(AMPLE),
             ..=2 if size < AMPLE => (8 * size).min(AMPLE),
-            ..=2 if lasted < QUICK => 2 * size,
-            _ if size > AMPLE && lasted > 4 * QUICK => size / 2,
+            ..=2 if lasted < QUICK || (size <= AMPLE && lasted < 3 * QUICK) => 2 * size,
+            _ if size > AMPLE && lasted > 8 * QUICK => size / 2,
             _ => size,
         }
     }

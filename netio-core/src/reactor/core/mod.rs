@@ -3,7 +3,6 @@
 mod admit;
 mod control;
 mod deadlines;
-mod flush_load;
 mod listeners;
 mod route;
 mod table;
@@ -16,12 +15,12 @@ use std::time::Duration;
 
 use admit::Admission;
 pub(crate) use control::Control;
-use flush_load::FlushLoad;
 pub(crate) use listeners::ListenerId;
 use listeners::Listening;
 use table::Table;
 pub(super) use transports::Transports;
 
+use super::flush_load::FlushLoad;
 use super::watches::Watches;
 use crate::address::Address;
 use crate::address::lookup::Hosts;
@@ -44,7 +43,8 @@ use crate::wire::limits::MAX_INTRODUCTION;
 
 /// The polls between two turns of a reactor that spins. Its clock stands still meanwhile.
 const SPINS: usize = 8;
-/// A turn polls its backends once for so many frames that the turn before it sent.
+/// A turn that sends on many links polls its backends again after so many frames. Otherwise the
+/// answers would wait unread until their peers seemed silent, and send queues would seem full.
 const FRAMES_PER_POLL: usize = 16;
 
 /// What a pattern can choose about its links.
@@ -85,7 +85,7 @@ pub(crate) struct Core {
     /// Seeds the links' random waits.
     random: fastrand::Rng,
     warnings: LogLimiter,
-    /// The numbered frames that have been sent since the backends were last polled in a turn.
+    /// The numbered frames that have been sent since all the backends were last polled.
     frames_sent: usize,
     flush_load: FlushLoad,
 
@@ -257,6 +257,7 @@ impl Core {
                 registry: &self.control.registry,
                 warnings: &mut self.warnings,
                 frames_sent: &mut self.frames_sent,
+                flush_load: &mut self.flush_load,
             },
         );
         self.table.rebind(slot, before);
@@ -287,14 +288,18 @@ impl Core {
         if self.shared.doorbell.answer() {
             (self.last_traffic, worked) = (self.now, self.read_queues());
         }
-        // A turn may send on every link, but a poll takes only a batch. Unless the polls keep up with
-        // the answers, those wait unread for so long that their peers seem silent.
-        let polls = (mem::take(&mut self.frames_sent) / FRAMES_PER_POLL).max(1);
-        for backend in 0..self.transports.len() {
-            worked |= (0..polls).take_while(|_| self.collect(backend)).count() > 0;
-        }
+        worked |= self.collect_all();
         self.table.touch_due(self.now);
         self.watches.expire(self.now, &mut self.deliveries);
+        worked
+    }
+
+    /// Polls every backend, once for each batch of frames that has been sent. True if one had work.
+    fn collect_all(&mut self) -> bool {
+        let (polls, mut worked) = (mem::take(&mut self.frames_sent) / FRAMES_PER_POLL, false);
+        for backend in 0..self.transports.len() {
+            worked |= (0..polls.max(1)).take_while(|_| self.collect(backend)).count() > 0;
+        }
         worked
     }
 
@@ -364,14 +369,15 @@ impl Core {
         self.table.take_touched(&mut slots);
         let is_crowded = self.shared.links.load(Ordering::Relaxed) > FEW;
         for slot in slots.drain(..) {
+            if is_crowded && self.frames_sent >= FRAMES_PER_POLL {
+                self.collect_all();
+            }
             self.table.untouch(slot);
-            let flushes = is_crowded
-                && self.table.get(slot).is_some_and(|driver| driver.is_flush_due(self.now));
-            let began = flushes.then(|| self.shared.clock.now());
+            let before = is_crowded.then(|| (self.shared.clock.now(), self.flush_load.flushes));
             self.service(slot);
-            began
-                .into_iter()
-                .for_each(|began| self.flush_load.add(self.shared.clock.now() - began));
+            if let Some((began, _)) = before.filter(|before| before.1 < self.flush_load.flushes) {
+                self.flush_load.add_time(self.shared.clock.now() - began);
+            }
         }
         let spacing = self.flush_load.spacing(self.now, self.table.len());
         if self.shared.flush_spacing.load(Ordering::Relaxed) != spacing {

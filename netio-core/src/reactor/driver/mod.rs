@@ -22,6 +22,7 @@ use receive_window::ReceiveWindow;
 use send::Blocked;
 use stall::StallWatch;
 
+use super::flush_load::FlushLoad;
 use super::registry::Registry;
 use crate::backend::{Backend, Channel, Origin, Port};
 use crate::error::{Error, ErrorKind, Result, printable};
@@ -52,6 +53,7 @@ pub(super) struct Io<'a> {
     pub warnings: &'a mut LogLimiter,
     /// Counts the frames that the reactor has sent in this turn.
     pub frames_sent: &'a mut usize,
+    pub flush_load: &'a mut FlushLoad,
 }
 
 pub(super) struct LinkDriver {
@@ -98,6 +100,8 @@ pub(super) struct LinkDriver {
     /// The frames sent since the last one that asked for a prompt acknowledgement.
     unprompted: usize,
     last_sent: Nanos,
+    /// The flush timer has expired, and what it cut may not have left yet.
+    flush_expired: bool,
 
     remote: Option<Box<Exchange>>,
     /// The numbers of the remote-memory frames that still hold memory.
@@ -141,6 +145,7 @@ impl LinkDriver {
             blocked: None,
             unprompted: 0,
             last_sent: 0,
+            flush_expired: false,
             remote: None,
             remote_frames: VecDeque::new(),
         }

@@ -54,6 +54,7 @@ impl LinkDriver {
             _ => {}
         }
         state.advised_frame = self.link.outgoing.advised_frame(&self.link.terms);
+        self.flush_expired |= io.now >= state.flush_due();
         outbox.tick(&mut state, io.now);
         if let Some(number) = self.link.poll_missing(io.now) {
             self.link
@@ -115,13 +116,10 @@ impl LinkDriver {
             due = due.min(if io.now < quiet { quiet } else { NEVER });
         }
         drop(state);
+        self.flush_expired &= backlog;
         self.time_blockage(io.now, backlog);
         self.send_control(io, backlog);
         due
-    }
-
-    pub fn is_flush_due(&self, now: Nanos) -> bool {
-        self.peer.0.outbox.lock().flush_due() <= now
     }
 
     /// Gives a frame from the outbox its place in the sequence.
@@ -186,6 +184,7 @@ impl LinkDriver {
         match io.backend.send(channel, io.head, (!inline).then_some(&frame.body)) {
             Ok(()) => {
                 self.unprompted = if prompt { 0 } else { self.unprompted + 1 };
+                io.flush_load.count_frame(self.last_sent, frame.body.len(), self.flush_expired);
                 self.last_sent = io.now;
                 *io.frames_sent += 1;
                 self.link.numbered_sent(io.now);
