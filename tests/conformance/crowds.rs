@@ -179,9 +179,7 @@ fn share(on: &Scheme, links: usize, windows: usize) -> String {
 
 #[test]
 fn busy_links_share_the_rate(on: &Scheme) {
-    let is_uneven = ["ofi+tcp+msg", "ofi+tcp+rxm"].contains(&on.name());
-    only_if(!is_uneven, "schemes with equal shares; these two fail it, see docs/providers.md");
-    share(on, 48, 3);
+    println!("{}", share(on, 48, 3));
 }
 
 #[test]

@@ -104,11 +104,20 @@ pub struct Limits {
     /// The path may be slow, and the backend reports no [`Completion::Progress`]. The link then
     /// starts with short frames, and sends only such as cross well within the peer timeout.
     pub slow_start: bool,
+    /// The transport may hand over one peer's frames for as long as it has any, while others' wait.
+    /// A receiver that cannot keep up then rations its links' credit.
+    pub unfair: bool,
 }
 
 impl Default for Limits {
     fn default() -> Limits {
-        Limits { frame: usize::MAX, pieces: 64, transfer: usize::MAX, slow_start: false }
+        Limits {
+            frame: usize::MAX,
+            pieces: 64,
+            transfer: usize::MAX,
+            slow_start: false,
+            unfair: false,
+        }
     }
 }
 

@@ -131,11 +131,12 @@ impl<F> Incoming<F> {
         self.frames.clear();
     }
 
-    /// Lets the peer run `window` units ahead of the `freed` ones, in frames of order `advice`.
-    pub fn grant(&mut self, freed: u64, window: usize, advice: u8) {
+    /// Lets the peer spend `credit` units in all, about `window` at a time, in frames of order
+    /// `advice`.
+    pub fn grant(&mut self, credit: u64, window: usize, advice: u8) {
         self.window = window as u64;
         self.frames.reserve(window.min(32).saturating_sub(self.frames.len()));
-        self.counts.credit = self.counts.credit.max(freed + self.window);
+        self.counts.credit = self.counts.credit.max(credit);
         self.counts.advice = advice;
         self.recalling &= self.unspent() > self.window.max(2 << advice);
     }

@@ -96,6 +96,8 @@ pub(crate) struct Link<F> {
     /// When the peer was last heard from, and when we last sent it a frame.
     heard: Nanos,
     last_sent: Nanos,
+    /// For how long what the peer has sent may have waited behind other frames.
+    pub unread_for: Nanos,
     /// The longest pause of our own since the peer was last heard from.
     pause_forgiven: Nanos,
     /// When `poll_control` was last called.
@@ -147,6 +149,7 @@ impl<F> Link<F> {
             peer_timeout,
             limit: now + patience,
             heard: now,
+            unread_for: 0,
             pause_forgiven: 0,
             last_sent: now,
             last_polled: now,

@@ -32,10 +32,11 @@ impl<F> Link<F> {
             (Phase::Confirming | Phase::Open, true, true) => {
                 // A channel can also fail in our direction alone, which only the peer can tell.
                 let unheard = self.unheard_since.saturating_add(2 * self.heartbeat());
-                let silent =
-                    self.heard + self.heartbeat() + self.redial.jittered(2 * self.heartbeat());
+                let silent = self.last_heard()
+                    + self.heartbeat()
+                    + self.redial.jittered(2 * self.heartbeat());
                 let urgent = match self.phase {
-                    Phase::Open => self.heard + self.terms.timeout / 10 * 8,
+                    Phase::Open => self.last_heard() + self.terms.timeout / 10 * 8,
                     _ => NEVER,
                 };
                 // Once the shorter timeout has passed, the peer has gone or is waiting for nothing.
@@ -92,9 +93,9 @@ impl<F> Link<F> {
         }
     }
 
-    /// When the peer was last heard from.
+    /// When the peer's silence began, if it is silent.
     pub fn last_heard(&self) -> Nanos {
-        self.heard
+        self.heard + self.unread_for
     }
 
     /// True if the link keeps resuming, so short frames cross, but its data never does.
@@ -112,7 +113,7 @@ impl<F> Link<F> {
     }
 
     pub fn handle_timeout(&mut self, now: Nanos) {
-        let silent = self.phase == Phase::Open && now >= self.heard + self.peer_timeout;
+        let silent = self.phase == Phase::Open && now >= self.last_heard() + self.peer_timeout;
         if self.phase == Phase::Ended || !(silent || now >= self.limit) {
             return;
         }
@@ -153,7 +154,7 @@ impl<F> Link<F> {
         let mut due = self.limit.min(self.redial_due());
         if self.phase == Phase::Open {
             // The reactor finds its own pauses by how late it is, so it must always have a timer.
-            due = due.min(self.heard + self.peer_timeout).min(now + self.heartbeat());
+            due = due.min(self.last_heard() + self.peer_timeout).min(now + self.heartbeat());
             if self.outgoing.resend_asked {
                 due = due.min(self.resend_pause.due);
             }

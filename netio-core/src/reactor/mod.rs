@@ -8,6 +8,7 @@ mod handle;
 #[cfg(all(test, loom))]
 mod models;
 mod registry;
+mod rounds;
 mod sleeper;
 mod thread;
 mod watch;

@@ -30,6 +30,7 @@ impl Operations {
         limits.transfer = self.registry.info().endpoint().max_msg_size;
         limits.frame = limits.transfer.min(self.traits.max_frame);
         limits.slow_start = self.traits.over_tcp;
+        limits.unfair = !self.traits.shared_memory;
         limits.pieces = (self.gather - 1).max(3);
         limits
     }

@@ -245,13 +245,17 @@ impl Core {
                 self.paused - mem::replace(&mut driver.pauses_seen, self.paused),
             );
         }
-        let backend = self.transports.get(driver.backend);
+        let (backend, rounds) = self.transports.with_rounds(driver.backend);
+        if driver.is_rationed() {
+            driver.link.unread_for = rounds.backlog_age(self.now);
+        }
         let result = work(
             driver,
             &mut Io {
                 now: self.now,
                 links,
                 backend,
+                rounds,
                 deliveries: &mut self.deliveries,
                 head: &mut self.head,
                 registry: &self.control.registry,
@@ -298,7 +302,10 @@ impl Core {
     fn collect_all(&mut self) -> bool {
         let (polls, mut worked) = (mem::take(&mut self.frames_sent) / FRAMES_PER_POLL, false);
         for backend in 0..self.transports.len() {
-            worked |= (0..polls.max(1)).take_while(|_| self.collect(backend)).count() > 0;
+            // Only a poll that finds nothing ends a round, however seldom the reactor turns.
+            let least =
+                if self.transports.with_rounds(backend).1.holds_links_back() { 4 } else { 1 };
+            worked |= (0..polls.max(least)).take_while(|_| self.collect(backend)).count() > 0;
         }
         worked
     }
@@ -348,7 +355,10 @@ impl Core {
 
     fn collect(&mut self, backend: usize) -> bool {
         let mut completions = mem::take(&mut self.completions);
-        let worked = self.transports.get(backend).poll(&mut completions) || !completions.is_empty();
+        let (transport, rounds) = self.transports.with_rounds(backend);
+        let worked = transport.poll(&mut completions) || !completions.is_empty();
+        let had_frames = completions.iter().any(|it| matches!(it, Completion::Received(..)));
+        rounds.handle_poll(self.now, had_frames, |slot| self.table.touch(slot));
         if worked {
             if completions.is_empty() || !completions.iter().all(route::may_be_heartbeat) {
                 self.last_traffic = self.now;

@@ -9,6 +9,7 @@ use mio::{Interest, Registry};
 use crate::backend::{Backend, Context, Opener};
 use crate::error::Result;
 use crate::peer::shared::Shared;
+use crate::reactor::rounds::Rounds;
 use crate::reactor::sleeper::INTERNAL;
 
 /// How often a backend is polled if its descriptor cannot be watched.
@@ -17,6 +18,7 @@ const BLIND_POLL: Duration = Duration::from_millis(1);
 struct Transport {
     scheme: String,
     backend: Box<dyn Backend>,
+    rounds: Rounds,
     watched: bool,
 }
 
@@ -37,7 +39,8 @@ impl Transports {
         let mut backend =
             (self.opener)(&Context { scheme, config: &shared.config, pool: &shared.pool })?;
         backend.announce_pieces();
-        self.open.push(Transport { scheme: scheme.into(), backend, watched: false });
+        let rounds = Rounds::new(&shared.config);
+        self.open.push(Transport { scheme: scheme.into(), backend, rounds, watched: false });
         Ok(self.open.len() - 1)
     }
 
@@ -47,6 +50,14 @@ impl Transports {
 
     pub fn get(&mut self, index: usize) -> &mut dyn Backend {
         &mut *self.open[index].backend
+    }
+
+    pub(in crate::reactor) fn with_rounds(
+        &mut self,
+        index: usize,
+    ) -> (&mut dyn Backend, &mut Rounds) {
+        let transport = &mut self.open[index];
+        (&mut *transport.backend, &mut transport.rounds)
     }
 
     pub fn clear(&mut self) {

@@ -24,6 +24,7 @@ use stall::StallWatch;
 
 use super::flush_load::FlushLoad;
 use super::registry::Registry;
+use super::rounds::{Ration, Rounds};
 use crate::backend::{Backend, Channel, Origin, Port};
 use crate::error::{Error, ErrorKind, Result, printable};
 use crate::link::{Allowance, FramePacer, Link, Phase};
@@ -47,6 +48,7 @@ pub(super) struct Io<'a> {
     /// How many links the reactor has, open or not.
     pub links: usize,
     pub backend: &'a mut dyn Backend,
+    pub rounds: &'a mut Rounds,
     pub deliveries: &'a mut Deliveries,
     pub head: &'a mut Vec<u8>,
     pub registry: &'a Registry,
@@ -82,6 +84,8 @@ pub(super) struct LinkDriver {
     counters: PeerCounters,
     inbound: Inbound,
     window: ReceiveWindow,
+    /// On a backend that may be unfair.
+    ration: Option<Ration>,
     stalls: StallWatch,
     /// A sender waits for a buffer of the pool.
     lacks_buffer: bool,
@@ -132,6 +136,7 @@ impl LinkDriver {
             counters: PeerCounters::default(),
             inbound: Inbound::default(),
             window: ReceiveWindow::new(receipts, takes_messages),
+            ration: None,
             stalls: StallWatch::default(),
             lacks_buffer: false,
             is_retry: false,
@@ -176,6 +181,7 @@ impl LinkDriver {
         state.outbox.open(self.link.terms, &state.config, limits.pieces, is_one_of_few);
         self.flight.reserve(if is_one_of_few { 2 * state.config.window.min(64) } else { 0 });
         self.window.open(io.now, &self.link.terms, &state.config);
+        self.ration = limits.unfair.then(Ration::default);
         if limits.slow_start && self.link.terms.sized_credit {
             self.link.outgoing.pacer = FramePacer::up_to(self.link.terms.longest_frame());
         }
@@ -184,6 +190,23 @@ impl LinkDriver {
         self.inbound.last_event = io
             .deliveries
             .push(Delivery::Event(self.handler.clone(), Event::Connected(self.peer.clone())));
+    }
+
+    pub fn is_rationed(&self) -> bool {
+        self.ration.is_some()
+    }
+
+    /// As `settle_receipts`, with no more credit than the link's ration.
+    fn settle(&mut self, io: &mut Io<'_>) -> Nanos {
+        let (spent, unit) = (self.link.incoming.spent, self.link.terms.our_sizes.size(0));
+        let allowed =
+            self.ration.as_mut().map(|ration| io.rounds.allow(io.now, ration, spent, unit));
+        self.window.ration = allowed.filter(|_| io.links > 1);
+        let due = self.settle_receipts(io.now);
+        if let Some(ration) = self.ration.as_mut().filter(|_| self.window.wants_more_than_ration) {
+            io.rounds.hold_back(ration, self.peer.0.slot);
+        }
+        due
     }
 
     pub fn is_isolated(&self) -> bool {
@@ -257,7 +280,7 @@ impl LinkDriver {
         if self.link.phase != Phase::Open {
             return io.now;
         }
-        let due = self.settle_receipts(io.now).min(self.transmit(io));
+        let due = self.settle(io).min(self.transmit(io));
         if self.link.phase == Phase::Ended { io.now } else { due.min(self.link_deadline(io.now)) }
     }
 
@@ -270,7 +293,7 @@ impl LinkDriver {
         let mut due = NEVER;
         if self.link.phase == Phase::Open {
             self.deliver(io);
-            due = self.settle_receipts(io.now);
+            due = self.settle(io);
         }
         self.answer_announcement(io);
         self.link.handle_timeout(io.now);

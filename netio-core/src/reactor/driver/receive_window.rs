@@ -37,6 +37,9 @@ pub(super) struct ReceiveWindow {
     period_ends: Nanos,
     /// The peer is out of credit only because the pool has no more to lend.
     pub lacks_loan: bool,
+    /// From `Rounds::allow`: the largest window, and the most credit in all.
+    pub ration: Option<(usize, u64)>,
+    pub wants_more_than_ration: bool,
 }
 
 impl ReceiveWindow {
@@ -53,6 +56,8 @@ impl ReceiveWindow {
             volume: [0; 2],
             period_ends: 0,
             lacks_loan: false,
+            ration: None,
+            wants_more_than_ration: false,
         }
     }
 
@@ -156,6 +161,8 @@ impl ReceiveWindow {
             ..=FEW => self.full,
             _ => (4 * volume / sizes.size(0)).max(self.guarantee),
         };
+        let (ration, most_credit) = self.ration.unwrap_or((usize::MAX, u64::MAX));
+        let headroom = headroom.min(ration);
         let wanted = (held + headroom).min(self.full);
         let promised = ((incoming.counts.credit - freed) as usize).max(self.guarantee);
         let in_use = promised * self.scale + assembled + self.assembling;
@@ -174,7 +181,8 @@ impl ReceiveWindow {
                 advice = advice.min(sizes.order_within(window - kept));
             }
         }
-        incoming.grant(freed, window, advice);
+        self.wants_more_than_ration = freed + window as u64 > most_credit;
+        incoming.grant((freed + window as u64).min(most_credit), window, advice);
         let unspent = incoming.unspent() as usize;
         self.lacks_loan =
             aim < wanted && unspent < 1 << advice && (1..2 * self.page).contains(&held);
