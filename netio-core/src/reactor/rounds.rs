@@ -146,7 +146,8 @@ mod tests {
         let (mut rounds, mut longest) = (Rounds::new(&Config::default()), 0);
         let mut all = Vec::from_iter((0..links).map(|_| (Ration::default(), 0, 0)));
         let mut touched = Vec::from_iter(0..links);
-        for step in 0..frames {
+        let (mut step, mut was_empty) = (0, false);
+        while step < frames {
             let now = step * pace;
             for slot in touched.drain(..) {
                 let (ration, spent, credit) = &mut all[slot];
@@ -161,6 +162,8 @@ mod tests {
             rounds.handle_poll(now, next.is_some(), |slot| touched.push(slot));
             next.into_iter().for_each(|slot| all[slot].1 += 16);
             touched.extend(next);
+            assert!(!was_empty || next.is_some(), "the receiver was left idle");
+            (step, was_empty) = (step + u64::from(next.is_some()), next.is_none());
         }
         (all.into_iter().map(|(_, spent, _)| spent).collect(), longest)
     }
@@ -172,7 +175,6 @@ mod tests {
             let (least, most) = (spent.iter().min().unwrap(), spent.iter().max().unwrap());
             assert!(10 * most <= 11 * least, "{spent:?}");
             assert!(longest <= 100 * MILLISECOND, "{links} links: {longest}");
-            assert!(spent.iter().sum::<u64>() >= 16 * 99_000, "the receiver was left idle");
         }
     }
 
