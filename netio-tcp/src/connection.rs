@@ -71,8 +71,9 @@ impl Connection {
         matches!(self.state, ConnectionState::Open) && !self.writer.is_pending()
     }
 
-    pub fn has_failed(&self) -> bool {
-        matches!(self.state, ConnectionState::Failed(_))
+    /// True if the connection needs a turn that no event will give it.
+    pub fn needs_turn(&self) -> bool {
+        matches!(self.state, ConnectionState::Failed(_)) || self.writer.is_held()
     }
 
     pub fn handle_event(&mut self, event: &Event) {
@@ -81,12 +82,17 @@ impl Connection {
         self.writable |= event.is_writable() || event.is_write_closed() || event.is_error();
     }
 
-    pub fn send(&mut self, head: &[u8], body: Option<&Body>) -> Result<(), Refusal> {
-        if !self.only_reads() {
+    /// If `more` follows, the frame may wait for that or for the next turn.
+    pub fn send(&mut self, head: &[u8], body: Option<&Body>, more: bool) -> Result<(), Refusal> {
+        if !self.only_reads() && !self.writer.is_held() {
             return Err(Refusal::Busy);
         }
+        let result = match body.filter(|_| more) {
+            Some(body) => self.writer.hold(&self.stream, head, body),
+            None => self.writer.start(&self.stream, head, body),
+        };
         // A failure is reported by a later turn, after the frames that arrived before it.
-        self.writer.start(&self.stream, head, body).map_err(|error| {
+        result.map_err(|error| {
             self.fail(error);
             Refusal::Busy
         })
@@ -105,7 +111,7 @@ impl Connection {
         bytes: u64,
         completions: &mut Vec<Completion>,
     ) -> Turn {
-        let writable = std::mem::take(&mut self.writable);
+        let writable = std::mem::take(&mut self.writable) || self.writer.is_held();
         match self.state {
             ConnectionState::Broken => return Turn::Idle,
             ConnectionState::Connecting => match socket::is_connected(&self.stream) {

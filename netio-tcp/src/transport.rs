@@ -84,6 +84,25 @@ impl Tcp {
         }
     }
 
+    fn write(
+        &mut self,
+        channel: Channel,
+        head: &[u8],
+        body: Option<&Body>,
+        more: bool,
+    ) -> Result<(), Refusal> {
+        let Some(connection) = self.connections.get_mut(channel) else {
+            let failed = self.failed_dials.iter().find(|(other, _)| *other == channel);
+            let error = failed.map(|(_, error)| error.clone());
+            return Err(Refusal::Broken(error.unwrap_or_else(|| broken("the connection closed"))));
+        };
+        let result = connection.send(head, body, more);
+        if connection.needs_turn() {
+            self.connections.enqueue(channel);
+        }
+        result
+    }
+
     /// Queues the connections that epoll has events for.
     fn ask_epoll(&mut self, now: Instant) {
         if self.poll.poll(&mut self.events, Some(Duration::ZERO)).is_err() {
@@ -204,16 +223,11 @@ impl Backend for Tcp {
     }
 
     fn send(&mut self, channel: Channel, head: &[u8], body: Option<&Body>) -> Result<(), Refusal> {
-        let Some(connection) = self.connections.get_mut(channel) else {
-            let failed = self.failed_dials.iter().find(|(other, _)| *other == channel);
-            let error = failed.map(|(_, error)| error.clone());
-            return Err(Refusal::Broken(error.unwrap_or_else(|| broken("the connection closed"))));
-        };
-        let result = connection.send(head, body);
-        if connection.has_failed() {
-            self.connections.enqueue(channel);
-        }
-        result
+        self.write(channel, head, body, false)
+    }
+
+    fn send_more(&mut self, channel: Channel, head: &[u8], body: &Body) -> Result<(), Refusal> {
+        self.write(channel, head, Some(body), true)
     }
 
     fn announce_pieces(&mut self) {

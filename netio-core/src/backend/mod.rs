@@ -200,6 +200,13 @@ pub trait Backend {
     /// is pending. Without a body, nobody waits for the send to complete.
     fn send(&mut self, channel: Channel, head: &[u8], body: Option<&Body>) -> Result<(), Refusal>;
 
+    /// As [`send`](Backend::send), for a frame that is of no use to the peer without the next. It may
+    /// wait for the channel's next `send`, or for the next [`poll`](Backend::poll).
+    #[doc(hidden)]
+    fn send_more(&mut self, channel: Channel, head: &[u8], body: &Body) -> Result<(), Refusal> {
+        self.send(channel, head, Some(body))
+    }
+
     /// True if the provider reads and writes remote memory by itself, and enforces keys, bounds and
     /// rights. Otherwise remote memory travels in frames, and needs nothing of the backend.
     fn is_direct(&self) -> bool {

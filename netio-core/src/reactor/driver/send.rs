@@ -181,7 +181,11 @@ impl LinkDriver {
                 frame.body.pieces().filter(|_| !inline).map(|piece| piece.bytes),
             );
         }
-        match io.backend.send(channel, io.head, (!inline).then_some(&frame.body)) {
+        let sent = match !inline && frame.is(Kind::Piece) && frame.messages == 0 {
+            true => io.backend.send_more(channel, io.head, &frame.body),
+            false => io.backend.send(channel, io.head, (!inline).then_some(&frame.body)),
+        };
+        match sent {
             Ok(()) => {
                 self.unprompted = if prompt { 0 } else { self.unprompted + 1 };
                 io.flush_load.count_frame(self.last_sent, frame.body.len(), self.flush_expired);
