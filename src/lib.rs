@@ -46,9 +46,9 @@ pub use netio_core::{
     Address, Config, Counters, Destination, DestinationEvent, DestinationOptions, Destinations,
     Error, ErrorKind, Event, Feed, Handle, Handler, Inbox, Key, Label, Listener, Message, Messages,
     Page, Peer, PeerCounters, PeerId, PoolCounters, Reactor, ReactorThread, Receiver, Region,
-    Reservation, Result, Ring, Room, SendError, SendMode, Sender, Settings, Signal, Skipped, Slots,
-    Span, Spans, TagCounters, Threshold, ToAddress, Totals, Wait, Watch, backend, events, group,
-    pattern, pubsub, remote, rpc, work,
+    Reservation, Result, Ring, RingProducer, Room, SendError, SendMode, Sender, Settings, Signal,
+    Skipped, Slots, Span, Spans, TagCounters, Threshold, ToAddress, Totals, Wait, Watch, backend,
+    events, group, pattern, pubsub, remote, rpc, work,
 };
 
 /// Sizes and times as people write them, and as the settings file and the `netio` command read them.
@@ -130,6 +130,10 @@ struct Readme;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/sending.md")]
 struct SendingPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/memory.md")]
+struct MemoryPage;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/pubsub.md")]

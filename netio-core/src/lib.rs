@@ -38,7 +38,7 @@ pub use endpoint::{
     Receiver, Reservation, SendMode, Sender, Settings, pattern,
 };
 pub use error::{Error, ErrorKind, Result, SendError};
-pub use memory::{PoolCounters, Region, Ring, Slots, Span, Spans};
+pub use memory::{PoolCounters, Region, Ring, RingProducer, Slots, Span, Spans};
 pub use patterns::{events, group, pubsub, rpc, work};
 pub use peer::counters::{Counters, PeerCounters, TagCounters, Totals};
 pub use peer::event::{Event, Handler, Skipped};

@@ -8,8 +8,8 @@ use crate::remote::{Access, Exposed, Exposure, Notice};
 impl Handle {
     /// Lets any peer of this reactor that learns the region's [handle](Exposed::handle) use it.
     ///
-    /// This fails, and drops the region, if it is [lent](Region::is_lent), or if it is read-only
-    /// and `access` allows writing.
+    /// This fails, and drops the region, if it is read-only and `access` allows writing, or if it
+    /// is [lent](Region::is_lent) and not a [view](crate::Span::to_region).
     pub fn expose(&self, region: Region, access: Access) -> Result<Exposed> {
         Exposure::open(&self.0.shared, &self.0.registry.exposures, region, access, None)
             .map(Exposed)

@@ -59,6 +59,16 @@ case!(a_ring_does_not_advance_under_its_spans:
     right "sender.try_send_spans(0, b\"\", &spans, 0); ring.advance(1);",
     wrong "ring.advance(1); sender.try_send_spans(0, b\"\", &spans, 0);");
 
+case!(a_forwarded_span_does_not_outlive_its_page:
+    "let span = page.iter().next().unwrap().span(..).unwrap();",
+    right "sender.try_send_spans(0, b\"\", &[span], 0); drop(page);",
+    wrong "drop(page); sender.try_send_spans(0, b\"\", &[span], 0);");
+
+case!(a_producer_does_not_fill_under_its_space:
+    "let mut producer = ring.producer().unwrap(); let (space, _) = producer.space().unwrap();",
+    right "space[0] = 1; producer.fill(1);",
+    wrong "producer.fill(1); space[0] = 1;");
+
 case!(a_reservation_is_not_written_after_its_commit:
     "let mut space = sender.try_reserve(1).unwrap();",
     right "space[0] = 1; space.commit(0);",

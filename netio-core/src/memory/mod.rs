@@ -38,7 +38,7 @@ pub use quota::Quota;
 pub(crate) use received::{Creditor, Place, Received, SpareLoans};
 pub(crate) use region::locate;
 pub use region::{Region, Span};
-pub use ring::{Ring, Spans};
+pub use ring::{Ring, RingProducer, Spans};
 pub(crate) use slots::SlotTaker;
 pub use slots::Slots;
 pub(crate) use writer::Writer;

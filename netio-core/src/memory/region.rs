@@ -16,8 +16,9 @@ use crate::error::{Error, ErrorKind, Result};
 /// Memory to send from without copying.
 ///
 /// A region cannot be written while any send from it is outstanding. To fill one part while
-/// another travels, [split](Region::split_off) it: the parts share one registration. Dropping a
-/// region is always safe, since its memory stays until the sends have finished.
+/// another travels, [split](Region::split_off) it: the parts share one registration, and can
+/// be [joined](Region::join) again. Dropping a region is always safe, since its memory stays until
+/// the sends have finished.
 ///
 /// ```
 /// # use netio_core::Region;
@@ -31,11 +32,13 @@ pub struct Region {
     pub(super) lease: Hold,
     pub(super) offset: usize,
     len: usize,
+    /// Something else owns these bytes.
+    is_view: bool,
 }
 
 impl Region {
     pub(super) fn whole(memory: Memory) -> Region {
-        Region { offset: 0, len: memory.size(), lease: Hold::on_block(memory) }
+        Region { offset: 0, len: memory.size(), lease: Hold::on_block(memory), is_view: false }
     }
 
     /// Maps `len` bytes of zeroes.
@@ -79,9 +82,9 @@ impl Region {
         self.len == 0
     }
 
-    /// True while a send from this region is outstanding.
+    /// True while a send from this region is outstanding, and always for a [view](Span::to_region).
     pub fn is_lent(&self) -> bool {
-        Arc::strong_count(&self.lease) > 1
+        self.is_view || Arc::strong_count(&self.lease) > 1
     }
 
     pub(crate) fn memory(&self) -> &Memory {
@@ -111,7 +114,7 @@ impl Region {
     }
 
     pub(super) fn refuse_read_only(&self) -> Result<()> {
-        match self.memory().is_writable() {
+        match self.memory().is_writable() && !self.is_view {
             true => Ok(()),
             false => Err(Error::new(ErrorKind::InvalidInput, "the region is read-only")),
         }
@@ -140,7 +143,16 @@ impl Region {
         Ok(())
     }
 
+    /// Fails if anything could write these bytes once the region has been handed on to be read.
+    pub(crate) fn require_settled(&mut self) -> Result<()> {
+        if self.is_view { Ok(()) } else { self.require_unlent() }
+    }
+
     pub(crate) fn require_unlent(&mut self) -> Result<()> {
+        if self.is_view {
+            let cause = "the region is a view of other memory, and can only be read";
+            return Err(Error::new(ErrorKind::InvalidInput, cause));
+        }
         match Arc::get_mut(&mut self.lease) {
             Some(_) => Ok(()),
             None => Err(Error::new(ErrorKind::InUse, "a send from the region is outstanding")
@@ -153,7 +165,39 @@ impl Region {
         self.require_unlent()?;
         let (_, len) = self.locate(at..)?;
         self.len = at;
-        Ok(Region { lease: Hold::new(self.lease.sibling()), offset: self.offset + at, len })
+        Ok(self.part(at, len))
+    }
+
+    /// A region of `len` bytes from `at` on, with a lease of its own. The caller keeps the two from
+    /// touching the same bytes.
+    pub(super) fn part(&self, at: usize, len: usize) -> Region {
+        let lease = Hold::new(self.lease.sibling());
+        Region { lease, offset: self.offset + at, len, is_view: false }
+    }
+
+    /// Undoes [`split_off`](Region::split_off): takes over the bytes of `next`, which start where
+    /// these end, and leaves it empty. Fails, and changes neither, if they do not or if one is lent.
+    ///
+    /// ```
+    /// # use netio_core::Region;
+    /// let mut buffer = Region::new(4096)?;
+    /// let mut back = buffer.split_off(1000)?;
+    /// back.as_mut_slice()?[0] = 7; // or a remote read fills each part
+    /// buffer.join(&mut back)?;
+    /// assert_eq!((buffer.len(), buffer.as_slice()[1000]), (4096, 7));
+    /// # Ok::<(), netio_core::Error>(())
+    /// ```
+    pub fn join(&mut self, next: &mut Region) -> Result<()> {
+        self.require_unlent()?;
+        next.require_unlent()?;
+        if (self.memory().id(), self.offset + self.len) != (next.memory().id(), next.offset) {
+            let cause = "the second region does not start where the first ends";
+            return Err(Error::new(ErrorKind::InvalidInput, cause)
+                .with_remedy("join neighbouring parts of one region, the later to the earlier"));
+        }
+        self.len += next.len;
+        (next.offset, next.len) = (next.offset + next.len, 0);
+        Ok(())
     }
 
     /// Names some bytes to send.
@@ -211,10 +255,12 @@ pub struct Span<'a> {
 }
 
 impl<'a> Span<'a> {
-    /// These bytes alone. They share their lease, so neither region can change them.
-    pub(crate) fn to_region(self) -> Region {
+    /// A *view*: these bytes as a region that borrows nothing and can only be read, sent or
+    /// [exposed](crate::Handle::expose) for reading. Their own region, ring or page treats the view
+    /// like a send, for as long as it lives.
+    pub fn to_region(self) -> Region {
         let offset = self.as_ptr().addr() - self.lease.memory().as_ptr().addr();
-        Region { lease: Hold::new(self.lease.clone()), offset, len: self.len() }
+        Region { lease: Hold::new(self.lease.clone()), offset, len: self.len(), is_view: true }
     }
 
     pub(crate) fn split_at(self, at: usize) -> (Span<'a>, Span<'a>) {

@@ -65,7 +65,7 @@ impl Exposure {
         on_notice: Option<Callback>,
     ) -> Result<Arc<Exposure>> {
         reactor.check_process()?;
-        if access.may_write() { region.require_writable() } else { region.require_unlent() }?;
+        if access.may_write() { region.require_writable() } else { region.require_settled() }?;
         let mut key = Secret::default();
         getrandom::fill(&mut key).map_err(|cause| {
             Error::new(ErrorKind::Io, format_args!("no random numbers: {cause}"))

@@ -1,6 +1,7 @@
 //! Messages land where they will stay, and can be passed on from there.
 
 mod forwarding;
+mod readout;
 mod slots;
 
 use std::io::{Read, Write};

@@ -1,18 +1,21 @@
 //! A region used as a circular buffer.
-//!
-//! Each advance closes a lease, which stands for all bytes from the previous advance on. Leases are
-//! retired strictly in order, so no byte is released while an earlier or its own lease is shared.
 
 #[cfg(test)]
 mod model;
+mod producer;
+mod releases;
 
-use std::collections::VecDeque;
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 use std::{fmt, mem, slice};
 
+use producer::Halves;
+pub use producer::RingProducer;
+use releases::Releases;
+
 use super::{Lease, Region, Span};
 use crate::error::{Error, ErrorKind, Result};
+use crate::sync::Ordering;
 
 /// A [`Region`] that is written, sent and released in a circle.
 ///
@@ -34,12 +37,17 @@ use crate::error::{Error, ErrorKind, Result};
 pub struct Ring {
     /// The region's own lease is the open one, which `peek` hands out.
     region: Region,
-    released: u64,
     taken: u64,
-    filled: u64,
-    /// Closed leases, oldest first, each with the position that its end releases.
-    lent: VecDeque<(Arc<Lease>, u64)>,
-    spare: Vec<Arc<Lease>>,
+    filling: Filling,
+}
+
+enum Filling {
+    Here {
+        filled: u64,
+        releases: Releases,
+    },
+    /// By a `RingProducer`.
+    Apart(Arc<Halves>),
 }
 
 /// Consecutive bytes of a [`Ring`]. It dereferences to one [`Span`], or to two across the wrap.
@@ -53,8 +61,8 @@ impl Ring {
         if region.is_empty() {
             return Err(Error::new(ErrorKind::InvalidInput, "a ring needs at least one byte"));
         }
-        let (lent, spare) = Default::default();
-        Ok(Ring { region, released: 0, taken: 0, filled: 0, lent, spare })
+        let filling = Filling::Here { filled: 0, releases: Releases::default() };
+        Ok(Ring { region, taken: 0, filling })
     }
 
     /// The length of the region.
@@ -63,8 +71,12 @@ impl Ring {
     }
 
     /// Where the written bytes end.
+    #[inline]
     pub fn filled(&self) -> u64 {
-        self.filled
+        match &self.filling {
+            Filling::Here { filled, .. } => *filled,
+            Filling::Apart(halves) => halves.filled.load(Ordering::Acquire),
+        }
     }
 
     /// Where the next [`peek`](Ring::peek) starts.
@@ -76,41 +88,44 @@ impl Ring {
     /// the card.
     #[inline]
     pub fn released(&mut self) -> u64 {
-        while self.lent.front_mut().is_some_and(|(lease, _)| is_returned(lease)) {
-            let Some((lease, end)) = self.lent.pop_front() else { break };
-            self.spare.push(lease);
-            self.released = end;
-        }
-        self.released
+        self.filling.with_releases(Releases::released)
     }
 
     /// How many more bytes may be written now.
     #[inline]
     pub fn free(&mut self) -> usize {
-        self.capacity() - (self.filled - self.released()) as usize
+        // A producer may fill what is released between the two readings.
+        let released = self.released();
+        self.capacity().saturating_sub((self.filled() - released) as usize)
     }
 
     /// The [free](Ring::free) bytes, before and after the wrap, for a producer that is not a card.
-    /// Fails if the region is read-only.
+    /// Fails if the region is read-only, or if the ring has a [`producer`](Ring::producer).
     pub fn space(&mut self) -> Result<(&mut [u8], &mut [u8])> {
-        self.region.refuse_read_only()?;
-        let free = self.free();
-        let [before, after] = self.locate(self.filled, free).map(|part| {
-            // SAFETY: the two parts are in the region, and apart. Spans lie between `released` and
-            // `filled`, and none is made while the ring is borrowed.
-            unsafe { slice::from_raw_parts_mut(self.region.start().add(part.start), part.len()) }
-        });
-        Ok((before, after))
+        let (free, filled) = (self.free(), *self.filling.here()?.0);
+        // SAFETY: those bytes are free, and there is no other half to fill them.
+        unsafe { space(&mut self.region, filled, free) }
     }
 
-    /// Says that `len` more bytes have been written. Fails if they were not free.
+    /// Says that `len` more bytes have been written. Fails if they were not free, or if the ring
+    /// has a [`producer`](Ring::producer).
     #[inline]
     pub fn fill(&mut self, len: usize) -> Result<()> {
-        match self.free() {
-            free if len > free => return Err(beyond("fill", len, free, "free")),
-            _ => self.filled += len as u64,
+        let (free, (filled, _)) = (self.free(), self.filling.here()?);
+        if len > free {
+            return Err(beyond("fill", len, free, "free"));
         }
+        *filled += len as u64;
         Ok(())
+    }
+
+    /// Splits off the half that fills the ring, for another thread. From then on only that half can
+    /// fill it, so this fails a second time.
+    pub fn producer(&mut self) -> Result<RingProducer> {
+        let (released, (&mut filled, releases)) = (self.released(), self.filling.here()?);
+        let halves = Halves::new(mem::take(releases), self.taken, filled);
+        self.filling = Filling::Apart(halves.clone());
+        Ok(RingProducer { region: self.region.part(0, self.capacity()), filled, released, halves })
     }
 
     /// The next `len` bytes, to read or to send. They stay next until [`advance`](Ring::advance),
@@ -118,8 +133,57 @@ impl Ring {
     #[inline]
     pub fn peek(&self, len: usize) -> Result<Spans<'_>> {
         self.require_filled("peek at", len)?;
-        let [before, after] = self.locate(self.taken, len);
+        let [before, after] = locate(&self.region, self.taken, len);
         Ok(Spans([self.region.span(before)?, self.region.span(after)?]))
+    }
+
+    /// Fills `into` with a copy of the bytes that start `skip` bytes behind [`taken`](Ring::taken),
+    /// such as a header that may lie across the wrap. Fails if they are not filled.
+    #[inline]
+    pub fn peek_into(&self, skip: usize, into: &mut [u8]) -> Result<()> {
+        self.require_filled("peek at", skip.saturating_add(into.len()))?;
+        let [before, after] = locate(&self.region, self.taken + skip as u64, into.len());
+        let (front, back) = into.split_at_mut(before.len());
+        front.copy_from_slice(&self.region.span(before)?);
+        back.copy_from_slice(&self.region.span(after)?);
+        Ok(())
+    }
+
+    /// The bytes between two positions, before and after the wrap, as [views](Span::to_region) to
+    /// send or to [expose](crate::Handle::expose) for reading. The second is often empty. Fails unless
+    /// they are filled and not released.
+    ///
+    /// Nothing from their start on is released while either view, or a send of it, lives. So an empty
+    /// range keeps all that is taken later, until a trigger says which of it is wanted.
+    ///
+    /// ```
+    /// # use netio_core::{Region, Ring};
+    /// let mut ring = Ring::new(Region::new(4096)?)?;
+    /// let history = ring.keep(0..0)?;
+    /// ring.fill(300)?;
+    /// ring.advance(300)?;
+    /// let [wanted, _] = ring.keep(100..200)?;
+    /// drop(history);
+    /// assert_eq!((wanted.len(), ring.released()), (100, 100));
+    /// # Ok::<(), netio_core::Error>(())
+    /// ```
+    pub fn keep(&mut self, positions: Range<u64>) -> Result<[Region; 2]> {
+        let (Range { start, end }, filled) = (positions, self.filled());
+        let lease = self.filling.with_releases(|releases| match releases.released() {
+            released if released <= start && start <= end && end <= filled => {
+                Ok(releases.keep(start, &self.region.lease))
+            }
+            released => Err(Error::new(
+                ErrorKind::InvalidInput,
+                format_args!(
+                    "cannot keep bytes {start}..{end} of a ring that holds {released}..{filled}"
+                ),
+            )),
+        })?;
+        let [before, after] = locate(&self.region, start, (end - start) as usize);
+        let view =
+            |part| Ok::<_, Error>(Span { lease: &lease, ..self.region.span(part)? }.to_region());
+        Ok([view(before)?, view(after)?])
     }
 
     /// Moves past `len` bytes, which are released once their sends, and all before, are over.
@@ -128,43 +192,70 @@ impl Ring {
     pub fn advance(&mut self, len: usize) -> Result<()> {
         self.require_filled("advance by", len)?;
         self.taken += len as u64;
-        if !is_returned(&mut self.region.lease) {
-            let next = self.spare.pop().unwrap_or_else(|| self.region.lease.sibling());
-            self.lent.push_back((mem::replace(&mut *self.region.lease, next), self.taken));
-        } else if let Some((_, end)) = self.lent.back_mut() {
-            *end = self.taken;
-        } else {
-            self.released = self.taken;
+        match &mut self.filling {
+            Filling::Here { releases, .. } => {
+                releases.closed.close(&mut self.region.lease, self.taken)
+            }
+            Filling::Apart(halves) => halves.close(&mut self.region.lease, self.taken),
         }
         Ok(())
     }
 
     /// The lease that keeps `released` where it is.
     pub(crate) fn oldest_lease(&mut self) -> Option<Arc<Lease>> {
-        self.released();
-        self.lent.front().map(|(lease, _)| lease.clone())
+        self.filling.with_releases(|releases| {
+            releases.released();
+            releases.oldest_lease()
+        })
     }
 
     #[inline]
     fn require_filled(&self, verb: &str, len: usize) -> Result<()> {
-        let waiting = (self.filled - self.taken) as usize;
+        let waiting = (self.filled() - self.taken) as usize;
         if len > waiting { Err(beyond(verb, len, waiting, "filled and not taken")) } else { Ok(()) }
-    }
-
-    /// The offsets of `len` bytes from `position`, before and after the wrap.
-    #[inline]
-    fn locate(&self, position: u64, len: usize) -> [Range<usize>; 2] {
-        let start = (position % self.capacity() as u64) as usize;
-        let before = len.min(self.capacity() - start);
-        [start..start + before, 0..len - before]
     }
 }
 
-/// True if no send holds the lease. All that those sends read has then happened before.
+impl Filling {
+    #[inline]
+    fn with_releases<T>(&mut self, work: impl FnOnce(&mut Releases) -> T) -> T {
+        match self {
+            Filling::Here { releases, .. } => work(releases),
+            Filling::Apart(halves) => halves.with_releases(work),
+        }
+    }
+
+    /// Where the written bytes end, and the releases, unless a producer has been split off.
+    #[inline]
+    fn here(&mut self) -> Result<(&mut u64, &mut Releases)> {
+        match self {
+            Filling::Here { filled, releases } => Ok((filled, releases)),
+            Filling::Apart(_) => Err(Error::new(ErrorKind::InUse, "the ring has a producer")
+                .with_remedy("fill it through that")),
+        }
+    }
+}
+
+/// The offsets of `len` bytes from `position`, before and after the wrap.
 #[inline]
-fn is_returned(lease: &mut Arc<Lease>) -> bool {
-    // The plain load spares a producer that polls the atomic exchange in `get_mut`.
-    Arc::strong_count(lease) == 1 && Arc::get_mut(lease).is_some()
+fn locate(region: &Region, position: u64, len: usize) -> [Range<usize>; 2] {
+    let start = (position % region.len() as u64) as usize;
+    let before = len.min(region.len() - start);
+    [start..start + before, 0..len - before]
+}
+
+/// The `free` bytes from position `filled` on, to write.
+///
+/// # Safety
+/// They are free, and nothing fills them while `region` is borrowed.
+unsafe fn space(region: &mut Region, filled: u64, free: usize) -> Result<(&mut [u8], &mut [u8])> {
+    region.refuse_read_only()?;
+    let [before, after] = locate(region, filled, free).map(|part| {
+        // SAFETY: the two parts are in the region, and apart. Spans and views lie between `released`
+        // and `filled`.
+        unsafe { slice::from_raw_parts_mut(region.start().add(part.start), part.len()) }
+    });
+    Ok((before, after))
 }
 
 #[cold]
@@ -177,10 +268,9 @@ impl fmt::Debug for Ring {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Ring")
             .field("capacity", &self.capacity())
-            .field("released", &self.released)
             .field("taken", &self.taken)
-            .field("filled", &self.filled)
-            .finish()
+            .field("filled", &self.filled())
+            .finish_non_exhaustive()
     }
 }
 

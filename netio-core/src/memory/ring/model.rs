@@ -30,6 +30,13 @@ enum Step {
         frame: usize,
     },
     Lose(usize),
+    /// Gives a peer a range that starts so far from one before the released position.
+    Keep {
+        from: u64,
+        len: u64,
+        peer: usize,
+    },
+    Split,
 }
 
 fn step() -> impl Strategy<Value = Step> {
@@ -41,6 +48,7 @@ fn step() -> impl Strategy<Value = Step> {
         4 => sending().prop_map(|(len, to, joins)| Step::Take { len, to, joins }),
         8 => (0..PEERS, 0..8usize).prop_map(|(peer, frame)| Step::Complete { peer, frame }),
         1 => (0..PEERS).prop_map(Step::Lose),
+        2 => (0..60u64, 0..40u64, 0..PEERS).prop_map(|(from, len, peer)| Step::Keep { from, len, peer }),
     ]
 }
 
@@ -57,6 +65,7 @@ struct Frame {
 
 struct World {
     ring: Ring,
+    producer: Option<RingProducer>,
     filled: u64,
     taken: u64,
     released: u64,
@@ -64,21 +73,44 @@ struct World {
 }
 
 impl World {
+    fn space(&mut self) -> (&mut [u8], &mut [u8]) {
+        match &mut self.producer {
+            Some(producer) => producer.space().unwrap(),
+            None => self.ring.space().unwrap(),
+        }
+    }
+
+    fn keep(&mut self, from: u64, len: u64, peer: usize) {
+        let start = (self.released + from).saturating_sub(1);
+        let views = self.ring.keep(start..start + len);
+        assert_eq!(views.is_ok(), start >= self.released && start + len <= self.filled);
+        let (Ok(views), mut body) = (views, Body::new()) else { return };
+        views.iter().for_each(|view| body.edit().push_span(view.span(..).unwrap()));
+        self.peers[peer].push(Frame { body, parts: std::iter::once(start..start + len).collect() });
+    }
+
     fn fill(&mut self, len: usize) {
         let fits = self.filled + len as u64 <= self.released + self.ring.capacity() as u64;
         if fits {
-            let (before, after) = self.ring.space().unwrap();
+            let (filled, (before, after)) = (self.filled, self.space());
             let bytes = before.iter_mut().chain(after).take(len);
-            bytes.zip(self.filled..).for_each(|(byte, position)| *byte = byte_at(position));
+            bytes.zip(filled..).for_each(|(byte, position)| *byte = byte_at(position));
             self.filled += len as u64;
         }
-        assert_eq!(self.ring.fill(len).is_ok(), fits);
+        let filled = match &mut self.producer {
+            Some(producer) => producer.fill(len),
+            None => self.ring.fill(len),
+        };
+        assert_eq!(filled.is_ok(), fits);
     }
 
     fn send(&mut self, len: usize, to: u8, joins: bool) {
         let (part, spans) = (self.taken..self.taken + len as u64, self.ring.peek(len));
         assert_eq!(spans.is_ok(), part.end <= self.filled);
+        let mut copy = vec![0; len / 2];
+        assert_eq!(self.ring.peek_into(len - len / 2, &mut copy).is_ok(), spans.is_ok());
         let Ok(spans) = spans else { return };
+        assert!(copy.into_iter().eq((part.end - len as u64 / 2..part.end).map(byte_at)));
         for (_, frames) in self.peers.iter_mut().enumerate().filter(|(peer, _)| to >> peer & 1 == 1)
         {
             if !joins || frames.is_empty() {
@@ -112,6 +144,8 @@ impl World {
                 }
             }
             Step::Lose(peer) => self.peers[peer].clear(),
+            Step::Keep { from, len, peer } => self.keep(from, len, peer),
+            Step::Split => self.producer = Some(self.ring.producer().unwrap()),
         }
     }
 
@@ -122,15 +156,15 @@ impl World {
         let expected = self.peers.iter().filter_map(oldest_of).fold(self.taken, u64::min);
         assert!(expected >= self.released);
         self.released = expected;
-        let ring = &mut self.ring;
-        assert_eq!(
-            (ring.released(), ring.taken(), ring.filled()),
-            (expected, self.taken, self.filled)
-        );
-
-        let (before, after) = ring.space().unwrap();
+        let (before, after) = self.space();
         before.fill(0xff);
         after.fill(0xff);
+        let (free, ring) = (before.len() + after.len(), &mut self.ring);
+        assert_eq!(
+            (ring.released(), ring.taken(), ring.filled(), ring.free()),
+            (expected, self.taken, self.filled, free)
+        );
+
         for frame in self.peers.iter().flatten() {
             let bytes = frame.body.pieces().flat_map(|piece| piece.bytes).copied();
             assert!(bytes.eq(frame.parts.iter().cloned().flatten().map(byte_at)));
@@ -151,9 +185,12 @@ proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn exactly_the_finished_prefix_is_released(capacity in 1..200usize, steps in vec(step(), 0..300)) {
+    fn exactly_the_finished_prefix_is_released(capacity in 1..200usize, mut steps in vec(step(), 0..300), split in 0..300usize) {
+        if split < steps.len() {
+            steps.insert(split, Step::Split);
+        }
         let ring = Ring::new(Region::new(capacity).unwrap()).unwrap();
-        let mut world = World { ring, filled: 0, taken: 0, released: 0, peers: Default::default() };
+        let mut world = World { ring, producer: None, filled: 0, taken: 0, released: 0, peers: Default::default() };
         for step in steps.into_iter().chain((0..PEERS).map(Step::Lose)) {
             world.apply(step);
             world.check();
@@ -169,4 +206,14 @@ fn a_region_that_is_lent_or_empty_makes_no_ring() {
     body.edit().push_span(region.span(..).unwrap());
     assert_eq!(Ring::new(region).unwrap_err().kind(), ErrorKind::InUse);
     assert_eq!(Ring::new(empty).unwrap_err().kind(), ErrorKind::InvalidInput);
+}
+
+#[test]
+fn ranges_that_were_kept_briefly_do_not_pile_up_behind_one_that_is_kept_for_long() {
+    let mut ring = Ring::new(Region::new(8).unwrap()).unwrap();
+    ring.fill(8).unwrap();
+    let _long = ring.keep(0..1).unwrap();
+    let leases = (0..1000).map(|_| Arc::as_ptr(&ring.keep(4..8).unwrap()[0].lease));
+    assert!(leases.collect::<std::collections::HashSet<_>>().len() < 16);
+    assert!(ring.filling.with_releases(|releases| releases.count_kept()) < 16);
 }
