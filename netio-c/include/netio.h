@@ -402,6 +402,9 @@ typedef struct netio_responder netio_responder;
 // count bytes from the start and never wrap: released <= taken <= filled.
 typedef struct netio_ring netio_ring;
 
+// Writes a ring on one thread, while another sends from the ring itself.
+typedef struct netio_ring_producer netio_ring_producer;
+
 // Calls one server, over one link. Each call has a deadline and exactly one outcome: a reply,
 // NETIO_REMOTE, NETIO_UNKNOWN_METHOD, NETIO_TIMED_OUT or NETIO_PEER_LOST.
 typedef struct netio_rpc_client netio_rpc_client;
@@ -409,6 +412,11 @@ typedef struct netio_rpc_client netio_rpc_client;
 // Sends messages on one link, in order, buffered or zero-copy. One thread at a time may use it,
 // and netio_peer_sender gives another thread its own.
 typedef struct netio_sender netio_sender;
+
+// A region cut into equal slots, which netio_options_set_slots gives to endpoints. A message lands
+// in the slot that has been free for longest, and comes as an event of its own, which has `slot`.
+// Freeing that event frees the slot. While none is free, the message's link waits.
+typedef struct netio_slots netio_slots;
 
 // Keeps fragments until their events are settled. Event numbers rise, and to skip one is to say
 // that this source has nothing for it. One thread at a time may use it.
@@ -489,6 +497,8 @@ typedef struct netio_peer_counters {
     uint64_t corrupt_frames;
     // How often something other than the application held the link up for seconds.
     uint64_t stalls;
+    // Bytes of large messages that the transport put straight where they stay.
+    uint64_t placed_bytes;
 } netio_peer_counters;
 
 // The final count of a link's messages: accepted = delivered + unconfirmed. It may grow.
@@ -595,12 +605,6 @@ typedef void (*netio_watch_fn)(void *user);
 // call that took it fails it runs too, perhaps after that has returned. It may always be NULL.
 typedef void (*netio_release_fn)(void *user);
 
-// Names an exposed region. Its bytes are the same on every host, so send them by any means. They
-// hold a random key: whoever has them may use the region.
-typedef struct netio_region_handle {
-    uint8_t bytes[32];
-} netio_region_handle;
-
 // Consecutive bytes of a ring: `first` before its wrap, and `second`, often empty, after it.
 typedef struct netio_ring_bytes {
     void *first;
@@ -608,6 +612,12 @@ typedef struct netio_ring_bytes {
     void *second;
     size_t second_size;
 } netio_ring_bytes;
+
+// Names an exposed region. Its bytes are the same on every host, so send them by any means. They
+// hold a random key: whoever has them may use the region.
+typedef struct netio_region_handle {
+    uint8_t bytes[32];
+} netio_region_handle;
 
 // Bytes to send without copying: set either `region` or `ring`.
 typedef struct netio_span {
@@ -620,7 +630,8 @@ typedef struct netio_span {
     const struct netio_ring *ring;
 } netio_span;
 
-// One message, which borrows its event. `data` has no particular alignment.
+// One message, which borrows its event. `data` has no particular alignment, but that of a
+// message which is larger than a page, and in no slot, starts at a multiple of 4 KiB.
 typedef struct netio_message {
     const void *data;
     size_t size;
@@ -699,6 +710,9 @@ typedef struct netio_event {
     // The sources that were silent or lost, and may have had a fragment.
     const uint32_t *missing;
     size_t missing_count;
+    // At a PAGE: its one message lies in the slot of this number. See netio_slots.
+    bool in_slot;
+    size_t slot;
 } netio_event;
 
 // Takes an event, which is borrowed until this returns.
@@ -1045,6 +1059,26 @@ netio_status netio_watch_fd(const struct netio_reactor *reactor,
 // still be running, until `release`.
 netio_status netio_watch_free(struct netio_watch *watch);
 
+// Splits off the half that fills the ring. From then on this call, netio_ring_space and
+// netio_ring_fill give NETIO_IN_USE.
+netio_status netio_ring_producer_new(struct netio_ring *ring, struct netio_ring_producer **out);
+
+// As netio_ring_space.
+netio_status netio_ring_producer_space(struct netio_ring_producer *producer,
+                                       struct netio_ring_bytes *out);
+
+// As netio_ring_fill.
+netio_status netio_ring_producer_fill(struct netio_ring_producer *producer, size_t size);
+
+// As netio_ring_filled.
+netio_status netio_ring_producer_filled(const struct netio_ring_producer *producer, uint64_t *out);
+
+// As netio_ring_released. It moves as sends end, whatever the ring's thread is doing.
+netio_status netio_ring_producer_released(struct netio_ring_producer *producer, uint64_t *out);
+
+// Frees a producer. The ring can still send what has been filled.
+netio_status netio_ring_producer_free(struct netio_ring_producer *producer);
+
 // Maps `size` bytes of zeroes.
 netio_status netio_region_new(size_t size, struct netio_region **out);
 
@@ -1062,8 +1096,17 @@ netio_status netio_region_data(const struct netio_region *region, void **out);
 // The region's size in bytes.
 netio_status netio_region_size(const struct netio_region *region, size_t *out);
 
-// Whether any send from the region is outstanding.
+// Whether any send from the region is outstanding. A view is always lent.
 netio_status netio_region_is_lent(const struct netio_region *region, bool *out);
+
+// Keeps the first `at` bytes of a region that is not lent, and gives the rest as a region that is
+// lent separately. The parts share one registration.
+netio_status netio_region_split(struct netio_region *region, size_t at, struct netio_region **out);
+
+// Undoes netio_region_split: `region` takes over the bytes of `next`, which start where its own
+// end. `next` is left empty, and must still be freed. Fails, and changes neither, if they are not
+// such neighbours or if one is lent.
+netio_status netio_region_join(struct netio_region *region, struct netio_region *next);
 
 // Registers a region with the reactor's open backends, so that a refusal shows now. Otherwise it
 // is registered at its first send, and a refusal ends that link.
@@ -1105,6 +1148,22 @@ netio_status netio_ring_peek(const struct netio_ring *ring,
                              size_t size,
                              struct netio_ring_bytes *out);
 
+// Copies to `data` the `size` bytes that start `skip` bytes behind the next, such as a header that
+// may lie across the wrap. Fails if they are not filled.
+netio_status netio_ring_peek_into(const struct netio_ring *ring,
+                                  size_t skip,
+                                  void *data,
+                                  size_t size);
+
+// The bytes between two positions as two views, to send or to expose for reading: `first` before
+// the wrap, and `second`, often empty, after it. Fails unless they are filled and not released.
+// Nothing from `start` on is released until both views are freed and their sends are over.
+netio_status netio_ring_keep(struct netio_ring *ring,
+                             uint64_t start,
+                             uint64_t end,
+                             struct netio_region **first,
+                             struct netio_region **second);
+
 // Moves past `size` bytes, which are released once their sends, and all before, are over. Fails
 // if they are not filled.
 netio_status netio_ring_advance(struct netio_ring *ring, size_t size);
@@ -1128,9 +1187,44 @@ netio_status netio_ring_each_holder(struct netio_ring *ring,
 // Frees a ring. Its memory stays until its sends are over.
 netio_status netio_ring_free(struct netio_ring *ring);
 
+// Cuts a region that is not lent into slots of `slot_size` bytes, for messages of `least_size`
+// bytes or more. Smaller messages, and those that are too large for a slot, arrive in netio's
+// memory. It takes the region over, even if it fails: do not use or free that handle again.
+netio_status netio_slots_new(struct netio_region *region,
+                             size_t slot_size,
+                             size_t least_size,
+                             struct netio_slots **out);
+
+// Has the endpoint receive into `slots`. Several endpoints may share them.
+netio_status netio_options_set_slots(struct netio_options *options,
+                                     const struct netio_slots *slots);
+
+// The number of slots.
+netio_status netio_slots_count(const struct netio_slots *slots, size_t *out);
+
+// How many slots hold no message, nor the start of one.
+netio_status netio_slots_free_count(const struct netio_slots *slots, size_t *out);
+
+// Frees the handle. The region stays until its options, endpoints and messages have gone too.
+netio_status netio_slots_free(struct netio_slots *slots);
+
 // A span of the ring's next `size` bytes. Sending it after netio_ring_advance has moved the ring
 // on fails with NETIO_INVALID_INPUT, as it does if the bytes are not filled.
 netio_status netio_ring_span(const struct netio_ring *ring, size_t size, struct netio_span *out);
+
+// A view: the span's bytes as a region that may only be read, sent or exposed for reading. Their own
+// region, ring or event treats the view like a send, until it is freed. Fails across a ring's wrap.
+netio_status netio_region_view(const struct netio_span *span,
+                               struct netio_region **out);
+
+// A span of `size` bytes from `offset` on, in `messages[index]` of a NETIO_EVENT_PAGE. Use it in any
+// zero-copy send, publish or call while the event lives. The page then stays, and counts as kept,
+// until those sends are over, although the event may be freed at once.
+netio_status netio_event_span(const struct netio_event *event,
+                              size_t index,
+                              size_t offset,
+                              size_t size,
+                              struct netio_span *out);
 
 // Makes an inbox, to name in a netio_handler. A page counts as delivered when it is taken.
 netio_status netio_inbox_new(const struct netio_reactor *reactor, struct netio_inbox **out);
@@ -2205,6 +2299,13 @@ netio_status netio_rpc_client_fd(const struct netio_rpc_client *client, int *out
 
 // Whether every event has been taken, and there can be no more.
 netio_status netio_rpc_client_is_finished(const struct netio_rpc_client *client, bool *out);
+
+// As netio_event_span, for the bytes of a call that has not been answered or deferred. The span
+// may be used until the callback returns.
+netio_status netio_call_span(const struct netio_call *call,
+                             size_t offset,
+                             size_t size,
+                             struct netio_span *out);
 
 // Serves calls at `url`. `on_call` takes each client's calls in order, on the reactor's thread.
 // It goes on after the listener is freed, until its links have ended and `release` runs.

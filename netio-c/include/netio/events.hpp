@@ -11,6 +11,7 @@ namespace netio {
 
 using Message = netio_message;
 using Room = netio_room;
+using Span = netio_span;
 using Totals = netio_totals;
 
 // The other end of a link. Copies name the same link.
@@ -92,6 +93,11 @@ public:
     const Message *end() const noexcept { return begin() + size(); }
     size_t size() const noexcept { return get() ? get()->message_count : 0; }
     const Message &operator[](size_t index) const noexcept { return begin()[index]; }
+    // A page's message, or part of it, for zero-copy sends that start while this event lives.
+    Span span(size_t index) const { return span(index, 0, index < size() ? begin()[index].size : 0); }
+    Span span(size_t index, size_t offset, size_t length) const {
+        return detail::result<Span>(netio_event_span, get(), index, offset, length);
+    }
     // What came with the marker of a run.
     Bytes info() const noexcept { return get() ? Bytes(get()->info, get()->info_size) : Bytes(); }
     Peer peer() const { return Peer(get() ? get()->peer : nullptr); }

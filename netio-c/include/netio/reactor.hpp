@@ -5,6 +5,8 @@
 
 namespace netio {
 
+class Slots;
+
 class Config : public detail::Handle<netio_config, netio_config_free> {
 public:
     Config() : Handle(detail::result<netio_config *>(netio_config_new)) {}
@@ -40,6 +42,8 @@ public:
         check(netio_options_set(get(), name.c_str(), value.c_str()));
         return *this;
     }
+    // Has the endpoint receive into these.
+    Options &set(const Slots &slots);
 };
 
 // Destroying it cancels the callback.

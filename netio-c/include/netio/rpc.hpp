@@ -33,6 +33,10 @@ public:
 
     uint16_t method() const noexcept { return call_.method; }
     Bytes payload() const noexcept { return {call_.data, call_.size}; }
+    // Part of the payload, for zero-copy sends that start before the handler returns.
+    Span span(size_t offset, size_t size) const {
+        return detail::result<Span>(netio_call_span, &call_, offset, size);
+    }
     bool is_one_way() const noexcept { return call_.one_way; }
     Peer peer() const { return Peer(call_.peer); }
 

@@ -152,7 +152,8 @@ impl From<FailureCause> for netio_cause {
     }
 }
 
-/// One message, which borrows its event. `data` has no particular alignment.
+/// One message, which borrows its event. `data` has no particular alignment, but that of a
+/// message which is larger than a page, and in no slot, starts at a multiple of 4 KiB.
 #[repr(C)]
 pub struct netio_message {
     pub data: *const c_void,
@@ -227,6 +228,9 @@ pub struct netio_event {
     /// The sources that were silent or lost, and may have had a fragment.
     pub missing: *const u32,
     pub missing_count: usize,
+    /// At a PAGE: its one message lies in the slot of this number. See netio_slots.
+    pub in_slot: bool,
+    pub slot: usize,
 }
 
 /// An event with no field set.
@@ -277,4 +281,6 @@ pub(crate) const BLANK: netio_event = netio_event {
     source_count: 0,
     missing: ptr::null(),
     missing_count: 0,
+    in_slot: false,
+    slot: 0,
 };

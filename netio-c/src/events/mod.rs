@@ -1,6 +1,7 @@
 //! Events, and the callbacks and queues through which they reach C.
 
 pub(crate) mod event;
+pub(crate) mod forward;
 pub(crate) mod handler;
 pub(crate) mod inbox;
 pub(crate) mod pending;

@@ -2,8 +2,9 @@
 
 use std::any::Any;
 use std::ffi::{CString, c_char};
+use std::ops::Range;
 use std::ptr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use netio::events::BuiltEvent;
@@ -18,6 +19,7 @@ use crate::events::event::netio_event_kind::{self, *};
 use crate::events::event::{BLANK, netio_event, netio_message};
 use crate::events::tags::netio_tag_range;
 use crate::events::unsettled::Unsettled;
+use crate::memory::region::netio_region;
 use crate::runtime::address::netio_address;
 use crate::runtime::counters::netio_totals;
 use crate::runtime::peer::netio_peer;
@@ -31,6 +33,8 @@ pub(crate) struct EventStorage {
     pub event: netio_event,
     messages: Vec<netio_message>,
     owned: Owned,
+    /// The payload of the page, once a span of it has been asked for.
+    view: OnceLock<netio_region>,
     /// It has a lock because threads may share the event, and each thing is settled once.
     unsettled: Mutex<Unsettled>,
 }
@@ -56,7 +60,7 @@ struct Owned {
 const _: () = assert_shared::<(Owned, Mutex<Unsettled>)>();
 
 // SAFETY: the pointers lead only to what it owns, which does not change while it is shared,
-// except under the lock of `unsettled`.
+// except under the locks of `unsettled` and `view`.
 unsafe impl Send for EventStorage {}
 // SAFETY: as above.
 unsafe impl Sync for EventStorage {}
@@ -67,13 +71,14 @@ impl EventStorage {
             event: BLANK,
             messages: Vec::new(),
             owned: Owned::default(),
+            view: OnceLock::new(),
             unsettled: Mutex::default(),
         }
     }
 
     /// Drops what the event points to, but keeps the capacity of its list of messages.
     pub fn clear(&mut self) {
-        (self.event, self.owned) = (BLANK, Owned::default());
+        (self.event, self.view, self.owned) = (BLANK, OnceLock::new(), Owned::default());
         self.messages.clear();
         self.unsettled_mut().clear();
     }
@@ -125,7 +130,17 @@ impl EventStorage {
     pub fn set_page(&mut self, page: Page) {
         self.set_peer(NETIO_EVENT_PAGE, page.peer().clone());
         self.set_messages(page.iter().map(|message| (message.data, message.tag, message.status)));
+        (self.event.in_slot, self.event.slot) = (page.slot().is_some(), page.slot().unwrap_or(0));
         self.owned.page = Some(page);
+    }
+
+    /// A view of the page's payload, and the offsets in it of the message at `index`.
+    pub fn page_view(&self, index: usize) -> Option<(&netio_region, Range<usize>)> {
+        let (payload, message) =
+            (self.owned.page.as_ref()?.span(..).ok()?, self.messages.get(index)?);
+        let start = message.data.addr() - payload.as_ptr().addr();
+        let view = self.view.get_or_init(|| netio_region::new(payload.to_region()));
+        Some((view, start..start + message.size))
     }
 
     pub fn set_reply(&mut self, reply: Reply) {

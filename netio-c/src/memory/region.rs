@@ -8,7 +8,7 @@ use netio::Region;
 use crate::base::args::{check_extent, non_null};
 use crate::base::call::{create, free, guard, output};
 use crate::base::failure::Failure;
-use crate::base::status::netio_status;
+use crate::base::status::netio_status::{self, NETIO_INVALID_INPUT};
 use crate::base::threads::assert_shared;
 use crate::base::user_data::{UserData, netio_release_fn};
 use crate::runtime::reactor::netio_reactor;
@@ -24,9 +24,9 @@ const _: () = assert_shared::<Region>();
 impl netio_region {
     pub(crate) fn new(mut region: Region) -> netio_region {
         // C writes through this pointer, so it comes from a mutable slice where there is one. A
-        // read that was refused gives back a region that may still be lent.
-        let start = region.as_mut_slice().map(<[u8]>::as_mut_ptr);
-        let start = start.unwrap_or_else(|_| region.as_slice().as_ptr().cast_mut());
+        // view is lent, and so may be a region that a refused read gives back.
+        let start = (!region.is_lent()).then(|| region.as_mut_slice().map(<[u8]>::as_mut_ptr).ok());
+        let start = start.flatten().unwrap_or_else(|| region.as_slice().as_ptr().cast_mut());
         netio_region { region, start: start.cast() }
     }
 }
@@ -77,7 +77,7 @@ pub extern "C" fn netio_region_size(
     output(out, 0, || Ok(non_null!(region).region.len()))
 }
 
-/// Whether any send from the region is outstanding.
+/// Whether any send from the region is outstanding. A view is always lent.
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_region_is_lent(
     region: Option<&netio_region>,
@@ -88,6 +88,41 @@ pub extern "C" fn netio_region_is_lent(
         // C may write as soon as it hears "no", so the reads of the last send must come first.
         std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
         Ok(lent)
+    })
+}
+
+/// Keeps the first `at` bytes of a region that is not lent, and gives the rest as a region that is
+/// lent separately. The parts share one registration.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_region_split(
+    region: Option<&mut netio_region>,
+    at: usize,
+    out: Option<&mut *mut netio_region>,
+) -> netio_status {
+    create(out, || Ok(netio_region::new(non_null!(region).region.split_off(at)?)))
+}
+
+/// Undoes netio_region_split: `region` takes over the bytes of `next`, which start where its own
+/// end. `next` is left empty, and must still be freed. Fails, and changes neither, if they are not
+/// such neighbours or if one is lent.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_region_join(
+    region: *mut netio_region,
+    next: *mut netio_region,
+) -> netio_status {
+    guard(|| {
+        if region == next && !region.is_null() {
+            return Err(Failure::fixed(
+                NETIO_INVALID_INPUT,
+                c"a region cannot be joined to itself",
+            ));
+        }
+        // SAFETY: each is null or live, and they differ.
+        let (region, next) = unsafe { (region.as_mut(), next.as_mut()) };
+        let (region, next) = (non_null!(region), non_null!(next));
+        region.region.join(&mut next.region)?;
+        next.start = region.start.wrapping_byte_add(region.region.len());
+        Ok(())
     })
 }
 

@@ -1,10 +1,11 @@
 //! A region used as a circular buffer.
 
 use std::ffi::c_void;
+use std::ptr;
 
 use netio::Ring;
 
-use crate::base::args::non_null;
+use crate::base::args::{array_mut, non_null};
 use crate::base::call::{create, free, guard, output};
 use crate::base::status::netio_status;
 use crate::base::threads::assert_shared;
@@ -28,7 +29,7 @@ pub struct netio_ring_bytes {
 }
 
 impl netio_ring_bytes {
-    fn new(first: *const [u8], second: *const [u8]) -> netio_ring_bytes {
+    pub(crate) fn new(first: *const [u8], second: *const [u8]) -> netio_ring_bytes {
         netio_ring_bytes {
             first: first.cast_mut().cast(),
             first_size: first.len(),
@@ -37,7 +38,7 @@ impl netio_ring_bytes {
         }
     }
 
-    fn none() -> netio_ring_bytes {
+    pub(crate) fn none() -> netio_ring_bytes {
         netio_ring_bytes::new(&[], &[])
     }
 }
@@ -91,6 +92,45 @@ pub extern "C" fn netio_ring_peek(
         let spans = non_null!(ring).0.peek(size)?;
         let part = |index: usize| spans.get(index).map_or(&[][..], |span| span);
         Ok(netio_ring_bytes::new(part(0), part(1)))
+    })
+}
+
+/// Copies to `data` the `size` bytes that start `skip` bytes behind the next, such as a header that
+/// may lie across the wrap. Fails if they are not filled.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_ring_peek_into(
+    ring: Option<&netio_ring>,
+    skip: usize,
+    data: *mut c_void,
+    size: usize,
+) -> netio_status {
+    guard(|| {
+        // SAFETY: C passes `size` writable bytes.
+        let data = unsafe { array_mut(data.cast(), size, "data") }?;
+        Ok(non_null!(ring).0.peek_into(skip, data)?)
+    })
+}
+
+/// The bytes between two positions as two views, to send or to expose for reading: `first` before
+/// the wrap, and `second`, often empty, after it. Fails unless they are filled and not released.
+/// Nothing from `start` on is released until both views are freed and their sends are over.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_ring_keep(
+    ring: Option<&mut netio_ring>,
+    start: u64,
+    end: u64,
+    first: Option<&mut *mut netio_region>,
+    second: Option<&mut *mut netio_region>,
+) -> netio_status {
+    let mut results = [first, second];
+    results.iter_mut().flatten().for_each(|result| **result = ptr::null_mut());
+    guard(|| {
+        let [first, second] = results;
+        let results = [non_null!(first), non_null!(second)];
+        for (result, view) in results.into_iter().zip(non_null!(ring).0.keep(start..end)?) {
+            *result = Box::into_raw(Box::new(netio_region::new(view)));
+        }
+        Ok(())
     })
 }
 

@@ -1,13 +1,14 @@
 //! The parts of a zero-copy message.
 
 use std::ffi::c_void;
+use std::ops::Range;
 use std::ptr;
 
 use netio::{Ring, Span};
 use smallvec::SmallVec;
 
-use crate::base::args::{array, bytes};
-use crate::base::call::output;
+use crate::base::args::{array, bytes, non_null};
+use crate::base::call::{create, output};
 use crate::base::failure::{Failure, Result};
 use crate::base::status::netio_status::{self, NETIO_INVALID_INPUT};
 use crate::memory::region::netio_region;
@@ -23,6 +24,28 @@ pub struct netio_span {
     size: usize,
     /// They are this ring's next bytes, across its wrap if need be.
     ring: *const netio_ring,
+}
+
+impl netio_span {
+    /// cbindgen:ignore
+    pub(crate) const NONE: netio_span =
+        netio_span { region: ptr::null(), offset: 0, size: 0, ring: ptr::null() };
+
+    /// `size` bytes from `offset` on, of the `message` that lies at those offsets of `view`.
+    pub(crate) fn within(
+        view: &netio_region,
+        message: Range<usize>,
+        offset: usize,
+        size: usize,
+    ) -> Result<netio_span> {
+        if offset.saturating_add(size) > message.len() {
+            let len = message.len();
+            let cause =
+                format_args!("{size} bytes at offset {offset} are not within a message of {len}");
+            return Err(Failure::new(NETIO_INVALID_INPUT, cause));
+        }
+        Ok(netio_span { region: view, offset: message.start + offset, size, ring: ptr::null() })
+    }
 }
 
 /// Set in the `offset` of a span from `netio_ring_span`, whose other bits are the ring's position.
@@ -41,12 +64,22 @@ pub unsafe extern "C" fn netio_ring_span(
     size: usize,
     out: Option<&mut netio_span>,
 ) -> netio_status {
-    let blank = netio_span { region: ptr::null(), offset: 0, size: 0, ring: ptr::null() };
-    output(out, blank, || {
+    output(out, netio_span::NONE, || {
         // SAFETY: it is null or live.
         let live = unsafe { ring.as_ref() }.ok_or_else(|| Failure::null("ring"))?;
         Ok(netio_span { region: ptr::null(), offset: position_mark(&live.0), size, ring })
     })
+}
+
+/// A view: the span's bytes as a region that may only be read, sent or exposed for reading. Their own
+/// region, ring or event treats the view like a send, until it is freed. Fails across a ring's wrap.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_region_view(
+    span: Option<&netio_span>,
+    out: Option<&mut *mut netio_region>,
+) -> netio_status {
+    // SAFETY: the span's region and ring are null or live.
+    create(out, || Ok(netio_region::new(unsafe { contiguous(non_null!(span)) }?.to_region())))
 }
 
 /// The bytes of a span that must lie in one piece.

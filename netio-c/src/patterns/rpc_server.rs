@@ -1,17 +1,19 @@
 //! Serving calls.
 
+use std::cell::OnceCell;
 use std::ffi::{c_char, c_void};
 use std::{mem, ptr};
 
 use netio::rpc::{Call, Responder};
 
 use crate::base::args::{any_text, bytes, non_null, string};
-use crate::base::call::{create, free, guard};
+use crate::base::call::{create, free, guard, output};
 use crate::base::failure::{Failure, Result};
 use crate::base::status::netio_status::{self, NETIO_INVALID_INPUT};
 use crate::base::threads::assert_movable;
 use crate::base::user_data::{UserData, netio_release_fn};
 use crate::endpoints::listener::netio_listener;
+use crate::memory::region::netio_region;
 use crate::memory::span::{message_parts, netio_span};
 use crate::runtime::options::{link_options, netio_options};
 use crate::runtime::peer::netio_peer;
@@ -53,6 +55,40 @@ pub struct netio_call {
     method: u16,
     /// The caller expects no answer, and any is ignored.
     one_way: bool,
+}
+
+/// A `netio_call`, and what stands behind it. A pointer to the call is also one to this.
+///
+/// cbindgen:ignore
+#[repr(C)]
+struct CallStorage<'a> {
+    call: netio_call,
+    responder: *mut netio_responder<'a>,
+    /// The call's bytes, once a span of them has been asked for.
+    view: OnceCell<netio_region>,
+}
+
+/// As netio_event_span, for the bytes of a call that has not been answered or deferred. The span
+/// may be used until the callback returns.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_call_span(
+    call: *const netio_call,
+    offset: usize,
+    size: usize,
+    out: Option<&mut netio_span>,
+) -> netio_status {
+    output(out, netio_span::NONE, || {
+        // SAFETY: it is null or live, and every call is the start of its storage.
+        let call = unsafe { call.cast::<CallStorage<'_>>().as_ref() };
+        let CallStorage { responder, view, .. } = non_null!(call);
+        // SAFETY: the responder lives as long as the call, and one thread at a time uses it.
+        let Answer::Now(call) = (unsafe { &(**responder).0 }) else {
+            return Err(already_answered());
+        };
+        let bytes = call.span(..)?;
+        let view = view.get_or_init(|| netio_region::new(bytes.to_region()));
+        netio_span::within(view, 0..bytes.len(), offset, size)
+    })
 }
 
 /// Takes a call. Both pointers, and the call's data, are borrowed until this returns.
@@ -101,7 +137,10 @@ pub unsafe extern "C" fn netio_rpc_serve_with(
                 method: call.method(),
                 one_way: call.is_one_way(),
             };
-            user.call(|user| on_call(user, &asked, &mut netio_responder(Answer::Now(call))));
+            let mut responder = netio_responder(Answer::Now(call));
+            let asked =
+                CallStorage { call: asked, responder: &raw mut responder, view: OnceCell::new() };
+            user.call(|user| on_call(user, ptr::from_ref(&asked).cast(), asked.responder));
         };
         let settings = link_options(options)?.settings;
         Ok(netio_listener(non_null!(reactor).handle.rpc_server_with(url, &settings, serve)?))

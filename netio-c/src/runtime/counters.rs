@@ -116,6 +116,8 @@ pub struct netio_peer_counters {
     corrupt_frames: u64,
     /// How often something other than the application held the link up for seconds.
     stalls: u64,
+    /// Bytes of large messages that the transport put straight where they stay.
+    placed_bytes: u64,
 }
 
 impl From<PeerCounters> for netio_peer_counters {
@@ -138,6 +140,7 @@ impl From<PeerCounters> for netio_peer_counters {
             read_bytes: counters.read_bytes,
             written_bytes: counters.written_bytes,
             direct_bytes: counters.direct_bytes,
+            placed_bytes: counters.placed_bytes,
             corrupt_frames: counters.corrupt_frames,
             stalls: counters.stalls,
         }

@@ -6,9 +6,9 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
-use netio::Settings;
 use netio::pattern::LinkOptions;
 use netio::units::{parse_size, parse_time};
+use netio::{Settings, Slots};
 
 use crate::base::args::{non_null, string};
 use crate::base::call::{create, free, guard};
@@ -23,21 +23,25 @@ use crate::base::threads::assert_shared;
 /// The link settings are window, page_size, flush_interval, connect_timeout (which may be
 /// "forever"), peer_timeout, close_timeout, checksum and name.
 #[derive(Default)]
-pub struct netio_options(BTreeMap<String, String>);
+pub struct netio_options(pub(crate) Unread);
 
 const _: () = assert_shared::<netio_options>();
 
 /// The options that an opening call has not read yet.
-pub(crate) struct Unread(BTreeMap<String, String>);
+#[derive(Clone, Default)]
+pub(crate) struct Unread {
+    by_name: BTreeMap<String, String>,
+    pub slots: Option<Slots>,
+}
 
 /// Has `read` take the options that it knows. Any other is an error.
 pub(crate) fn read_options<T>(
     options: Option<&netio_options>,
     read: impl FnOnce(&mut Unread) -> Result<T>,
 ) -> Result<T> {
-    let mut unread = Unread(options.map(|options| options.0.clone()).unwrap_or_default());
+    let mut unread = options.map(|options| options.0.clone()).unwrap_or_default();
     let known = read(&mut unread)?;
-    match unread.0.keys().next() {
+    match unread.by_name.keys().next() {
         Some(name) => Err(invalid_option(name, "this endpoint has no such option")),
         None => Ok(known),
     }
@@ -60,7 +64,7 @@ impl Unread {
         name: &str,
         parse: impl FnOnce(&str) -> std::result::Result<T, E>,
     ) -> Result<Option<T>> {
-        let value = self.0.remove(name).map(|text| parse(text.trim()));
+        let value = self.by_name.remove(name).map(|text| parse(text.trim()));
         value.transpose().map_err(|cause| invalid_option(name, cause))
     }
 
@@ -89,6 +93,7 @@ impl Unread {
         settings.close_timeout = self.time("close_timeout")?;
         settings.checksum = self.plain("checksum")?;
         settings.name = self.plain("name")?;
+        settings.slots = self.slots.take();
         Ok(settings)
     }
 }
@@ -109,7 +114,7 @@ pub unsafe extern "C" fn netio_options_set(
     guard(|| {
         // SAFETY: they are C strings or null.
         let (name, value) = unsafe { (string(name, "name")?, string(value, "value")?) };
-        non_null!(options).0.insert(name.into(), value.into());
+        non_null!(options).0.by_name.insert(name.into(), value.into());
         Ok(())
     })
 }

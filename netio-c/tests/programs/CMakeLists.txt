@@ -16,5 +16,5 @@ foreach(name forked host nulls rules steady)
   add_executable(${name} ${name}.c)
 endforeach()
 add_executable(wrapper wrapper.cpp wrapper_control.cpp wrapper_endpoints.cpp wrapper_group.cpp
-  wrapper_pubsub.cpp wrapper_remote.cpp wrapper_rpc.cpp wrapper_sending.cpp
+  wrapper_memory.cpp wrapper_pubsub.cpp wrapper_remote.cpp wrapper_rpc.cpp wrapper_sending.cpp
   wrapper_std_span.cpp wrapper_work.cpp)

@@ -132,6 +132,13 @@ int main(void) {
     OK(netio_source_open(reactor, url, coordinator_url, 0, NULL, NULL, &source));
     OK(netio_builder_open(reactor, coordinator_url, NULL, &builder));
 
+    const netio_call *call = &(netio_call){0};
+    netio_region *next = new_region(), **first = scratch, **second = first + 1;
+    netio_ring_producer *producer;
+    netio_slots *slots;
+    OK(netio_ring_producer_new(ring, &producer));
+    OK(netio_slots_new(new_region(), 1024, 1, &slots));
+
 #include "null_calls.h"
     OK(netio_worker_start_close(worker, 0));
     OK(netio_dispatcher_start_close(dispatcher, 0));
@@ -174,6 +181,9 @@ int main(void) {
     OK(netio_subscriber_free(subscriber));
     OK(netio_publisher_free(publisher));
     OK(netio_inbox_free(inbox));
+    OK(netio_slots_free(slots));
+    OK(netio_ring_producer_free(producer));
+    OK(netio_region_free(next));
     OK(netio_ring_free(ring));
     OK(netio_region_free(region));
     OK(netio_config_free(config));

@@ -27,6 +27,7 @@ MAY_BE_NULL = {
 # These arguments are taken over, so each call needs a new one.
 FRESH = {
     "netio_ring_new.region": "new_region()",
+    "netio_slots_new.region": "new_region()",
     "netio_expose.region": "new_region()",
     "netio_peer_read.region": "new_region()",
     "netio_exposed_revoke.exposed": "new_exposed(reactor)",

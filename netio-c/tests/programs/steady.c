@@ -1,4 +1,4 @@
-// Steady traffic through the C interface allocates nothing, refusals and kept events included.
+// Steady traffic through the C interface allocates nothing, refusals, kept events and their spans included.
 #include "expect.h"
 
 // These stand in front of glibc's own.
@@ -16,6 +16,8 @@ static void on_event(void *user, const netio_event *event) {
     (void)user;
     if (event->kind != NETIO_EVENT_PAGE) return;
     received += event->message_count;
+    netio_span span;
+    OK(netio_event_span(event, 0, 0, event->messages[0].size, &span));
     netio_event_free(kept);
     OK(netio_event_keep(event, &kept));
 }

@@ -16,6 +16,7 @@ int main(int argc, char **argv) {
     EXPECT(argc == 2);
     test_endpoints(argv[1]);
     test_sending(argv[1]);
+    test_memory(argv[1]);
     test_control(argv[1]);
     test_pubsub(argv[1]);
     test_work(argv[1]);

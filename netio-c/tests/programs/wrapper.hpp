@@ -71,6 +71,7 @@ netio::Event watch_for(const Queue &queue, netio_event_kind kind) {
 void test_control(const std::string &url);
 void test_endpoints(const std::string &url);
 void test_group(const std::string &url);
+void test_memory(const std::string &url);
 void test_pubsub(const std::string &url);
 void test_remote(const std::string &url);
 void test_rpc(const std::string &url);
