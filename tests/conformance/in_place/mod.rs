@@ -6,7 +6,7 @@ mod slots;
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
-use std::sync::mpsc;
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 
 use netio::{Event, Handle, Receiver, Region, Settings, Slots};
@@ -71,15 +71,18 @@ enum Fault {
     Cut(usize),
 }
 
-/// Copies a stream of frames, with a fault in the piece that has the given number.
-fn relay(mut from: TcpStream, mut to: TcpStream, fault: Option<(u64, Fault)>) {
-    let (mut frame, mut fault) = (vec![0; 4], fault);
+/// Copies a stream of frames, with a fault in the piece that comes after so many others.
+fn relay(mut from: TcpStream, mut to: TcpStream, fault: &Mutex<Option<(u64, Fault)>>) {
+    let (mut frame, mut pieces) = (vec![0; 4], 0);
     while from.read_exact(&mut frame[..4]).is_ok() {
         frame.resize(4 + u32::from_le_bytes(frame[..4].try_into().unwrap()) as usize, 0);
         if from.read_exact(&mut frame[4..]).is_err() {
             break;
         }
-        match fault.take_if(|(number, _)| frame[8] == 17 && frame[20..28] == number.to_le_bytes()) {
+        // Pieces are counted, since a link that has been idle gives its first numbers to other frames.
+        let hit = fault.lock().unwrap().take_if(|(before, _)| frame[8] == 17 && *before == pieces);
+        pieces += u64::from(frame[8] == 17);
+        match hit {
             Some((_, Fault::Flip(place))) => frame[4 + place] ^= 1,
             Some((_, Fault::Cut(len))) => {
                 let _ = to.write_all(&frame[..4 + len]);
@@ -94,17 +97,18 @@ fn relay(mut from: TcpStream, mut to: TcpStream, fault: Option<(u64, Fault)>) {
     let _ = (to.shutdown(Shutdown::Both), from.shutdown(Shutdown::Both));
 }
 
-/// Where to dial `back` through a relay whose first connection has the fault.
+/// Where to dial `back` through a relay that has the fault once.
 fn start_relay(back: SocketAddr, fault: (u64, Fault)) -> SocketAddr {
-    let (front, mut fault) = (TcpListener::bind("127.0.0.1:0").unwrap(), Some(fault));
+    let (front, fault) =
+        (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(Mutex::new(Some(fault))));
     let address = front.local_addr().unwrap();
     thread::spawn(move || {
-        for near in front.incoming().take(5).map(Result::unwrap) {
+        for near in front.incoming().map(Result::unwrap) {
             let Ok(far) = TcpStream::connect(back) else { return };
             let (answers, fault) =
-                ((far.try_clone().unwrap(), near.try_clone().unwrap()), fault.take());
-            thread::spawn(move || relay(answers.0, answers.1, None));
-            thread::spawn(move || relay(near, far, fault));
+                ((far.try_clone().unwrap(), near.try_clone().unwrap()), fault.clone());
+            thread::spawn(move || relay(answers.0, answers.1, &Mutex::default()));
+            thread::spawn(move || relay(near, far, &fault));
         }
     });
     address
