@@ -140,6 +140,10 @@ struct MemoryPage;
 struct PubsubPage;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/shared-memory.md")]
+struct SharedMemoryPage;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/rpc.md")]
 struct RpcPage;
 

@@ -1082,6 +1082,11 @@ netio_status netio_ring_producer_free(struct netio_ring_producer *producer);
 // Maps `size` bytes of zeroes.
 netio_status netio_region_new(size_t size, struct netio_region **out);
 
+// Allocates `size` bytes of zeroes that shm:// lends to receivers with no copy, when a message is
+// one span of 4 KiB or more with no header. Its key returns once the receiver has freed the page or
+// has died. On other schemes this is an ordinary region.
+netio_status netio_region_shared(size_t size, struct netio_region **out);
+
 // Wraps memory of your own, such as a driver's DMA buffer. It must stay readable and writable
 // until `release` runs, which is after the region is freed and its last send is over.
 netio_status netio_region_wrap(void *data,

@@ -41,7 +41,7 @@ pub(crate) fn count_reactor(change: isize) {
 }
 
 /// The process that made something.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Process(u64);
 
 impl Process {

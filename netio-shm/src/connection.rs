@@ -2,8 +2,9 @@
 
 use std::mem;
 use std::os::fd::AsFd;
+use std::sync::Arc;
 
-use netio_core::backend::{Body, Channel, Completion, MAX_HEAD, Origin, Port, Refusal};
+use netio_core::backend::{Channel, Completion, MAX_HEAD, Origin, Port};
 use netio_core::{Error, ErrorKind, Result};
 
 use crate::duplex::Half;
@@ -38,7 +39,7 @@ pub struct Connection {
     /// The peer's process, for an accepted connection.
     pub process: i32,
     stage: Stage,
-    pub socket: Socket,
+    pub socket: Arc<Socket>,
     /// The socket may hold packets.
     pub readable: bool,
     /// The socket has closed. What is in the peer's ring is still to be delivered.
@@ -53,28 +54,26 @@ impl Connection {
     pub fn dialled(socket: Socket) -> Result<Connection> {
         let (ours, file) = create_half()?;
         socket.send(kind::GREETING, VERSION, &[file.as_fd()])?;
-        let stage = Stage::Greeting(Some(ours));
+        let (stage, socket) = (Stage::Greeting(Some(ours)), Arc::new(socket));
         Ok(Connection { port: None, process: 0, stage, socket, readable: false, hung_up: false })
     }
 
     pub fn accepted(socket: Socket, port: Port, process: i32) -> Connection {
-        let stage = Stage::Greeting(None);
+        let (stage, socket) = (Stage::Greeting(None), Arc::new(socket));
         Connection { port: Some(port), process, stage, socket, readable: true, hung_up: false }
     }
 
     #[inline]
     pub fn session(&mut self) -> Option<&mut Session> {
-        match &mut self.stage {
-            Stage::Open(session) => Some(session),
-            Stage::Greeting(_) => None,
-        }
+        self.open().map(|(session, _)| session)
     }
 
+    /// The session and its socket, once the ends have greeted each other.
     #[inline]
-    pub fn send(&mut self, head: &[u8], body: Option<&Body>) -> Result<(), Refusal> {
+    pub fn open(&mut self) -> Option<(&mut Session, &Socket)> {
         match &mut self.stage {
-            Stage::Open(session) => session.send(&self.socket, head, body),
-            Stage::Greeting(_) => Err(Refusal::Busy),
+            Stage::Open(session) => Some((session, &self.socket)),
+            Stage::Greeting(_) => None,
         }
     }
 
@@ -96,7 +95,7 @@ impl Connection {
             self.read_socket(channel, resources, completions)?;
         }
         let Stage::Open(session) = &mut self.stage else { return Ok((Turn::Drained, 0)) };
-        let way = (&self.socket, channel, Origin::new(self.port, Some(channel)));
+        let way = (&*self.socket, channel, Origin::new(self.port, Some(channel)));
         match session.take_turn(way, resources, bytes, completions) {
             Err(corrupt) => Err(violation(corrupt, completions)),
             Ok(Turn::Drained) if self.hung_up && session.duplex.has_peer_left() => Err(closed()),
@@ -117,7 +116,9 @@ impl Connection {
         for _ in 0..TURN_PACKETS {
             match (self.socket.receive(), &mut self.stage) {
                 (Input::Packet(packet), Stage::Open(session)) => {
-                    session.handle_packet(&self.socket, packet);
+                    if session.handle_packet(&self.socket, packet, resources) {
+                        completions.push(Completion::Ready(channel));
+                    }
                 }
                 (Input::Packet(packet), Stage::Greeting(ours)) => {
                     let ours = ours.take();

@@ -19,7 +19,11 @@ pub mod status {
     pub const NAP: usize = CACHE_LINE;
     /// 1 once it has hung up on purpose.
     pub const LEFT: usize = NAP + 8;
-    pub const SIZE: usize = 4096;
+    /// Once it reads no more of the ring: one more than the number of loans that it took from there.
+    pub const LOANS_TAKEN: usize = NAP + 16;
+    /// The ring of returned loans, which takes the rest.
+    pub const RETURNS: usize = if cfg!(loom) { 2 * CACHE_LINE } else { 4096 };
+    pub const SIZE: usize = RETURNS + if cfg!(loom) { 16 } else { 4096 };
 }
 
 const WAITS_FOR_ROOM: u64 = 1;
@@ -70,6 +74,14 @@ impl<A: Area> Duplex<A> {
         }
     }
 
+    /// Our status area and the peer's.
+    pub fn statuses(&self) -> (A, A)
+    where
+        A: Clone,
+    {
+        (self.ours.clone(), self.theirs.clone())
+    }
+
     #[inline]
     pub fn has_room(&mut self, len: usize) -> bool {
         self.writer.has_room(len, || self.theirs.load(status::CONSUMED))
@@ -91,10 +103,10 @@ impl<A: Area> Duplex<A> {
         self.reader.peek()
     }
 
-    /// As [`Reader::take`].
+    /// As [`Reader::advance`].
     #[inline]
-    pub fn take(&mut self, into: &mut [u8]) {
-        self.reader.take(into);
+    pub fn advance(&mut self, len: usize) {
+        self.reader.advance(len);
         if let Some(position) = self.reader.poll_report() {
             self.ours.store(status::CONSUMED, position);
             self.must_ring |= self.bell.is_due(&self.theirs, true);
@@ -108,13 +120,14 @@ impl<A: Area> Duplex<A> {
     }
 
     /// Asks to be woken for the next record, and for room if it is `blocked`. False if there is
-    /// work already.
-    pub fn try_sleep(&mut self, blocked: bool) -> bool {
+    /// work already, here or by `has_other_work`.
+    pub fn try_sleep(&mut self, blocked: bool, has_other_work: impl FnOnce() -> bool) -> bool {
         self.naps += 1;
         self.ours.store(status::NAP, self.naps << 1 | u64::from(blocked));
         fence(Ordering::SeqCst);
-        let is_idle =
-            self.peek() == Ok(None) && !(blocked && self.has_room(self.writer.longest_record()));
+        let is_idle = self.peek() == Ok(None)
+            && !has_other_work()
+            && !(blocked && self.has_room(self.writer.longest_record()));
         if !is_idle {
             self.wake();
         }

@@ -4,21 +4,28 @@
 //!
 //! Two processes meet on a Unix socket, and each passes the other a sealed memory file that only
 //! its maker can write. Frames then cross in a ring in each file. The socket wakes a sleeper,
-//! carries further files, and closes when a process dies.
+//! carries further files, and closes when a process dies. A span of a shared region crosses as an
+//! offset, and is a loan until the peer gives it back.
 
 #![deny(unsafe_code)]
 
 mod area;
+mod borrowing;
 mod connection;
 mod duplex;
 mod frames;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;
+mod incoming;
+mod lending;
 mod listeners;
+mod loans;
 mod meeting;
 #[cfg(all(test, loom))]
 mod models;
+mod outgoing;
+mod returns;
 mod ring;
 mod session;
 mod socket;

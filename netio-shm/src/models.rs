@@ -9,6 +9,7 @@ use loom::thread;
 
 use crate::area::{Area, Ordering};
 use crate::duplex::{Duplex, Half, status};
+use crate::returns::{ReturnReader, ReturnWriter};
 use crate::ring::Record;
 
 /// Holds three records, so that the fourth waits for room.
@@ -41,7 +42,7 @@ impl Area for Words {
 
 fn pair() -> [Duplex<Words>; 2] {
     let words = |len: usize| Words(iter::repeat_with(|| AtomicU64::new(0)).take(len / 8).collect());
-    let areas = [(); 2].map(|()| (words(status::LEFT), words(RING)));
+    let areas = [(); 2].map(|()| (words(status::SIZE), words(RING)));
     let half = |end: usize| Half { status: areas[end].0.clone(), ring: areas[end].1.clone() };
     [Duplex::new(half(0), half(1)), Duplex::new(half(1), half(0))]
 }
@@ -55,13 +56,17 @@ struct End(Duplex<Words>, Socket, Socket);
 impl End {
     fn ring(&mut self) {
         if self.0.poll_bell() {
-            *self.1.0.lock().unwrap() = true;
-            self.1.1.notify_one();
+            self.wake_peer();
         }
     }
 
-    fn sleep(&mut self, blocked: bool) {
-        if self.0.try_sleep(blocked) {
+    fn wake_peer(&self) {
+        *self.1.0.lock().unwrap() = true;
+        self.1.1.notify_one();
+    }
+
+    fn sleep(&mut self, blocked: bool, has_other_work: impl FnOnce() -> bool) {
+        if self.0.try_sleep(blocked, has_other_work) {
             let mut has_packet = self.2.0.lock().unwrap();
             while !std::mem::take(&mut *has_packet) {
                 has_packet = self.2.1.wait(has_packet).unwrap();
@@ -74,18 +79,19 @@ impl End {
     fn send(&mut self, number: u32) {
         let bytes = u64::from(number).to_le_bytes();
         while !self.0.write(Record { kind: 1, value: number, len: 8 }, iter::once(&bytes[..])) {
-            self.sleep(true);
+            self.sleep(true, || false);
         }
         self.ring();
     }
 
     fn receive(&mut self, number: u32) {
         while self.0.peek().unwrap().is_none() {
-            self.sleep(false);
+            self.sleep(false, || false);
         }
         assert_eq!(self.0.peek(), Ok(Some(Record { kind: 1, value: number, len: 8 })));
         let mut bytes = [0; 8];
-        self.0.take(&mut bytes);
+        self.0.reader.copy(0, &mut bytes);
+        self.0.advance(8);
         assert_eq!(u64::from_le_bytes(bytes), number.into());
         self.ring();
     }
@@ -116,4 +122,25 @@ fn a_writer_that_sleeps_on_a_full_ring_is_woken_for_room() {
 #[test]
 fn a_question_and_its_answer_wake_both_ends() {
     check(|end| (end.send(1), end.receive(2)).1, |end| (end.receive(1), end.send(2)).1);
+}
+
+#[test]
+fn a_sleeping_lender_is_woken_for_each_loan_that_returns() {
+    let lender = |end: &mut End| {
+        let mut returns = ReturnReader::new(end.0.statuses().1);
+        for number in [7, 0] {
+            while returns.peek().is_none() {
+                end.sleep(false, || returns.peek().is_some());
+            }
+            assert_eq!(returns.pop(), Some(number));
+        }
+    };
+    check(lender, |end| {
+        let mut returns = ReturnWriter::new(end.0.statuses());
+        for number in [7, 0] {
+            if returns.push(number) {
+                end.wake_peer();
+            }
+        }
+    });
 }

@@ -148,15 +148,20 @@ impl<A: Area> Reader<A> {
         }
     }
 
-    /// Copies out the record that `peek` gave, whose length `into` has, and moves past it.
+    /// Copies bytes of the record that `peek` gave, from its byte `skip` on.
     #[inline]
-    pub fn take(&mut self, into: &mut [u8]) {
-        let (at, len) = (offset(&self.area, self.position) + WORD, into.len());
-        let (before_wrap, after) = into.split_at_mut(len.min(self.area.size() - at));
+    pub fn copy(&self, skip: usize, into: &mut [u8]) {
+        let at = offset(&self.area, self.position + (WORD + skip) as u64);
+        let (before_wrap, after) = into.split_at_mut(into.len().min(self.area.size() - at));
         self.area.read(at, before_wrap);
         if !after.is_empty() {
             self.area.read(0, after);
         }
+    }
+
+    /// Moves past that record, which has `len` bytes.
+    #[inline]
+    pub fn advance(&mut self, len: usize) {
         self.position += footprint(len);
     }
 

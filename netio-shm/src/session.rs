@@ -4,16 +4,23 @@
 //! full offers a larger one, once, and moves there when the reader has mapped it. If either end lacks
 //! the memory, the small ring stays.
 
+use std::cell::RefCell;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::{iter, mem};
 
-use netio_core::backend::{Body, Channel, Completion, Origin, Pool, Refusal};
+use netio_core::backend::{Body, Channel, Completion, Offer, Origin, Pool, Refusal};
+use netio_core::support::log_limiter::LogLimiter;
 use netio_core::{Error, ErrorKind, Result};
 
 use crate::area::Area;
+use crate::borrowing::Borrowing;
 use crate::duplex::{Duplex, Half, status};
-use crate::frames::{self, Incoming, Outgoing, Step};
+use crate::frames;
+use crate::incoming::{Incoming, Step};
+use crate::lending::Lending;
+use crate::outgoing::Outgoing;
 use crate::ring::{self, Corrupt, Record};
 use crate::socket::{Packet, Socket, kind};
 use crate::sys::Mapping;
@@ -30,7 +37,19 @@ const TURN_FRAMES: usize = 32;
 pub struct Resources {
     pub pool: Pool,
     /// Each session with a large ring holds a clone.
-    pub large_rings: Rc<()>,
+    large_rings: Rc<()>,
+    /// The reactor takes pieces in place, and loans. It does not if a user's backend wraps this one.
+    pub in_place: bool,
+    /// Counts the ticks of the coarse clock.
+    pub ticks: u64,
+    pub warnings: RefCell<LogLimiter>,
+}
+
+impl Resources {
+    pub fn new(pool: Pool) -> Resources {
+        let (large_rings, warnings) = Default::default();
+        Resources { pool, large_rings, in_place: false, ticks: 0, warnings }
+    }
 }
 
 /// This end's half of a new connection, and the file to greet the peer with.
@@ -81,6 +100,12 @@ pub struct Session {
     large_ring: Option<Rc<()>>,
     /// The ring that the peer has offered, until it moves there.
     next_ring: Option<Mapping>,
+    lending: Option<Box<Lending>>,
+    borrowing: Option<Borrowing>,
+    /// The answer to the peer's offer of a region, until the socket has taken it.
+    owed_answer: Option<bool>,
+    /// The tick at which regions that have been dropped were last looked for.
+    swept: u64,
     /// The bytes that have been read and written in turns.
     pub moved: u64,
 }
@@ -95,6 +120,10 @@ impl Session {
             growth: Growth::NotNeeded,
             large_ring: None,
             next_ring: None,
+            lending: None,
+            borrowing: None,
+            owed_answer: None,
+            swept: 0,
             moved: 0,
         }
     }
@@ -114,6 +143,42 @@ impl Session {
         Ok(())
     }
 
+    /// Whether the body, which is one span of a shared region, can be lent now.
+    #[inline]
+    pub fn offer(&mut self, socket: &Socket, body: &Body) -> Offer {
+        if self.lending.is_none() {
+            self.lending = Lending::new(self.duplex.statuses().1).ok().map(Box::new);
+        }
+        match (&mut self.lending, body.pieces().next()) {
+            (Some(lending), Some(piece)) if !lending.loans.is_full() => {
+                lending.offer(socket, piece.memory)
+            }
+            _ => Offer::Declined,
+        }
+    }
+
+    /// The offer may have been accepted on an earlier connection of the link.
+    #[inline]
+    pub fn lend(&mut self, socket: &Socket, head: &[u8], body: &Body) -> Result<(), Refusal> {
+        if self.outgoing.is_pending() || self.lending.as_ref().is_some_and(|it| it.loans.is_full())
+        {
+            return Err(Refusal::Busy);
+        }
+        match (self.offer(socket, body), &mut self.lending, body.pieces().next()) {
+            (Offer::Accepted, Some(lending), Some(piece)) => {
+                let place = lending.lend(body, (piece.bytes, piece.memory));
+                self.outgoing.start_loan(&mut self.duplex, &place, head);
+                self.ring_bell(socket);
+                Ok(())
+            }
+            (Offer::Pending, ..) => Err(Refusal::Busy),
+            _ => Err(Refusal::Fatal(Error::new(
+                ErrorKind::OutOfResources,
+                "after a reconnection, the peer could not map a shared region again",
+            ))),
+        }
+    }
+
     #[inline]
     fn ring_bell(&mut self, socket: &Socket) {
         if self.duplex.poll_bell() {
@@ -122,11 +187,37 @@ impl Session {
     }
 
     pub fn try_sleep(&mut self) -> bool {
-        self.duplex.try_sleep(self.outgoing.is_pending())
+        let has_returns = || self.lending.as_ref().is_some_and(|it| it.loans.has_returns());
+        self.duplex.try_sleep(self.outgoing.is_pending(), has_returns)
     }
 
-    pub fn handle_packet(&mut self, socket: &Socket, packet: Packet) {
+    /// True if a refused send is worth another try.
+    pub fn handle_packet(
+        &mut self,
+        socket: &Arc<Socket>,
+        packet: Packet,
+        resources: &Resources,
+    ) -> bool {
         match packet.kind {
+            kind::REGION => {
+                let borrowing = self
+                    .borrowing
+                    .get_or_insert_with(|| Borrowing::new(self.duplex.statuses(), socket));
+                let mapped =
+                    resources.in_place.then(|| borrowing.map(packet.value as usize, packet.files));
+                if let Some(Err(error)) = &mapped {
+                    let warning =
+                        format_args!("messages from a peer's shared region are copied: {error}");
+                    resources.warnings.borrow_mut().warn(warning);
+                }
+                self.owed_answer = Some(matches!(mapped, Some(Ok(()))));
+            }
+            kind::REGION_ANSWER => {
+                self.lending.iter_mut().for_each(|it| it.handle_answer(packet.value == 1))
+            }
+            kind::FORGET => {
+                self.borrowing.iter_mut().for_each(|it| it.forget(packet.value as usize))
+            }
             kind::RING => {
                 let ring = packet.files.first().and_then(|file| Mapping::open(file.as_fd()).ok());
                 self.next_ring = ring.filter(|ring| is_ring_size(ring.size()));
@@ -138,6 +229,7 @@ impl Session {
             },
             _ => {}
         }
+        packet.kind == kind::REGION_ANSWER
     }
 
     #[cold]
@@ -183,6 +275,16 @@ impl Session {
                 completions.push(Completion::Ready(channel));
             }
         }
+        self.owed_answer.take_if(|it| socket.send(kind::REGION_ANSWER, (*it).into(), &[]).is_ok());
+        if let Some(lending) = &mut self.lending {
+            if lending.loans.collect() {
+                self.moved += 1;
+                completions.push(Completion::Ready(channel));
+            }
+            if mem::replace(&mut self.swept, resources.ticks) != resources.ticks {
+                lending.forget_retired(socket);
+            }
+        }
         let (start, reported) = (self.duplex.reader.position(), completions.len());
         let turn = loop {
             match self.incoming.step(&mut self.duplex, &resources.pool)? {
@@ -190,7 +292,25 @@ impl Session {
                 Step::NoBuffer => break Turn::NoBuffer,
                 Step::Frame(frame) => completions.push(Completion::Received(origin, frame)),
                 Step::Part => {}
-                Step::Other(record) => self.handle_record(record)?,
+                Step::Placed(head, landing) => {
+                    completions.push(Completion::Placed(channel, head, landing))
+                }
+                Step::Announced(piece) => completions.push(Completion::Announced(channel, piece)),
+                Step::Unplaced => break Turn::More,
+                Step::Loan(head, place) => {
+                    let borrowing =
+                        self.borrowing.as_mut().ok_or(Corrupt("it offered no region"))?;
+                    completions.push(Completion::Borrowed(
+                        channel,
+                        head,
+                        borrowing.borrow(&place)?,
+                    ));
+                }
+                Step::Move => {
+                    let ring =
+                        self.next_ring.take().ok_or(Corrupt("it offered no ring to move to"))?;
+                    self.duplex.reader.move_to(ring);
+                }
             }
             if self.duplex.reader.position() - start >= bytes
                 || completions.len() - reported >= TURN_FRAMES
@@ -206,15 +326,10 @@ impl Session {
         self.ring_bell(socket);
         Ok(turn)
     }
+}
 
-    fn handle_record(&mut self, record: Record) -> Result<(), Corrupt> {
-        if (record.kind, record.len) != (frames::kind::MOVE, 0) {
-            return Err(Corrupt("a record is of no known kind"));
-        }
-        let ring =
-            self.next_ring.take().ok_or(Corrupt("it moved to a ring that it never offered"))?;
-        self.duplex.take(&mut []);
-        self.duplex.reader.move_to(ring);
-        Ok(())
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.lending.take().into_iter().for_each(|lending| lending.loans.settle());
     }
 }

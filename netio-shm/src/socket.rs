@@ -27,6 +27,12 @@ pub mod kind {
     pub const RING: u32 = 5;
     /// The value is 1 if that ring has been mapped.
     pub const RING_ANSWER: u32 = 6;
+    /// Offers a shared region, with its file and its tokens. The value is its number.
+    pub const REGION: u32 = 7;
+    /// The value is 1 if that region has been mapped.
+    pub const REGION_ANSWER: u32 = 8;
+    /// The region with this number will not be lent again.
+    pub const FORGET: u32 = 9;
 }
 
 pub struct Packet {

@@ -1,21 +1,21 @@
 //! The backend itself: polls the rings of busy connections, and leaves the rest to epoll.
 
 use std::os::fd::{AsFd, BorrowedFd};
-use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use mio::{Events, Poll};
-use netio_core::backend::{Backend, Body, Channel, Completion, Origin, Pool, Port, Quota, Refusal};
+use netio_core::backend::{
+    Backend, Body, Channel, Completion, Landing, Limits, Offer, Origin, Pool, Port, Quota, Refusal,
+};
 use netio_core::support::handshakes::Handshakes;
-use netio_core::support::log_limiter::LogLimiter;
 use netio_core::{Address, Config, Error, ErrorKind, Result};
 use rustix::time::{ClockId, Timespec, clock_gettime};
 
 use crate::connection::{Connection, End, broken};
 use crate::listeners::{LISTENER_TOKEN, Listeners};
 use crate::meeting::Folder;
-use crate::session::{Resources, Turn};
-use crate::socket::kind;
+use crate::session::{Resources, Session, Turn};
+use crate::socket::{Socket, kind};
 use crate::sys::credentials;
 use crate::table::Table;
 
@@ -61,7 +61,6 @@ pub struct Shm {
     /// When epoll was last asked, by the coarse clock, and the turns since.
     last_epoll: Timespec,
     turns: u64,
-    warnings: LogLimiter,
 }
 
 impl Shm {
@@ -70,7 +69,7 @@ impl Shm {
             poll: Poll::new()?,
             events: Events::with_capacity(BATCH_EVENTS),
             folder: Folder::new(config),
-            resources: Resources { pool: pool.clone(), large_rings: Rc::new(()) },
+            resources: Resources::new(pool.clone()),
             _control_page: pool.reserve(1)?,
             listeners: Listeners::default(),
             connections: Table::default(),
@@ -80,8 +79,13 @@ impl Shm {
             has_slept: false,
             last_epoll: Timespec::default(),
             turns: 0,
-            warnings: LogLimiter::default(),
         })
+    }
+
+    /// `None` before the greetings and after the end. A completion follows in either case.
+    #[inline]
+    fn open(&mut self, channel: Channel) -> Option<(&mut Session, &Socket)> {
+        self.connections.unpark(channel)?.open()
     }
 
     /// True if epoll had any event.
@@ -119,12 +123,15 @@ impl Shm {
         if std::mem::take(&mut self.has_slept) && self.connections.len() <= FEW {
             self.connections.unpark_all();
         }
+        self.resources.ticks += u64::from(tick != self.last_epoll);
         (self.last_epoll, self.turns) = (tick, 0);
         let had_events = self.ask_epoll(now);
         let accepted = self.listeners.accept(now, self.handshakes.room(now), |port, socket| {
             let peer = credentials(socket.as_fd())?;
             if !self.folder.admits(peer.uid) {
-                self.warnings
+                self.resources
+                    .warnings
+                    .borrow_mut()
                     .warn(format_args!("refused user {} on shm://; see shm_group", peer.uid));
                 let _ = socket.send(kind::WRONG_USER, 0, &[]);
                 return Ok(());
@@ -134,7 +141,10 @@ impl Shm {
             Ok(())
         });
         if let Err(cause) = accepted {
-            self.warnings.warn(Error::from(cause).during("accept on", "shm://"));
+            self.resources
+                .warnings
+                .borrow_mut()
+                .warn(Error::from(cause).during("accept on", "shm://"));
         }
         while let Some((channel, error)) = self.handshakes.pop_expired(now) {
             self.ended.push((channel, End::Broken(error)));
@@ -184,7 +194,10 @@ impl Shm {
             if let End::Broken(error) = &end
                 && error.kind() == ErrorKind::OutOfResources
             {
-                self.warnings.warn(error.clone().during("link on", "shm://"));
+                self.resources
+                    .warnings
+                    .borrow_mut()
+                    .warn(error.clone().during("link on", "shm://"));
             }
             self.disconnect(channel);
             completions.push(match end {
@@ -231,6 +244,7 @@ impl Backend for Shm {
         self.handshakes.end(channel);
         if let Some(session) = self.connections.unpark(channel).and_then(Connection::session) {
             session.incoming.limit = self.resources.pool.buffer_size();
+            session.incoming.announces = self.resources.in_place;
         }
     }
 
@@ -244,8 +258,33 @@ impl Backend for Shm {
     }
 
     fn send(&mut self, channel: Channel, head: &[u8], body: Option<&Body>) -> Result<(), Refusal> {
-        // If the connection is gone, its completion is on the way.
-        self.connections.unpark(channel).ok_or(Refusal::Busy)?.send(head, body)
+        let (session, socket) = self.open(channel).ok_or(Refusal::Busy)?;
+        session.send(socket, head, body)
+    }
+
+    fn limits(&self, _: Channel) -> Limits {
+        let mut limits = Limits::default();
+        (limits.lends, limits.reports_breaks) = (true, true);
+        limits
+    }
+
+    fn offer(&mut self, channel: Channel, body: &Body) -> Offer {
+        self.open(channel).map_or(Offer::Pending, |(session, socket)| session.offer(socket, body))
+    }
+
+    fn lend(&mut self, channel: Channel, head: &[u8], body: &Body) -> Result<(), Refusal> {
+        let (session, socket) = self.open(channel).ok_or(Refusal::Busy)?;
+        session.lend(socket, head, body)
+    }
+
+    fn announce_pieces(&mut self) {
+        self.resources.in_place = true;
+    }
+
+    fn place(&mut self, channel: Channel, landing: Option<Landing>) {
+        if let Some((session, _)) = self.open(channel) {
+            session.incoming.place(landing);
+        }
     }
 
     fn poll(&mut self, completions: &mut Vec<Completion>) -> bool {

@@ -40,6 +40,7 @@ pub(super) const LINK: &[Metric<PeerCounters>] = &[
     ("received_messages", "Messages from the peer.", Count(|c| c.received)),
     ("received_bytes", "Payload from the peer.", Count(|c| c.received_bytes)),
     ("placed_bytes", "Bytes of large messages that were received with no copy.", Count(|c| c.placed_bytes)),
+    ("borrowed_bytes", "Bytes of messages that the peer lent from shared regions.", Count(|c| c.borrowed_bytes)),
     ("dropped_messages", "Messages dropped for a lossy subscriber.", Count(|c| c.dropped)),
     ("read_bytes", "Bytes read from the peer's memory.", Count(|c| c.read_bytes)),
     ("written_bytes", "Bytes written to the peer's memory.", Count(|c| c.written_bytes)),

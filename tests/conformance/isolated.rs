@@ -20,14 +20,18 @@ pub fn require_private_network(on: &Scheme) {
 
 /// Moves this process to a network that has only loopback. It must not have started a thread.
 pub fn enter_private_network() {
+    enter_namespaces(UnshareFlags::NEWNET);
+    execute("ip link set lo up");
+}
+
+/// Makes this process root in new namespaces of these kinds. It must not have started a thread.
+pub fn enter_namespaces(kinds: UnshareFlags) {
     let (user, group) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
     // SAFETY: no table of descriptors is unshared, and there is no other thread.
-    unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWUSER | UnshareFlags::NEWNET) }
-        .unwrap();
+    unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWUSER | kinds) }.unwrap();
     fs::write("/proc/self/setgroups", "deny").unwrap();
     fs::write("/proc/self/uid_map", format!("0 {user} 1")).unwrap();
     fs::write("/proc/self/gid_map", format!("0 {group} 1")).unwrap();
-    execute("ip link set lo up");
 }
 
 fn tool(program: &str) -> Command {
@@ -36,7 +40,7 @@ fn tool(program: &str) -> Command {
     command
 }
 
-/// Runs a command in the private network.
+/// Runs a command in this process's namespaces.
 #[track_caller]
 pub fn execute(line: &str) {
     let mut words = line.split(' ');

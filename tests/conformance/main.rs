@@ -38,6 +38,7 @@ mod recovery;
 mod remote;
 mod rpc;
 mod settings;
+mod shared_memory;
 mod waiting;
 mod work;
 mod zero_copy;

@@ -33,6 +33,11 @@ class Region : public detail::Handle<netio_region, netio_region_free> {
 public:
     explicit Region(size_t size) : Handle(detail::result<netio_region *>(netio_region_new, size)) {}
 
+    // Memory that shm:// lends to receivers with no copy. On other schemes it is an ordinary region.
+    static Region shared(size_t size) {
+        return adopt(detail::result<netio_region *>(netio_region_shared, size));
+    }
+
     // Wraps memory of your own. `owner`, such as a unique_ptr, is destroyed on any thread when
     // the library has finished with the memory.
     template <class Owner>

@@ -40,6 +40,17 @@ pub extern "C" fn netio_region_new(
     create(out, || Ok(netio_region::new(Region::new(size)?)))
 }
 
+/// Allocates `size` bytes of zeroes that shm:// lends to receivers with no copy, when a message is
+/// one span of 4 KiB or more with no header. Its key returns once the receiver has freed the page or
+/// has died. On other schemes this is an ordinary region.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_region_shared(
+    size: usize,
+    out: Option<&mut *mut netio_region>,
+) -> netio_status {
+    create(out, || Ok(netio_region::new(Region::shared(size)?)))
+}
+
 /// Wraps memory of your own, such as a driver's DMA buffer. It must stay readable and writable
 /// until `release` runs, which is after the region is freed and its last send is over.
 #[unsafe(no_mangle)]

@@ -136,6 +136,7 @@ impl Measure {
 }
 
 fn measure(server: &Server, plan: &Plan, session: &Session) -> Result<Outcome> {
+    let plan = &Plan { lends: server.address().scheme() == "shm", ..plan.clone() };
     let address = control::start(server.address(), plan, session)?;
     let mut bench = Bench::new(plan, plan.worker, session)?;
     let monitor = session.announce(&bench.handle(), None)?;

@@ -39,7 +39,7 @@ pub struct Load {
     /// How long to measure
     #[arg(long, value_name = "TIME", value_parser = parse_time, default_value = "2s")]
     pub duration: Duration,
-    /// Send from regions rather than copying into pages
+    /// Send from regions rather than copying into pages. On shm://, lend shared ones
     #[arg(long)]
     pub zero_copy: bool,
     /// For a stream: the links to send on in turn, a message at a time. For build: the sources
@@ -65,6 +65,9 @@ pub struct Plan {
     pub size: usize,
     pub duration: Duration,
     pub zero_copy: bool,
+    /// The scheme lends shared regions.
+    #[serde(default)]
+    pub lends: bool,
     pub links: usize,
     pub tags: usize,
     pub depth: Option<usize>,
@@ -103,6 +106,7 @@ impl Plan {
             size,
             duration,
             zero_copy,
+            lends: false,
             links,
             tags,
             depth,

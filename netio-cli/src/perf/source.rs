@@ -38,11 +38,16 @@ impl Buffers {
     }
 }
 
+/// The most memory to lend from, unless that is too little for the fewest regions.
+const LENT_BYTES: usize = 128 << 20;
+
 /// Regions of one message each, to use in turn: at least four, and enough to keep a link busy.
 pub fn regions(plan: &Plan) -> Result<Vec<Region>> {
     let count = (plan.window.min(8) * plan.page_size / plan.size).clamp(4, 1 << 16);
     let count = if plan.size >= plan.page_size { 4 } else { count }.max(plan.links);
-    let mut rest = Region::new(count * plan.size)?;
+    // A loan returns only after a trip there and back, whatever its size.
+    let count = if plan.lends { count.max((LENT_BYTES / plan.size).min(128)) } else { count };
+    let mut rest = if plan.lends { Region::shared } else { Region::new }(count * plan.size)?;
     rest.as_mut_slice()?.fill(1);
     let mut regions = Vec::new();
     while !rest.is_empty() {

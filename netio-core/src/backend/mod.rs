@@ -16,6 +16,8 @@ use crate::address::Address;
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 pub use crate::memory::{Body, Buffer, Memory, Piece, Pool, Quota};
+#[doc(hidden)]
+pub use crate::memory::{Borrowed, Lender, LentRegion, SharedFile, Token};
 pub use crate::wire::limits::{MAX_HEAD, MAX_REPLY_ADDRESS};
 pub use direct::{DirectAccess as Window, Grant, Transfer};
 #[doc(hidden)]
@@ -73,6 +75,9 @@ pub enum Completion {
     /// The announced frame has arrived: its header in the buffer, and the rest in the landing.
     #[doc(hidden)]
     Placed(Channel, Buffer, Landing),
+    /// A frame from [`Backend::lend`] has arrived: its head, and the body where the peer has it.
+    #[doc(hidden)]
+    Borrowed(Channel, Buffer, Borrowed),
     /// As [`Broken`](Completion::Broken), but the peer is known to have died or cannot be believed
     /// any more. An open link ends with this error at once, instead of waiting to resume.
     Gone(Channel, Error),
@@ -91,6 +96,16 @@ pub enum Refusal {
     Fatal(Error),
 }
 
+/// The answer of [`Backend::offer`].
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Offer {
+    Accepted,
+    /// The peer has been asked. [`Completion::Ready`] or the channel's end follows.
+    Pending,
+    Declined,
+}
+
 /// What one channel can carry. Start from the default, and set what differs.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -107,6 +122,12 @@ pub struct Limits {
     /// The transport may hand over one peer's frames for as long as it has any, while others' wait.
     /// A receiver that cannot keep up then rations its links' credit.
     pub unfair: bool,
+    /// Spans of shared regions are worth an [`offer`](Backend::offer).
+    #[doc(hidden)]
+    pub lends: bool,
+    /// Every break is reported, so a silent channel is worth no less than a new one.
+    #[doc(hidden)]
+    pub reports_breaks: bool,
 }
 
 impl Default for Limits {
@@ -117,6 +138,8 @@ impl Default for Limits {
             transfer: usize::MAX,
             slow_start: false,
             unfair: false,
+            lends: false,
+            reports_breaks: false,
         }
     }
 }
@@ -244,6 +267,20 @@ pub trait Backend {
     /// [`disconnect`](Backend::disconnect) treats the landing like a body.
     #[doc(hidden)]
     fn place(&mut self, _channel: Channel, _landing: Option<Landing>) {}
+
+    /// Whether `body`, which is one span of a shared region, can be [lent](Backend::lend). If it is
+    /// declined, it is sent in pieces.
+    #[doc(hidden)]
+    fn offer(&mut self, _channel: Channel, _body: &Body) -> Offer {
+        Offer::Declined
+    }
+
+    /// As [`send`](Backend::send), but the peer reads `body` where it lies. The backend keeps a clone
+    /// for as long as any process may do that, even after the channel's end and its own.
+    #[doc(hidden)]
+    fn lend(&mut self, _channel: Channel, _head: &[u8], _body: &Body) -> Result<(), Refusal> {
+        Err(Refusal::Fatal(indirect()))
+    }
 
     /// Makes progress, and appends a bounded batch of completions, fairly among peers.
     /// True if bytes moved, even with nothing to report.

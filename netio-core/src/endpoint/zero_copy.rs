@@ -6,7 +6,7 @@ use super::sender::publish;
 use crate::endpoint::Sender;
 use crate::error::{Result, SendError};
 use crate::memory::{Region, Span, Writer};
-use crate::peer::outbox::LargeMessage;
+use crate::peer::outbox::{LargeMessage, lendable};
 use crate::wire::index::Label;
 
 impl Sender {
@@ -59,6 +59,12 @@ impl Sender {
         self.check_process()?;
         self.prepare(size, header.len())?;
         let outbox = &self.peer.0.outbox;
+        if let Some(span) = lendable(header, spans)
+            && outbox.lock().push_loan(self.lane, (label, span, key), self.needs_pieces(size))?
+        {
+            self.peer.post(false);
+            return Ok(());
+        }
         match &mut self.writer {
             Some(writer) if size <= self.small => {
                 let index = |writer: &mut Writer| publish(writer, &mut self.label, label, size);

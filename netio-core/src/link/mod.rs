@@ -112,6 +112,8 @@ pub(crate) struct Link<F> {
     probing: bool,
 
     has_channel: bool,
+    /// The transport reports every break, so silence is no reason to dial again.
+    pub keeps_silent_channel: bool,
     redial: Redial,
     /// Why the listener last had no room for us.
     no_room: Option<Error>,
@@ -159,6 +161,7 @@ impl<F> Link<F> {
             probe: Backoff::new(20 * MILLISECOND),
             probing: false,
             has_channel: true,
+            keeps_silent_channel: false,
             redial: Redial::new(now, seed),
             no_room: None,
             last_break: None,

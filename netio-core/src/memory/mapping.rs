@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use memmap2::{MmapOptions, MmapRaw};
 use rustix::process::{Resource, getrlimit};
 
+use super::shared_file::SharedFile;
 use crate::error::{Error, ErrorKind, Result};
 
 pub(super) const HUGE_PAGE: usize = 2 << 20;
@@ -26,6 +27,7 @@ struct Block {
     len: usize,
     writable: bool,
     retired: AtomicBool,
+    shared: Option<SharedFile>,
     owner: Box<dyn Any + Send + Sync>,
 }
 
@@ -51,13 +53,35 @@ impl Memory {
     ) -> Memory {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        Memory(Arc::new(Block { id, start, len, writable, retired: AtomicBool::new(false), owner }))
+        Memory(Arc::new(Block {
+            id,
+            start,
+            len,
+            writable,
+            retired: AtomicBool::new(false),
+            shared: None,
+            owner,
+        }))
     }
 
     pub(super) fn from_map(map: MmapRaw, writable: bool) -> Memory {
         let start = NonNull::new(map.as_mut_ptr()).unwrap_or(NonNull::dangling());
         // SAFETY: the mapping is its own owner.
         unsafe { Memory::new(start, map.len(), writable, Box::new(map)) }
+    }
+
+    /// `map` is all of the shared file.
+    pub(super) fn from_shared(map: MmapRaw, writable: bool, shared: SharedFile) -> Memory {
+        let mut memory = Memory::from_map(map, writable);
+        Arc::get_mut(&mut memory.0).expect("it has just been made").shared = Some(shared);
+        memory
+    }
+
+    /// What another process needs in order to map the block, if one can.
+    #[doc(hidden)]
+    #[inline]
+    pub fn shared_file(&self) -> Option<&SharedFile> {
+        self.0.shared.as_ref()
     }
 
     /// Zeroed memory, whose pages belong to the first thread that touches them.

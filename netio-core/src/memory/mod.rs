@@ -20,6 +20,8 @@ mod quota;
 mod received;
 mod region;
 mod ring;
+mod shared;
+mod shared_file;
 mod slots;
 mod writer;
 
@@ -39,6 +41,8 @@ pub(crate) use received::{Creditor, Place, Received, SpareLoans};
 pub(crate) use region::locate;
 pub use region::{Region, Span};
 pub use ring::{Ring, RingProducer, Spans};
+pub use shared::{Borrowed, Lender, LentRegion};
+pub use shared_file::{SharedFile, Token};
 pub(crate) use slots::SlotTaker;
 pub use slots::Slots;
 pub(crate) use writer::Writer;

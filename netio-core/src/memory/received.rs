@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use super::lease::{Hold, Lease, Loan};
-use super::{Buffer, Large, Memory, Region, Span};
+use super::{Borrowed, Buffer, Large, Memory, Region, Span};
 use crate::sync::{Mutex, lock};
 
 /// Where received bytes lie. They keep their address and their values until this is dropped.
@@ -23,6 +23,8 @@ pub(crate) enum Place {
     Large(Large),
     /// Bytes that something else holds too, such as a frame that several pages share.
     Shared(Region),
+    /// One message in another process's region.
+    Borrowed(Borrowed),
     #[default]
     Gone,
 }
@@ -34,6 +36,7 @@ impl Place {
             Place::Frame(buffer) => buffer,
             Place::Large(large) => large.bytes(),
             Place::Shared(region) => region.as_slice(),
+            Place::Borrowed(loan) => loan,
             Place::Gone => &[],
         }
     }
@@ -43,6 +46,7 @@ impl Place {
             Place::Frame(buffer) => Some(buffer.memory()),
             Place::Large(large) => Some(large.memory()),
             Place::Shared(region) => Some(region.memory()),
+            Place::Borrowed(loan) => Some(loan.bytes.memory()),
             Place::Gone => None,
         }
     }

@@ -263,6 +263,11 @@ impl<'a> Span<'a> {
         Region { lease: Hold::new(self.lease.clone()), offset, len: self.len(), is_view: true }
     }
 
+    #[inline]
+    pub(crate) fn is_shared(&self) -> bool {
+        self.lease.memory().shared_file().is_some()
+    }
+
     pub(crate) fn split_at(self, at: usize) -> (Span<'a>, Span<'a>) {
         let (left, right) = self.bytes.split_at(at);
         (Span { bytes: left, ..self }, Span { bytes: right, ..self })

@@ -71,6 +71,8 @@ pub struct PeerCounters {
     /// Bytes of large messages that the transport put straight where they stay. Their other bytes
     /// were copied there from a page.
     pub placed_bytes: u64,
+    /// The bytes of messages that were read in the peer's shared regions, with no copy at all.
+    pub borrowed_bytes: u64,
 }
 
 impl PeerCounters {

@@ -55,3 +55,31 @@ fn lack(len: usize, cause: io::Error) -> Error {
     let cause = format_args!("cannot map {len} bytes of shared memory: {cause}");
     Error::new(ErrorKind::OutOfResources, cause)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsFd;
+
+    use super::*;
+
+    #[test]
+    fn a_peer_can_read_a_file_but_not_change_it() {
+        let (_map, file) = create(c"test", 8192).unwrap();
+        assert_eq!(open(file.as_fd()).unwrap().len(), 8192);
+        let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        assert!(fs::ftruncate(&file, 0).is_err() && fs::fallocate(&file, punch, 0, 4096).is_err());
+        assert!(MmapOptions::new().map_raw(&file).is_err());
+    }
+
+    #[test]
+    fn a_file_that_could_shrink_or_has_holes_is_not_mapped() {
+        for (len, seals) in [(8192, SealFlags::GROW), (8 << 20, SealFlags::SHRINK)] {
+            let file =
+                fs::memfd_create(c"test", MemfdFlags::ALLOW_SEALING | MemfdFlags::CLOEXEC).unwrap();
+            fs::fallocate(&file, FallocateFlags::empty(), 0, 8192).unwrap();
+            fs::ftruncate(&file, len).unwrap();
+            fs::fcntl_add_seals(&file, seals).unwrap();
+            assert_eq!(open(file.as_fd()).unwrap_err().kind(), ErrorKind::Protocol);
+        }
+    }
+}

@@ -5,13 +5,14 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use libfabric_sys::fi_addr_t;
+use netio_core::Result;
 use netio_core::backend::{Body, Channel, Completion, MAX_HEAD, Origin, Refusal};
-use netio_core::{Error, ErrorKind, Result};
 use rustix::net::{self, SendFlags};
 
 use super::control::{End, SharedControl};
 use super::deferred_close::{DeferredClose, PairedEndpoint};
 use super::files::ConnectionId;
+use super::room;
 use crate::ofi::{AddressVector, Endpoint, Info};
 use crate::operations::{Destination, Operations, ReceiveTarget};
 use crate::registry::MemoryRegistry;
@@ -62,6 +63,8 @@ impl ShmEndpoint {
         if control.is_closed() {
             return Err(connection_closed());
         }
+        let needed = room::needed(resources.pool.buffer_size());
+        room::check(needed, end)?;
         let mut info = info.clone();
         info.set_source(&id.address(end));
         let operations = Operations::on_demand(MemoryRegistry::open(&info)?, resources)?;
@@ -69,11 +72,10 @@ impl ShmEndpoint {
         let vector = AddressVector::open(domain)?;
         let endpoint = Endpoint::connectionless(domain, &info, &operations.queue, &vector)
             .map_err(|error| match error.code {
-                libc::ENOSPC => Error::new(ErrorKind::OutOfResources, error)
-                    .with_remedy("make room in /dev/shm"),
+                libc::ENOSPC => room::full(error),
                 _ => error.into(),
             })?;
-        Ok(ShmEndpoint {
+        let opened = ShmEndpoint {
             control,
             operations,
             vector,
@@ -89,7 +91,8 @@ impl ShmEndpoint {
             waits_for_lock: false,
             asleep: false,
             has_received: false,
-        })
+        };
+        room::allocate(&id.file(end), needed).map(|()| opened)
     }
 
     /// Adds the peer to the address vector. Call once the peer's endpoint exists.

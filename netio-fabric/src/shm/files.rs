@@ -17,7 +17,7 @@ use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use super::control::End;
 use crate::random::random;
 
-const DIRECTORY: &str = "/dev/shm";
+pub(super) const DIRECTORY: &str = "/dev/shm";
 const ENDPOINT: &str = "netio-endpoint-";
 const SOCKET: &str = "netio-socket-";
 const LOCK: &str = "netio-lock-";
@@ -97,9 +97,13 @@ impl ConnectionId {
         format!("fi_ns://{ENDPOINT}{}\0", self.name(end)).into()
     }
 
+    pub fn file(self, end: End) -> PathBuf {
+        path(ENDPOINT, &self.name(end))
+    }
+
     pub fn remove_files(self) {
         for end in [End::Dialer, End::Listener] {
-            let _ = fs::remove_file(path(ENDPOINT, &self.name(end)));
+            let _ = fs::remove_file(self.file(end));
         }
     }
 }

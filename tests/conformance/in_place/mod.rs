@@ -44,7 +44,8 @@ fn large_messages_start_at_a_multiple_of_4_kib(on: &Scheme) {
 }
 
 #[test]
-fn tcp_reads_every_piece_straight_into_its_message() {
+fn tcp_and_shm_read_every_piece_straight_into_its_message(on: &Scheme) {
+    only_if(matches!(on.name(), "tcp" | "shm"), "tcp and shm");
     for (checksum, slots) in [(false, false), (true, false), (false, true)] {
         let config = config_with(|config| config.checksum = checksum);
         let [near, far] = [(); 2].map(|()| netio::start(config.clone()).unwrap());
@@ -53,7 +54,7 @@ fn tcp_reads_every_piece_straight_into_its_message() {
         options.settings.slots =
             slots.then(|| Slots::new(Region::new(MIB).unwrap(), MIB, 1).unwrap());
         let ((report, ended), mut next) = (mpsc::channel(), 0);
-        let listener = far.listen_with("tcp://127.0.0.1:0", &options, move |event| match event {
+        let listener = far.listen_with(on.url(), &options, move |event| match event {
             Event::Page(page) => check_page(&page, &mut next, |_| MIB),
             Event::Closed(peer, _) => report.send((next, peer.counters().placed_bytes)).unwrap(),
             _ => {}

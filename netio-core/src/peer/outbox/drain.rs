@@ -98,7 +98,7 @@ impl OutboxState {
     /// Takes back a frame that the link and the backend have both finished with.
     pub fn recycle(&mut self, frame: Frame) {
         if let Some(lane) = frame.lane.filter(|_| frame.is(Kind::Piece) && frame.messages > 0) {
-            self.lanes[lane].large -= (frame.bytes as usize).max(self.terms.page_size);
+            self.lanes[lane].large -= self.weight(&frame);
         }
         self.notes -= usize::from(frame.is(Kind::Note));
         self.queue.recycle(frame);

@@ -11,6 +11,18 @@ use crate::memory::Body;
 use crate::wire::header::{HEADER, Header, Kind, SegmentPrefix};
 use crate::wire::index::Label;
 
+/// Whether a frame's payload stays in a shared region.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Loan {
+    No,
+    /// The transport has not been asked yet.
+    Wanted,
+    /// Only the header travels.
+    Agreed,
+    /// It is split into pieces like any other large message.
+    Declined,
+}
+
 pub(crate) struct Frame {
     /// What the frame holds. The link adds its own fields at each sending.
     pub header: Header,
@@ -24,6 +36,7 @@ pub(crate) struct Frame {
     /// The messages that end here, and all their bytes.
     pub messages: u64,
     pub bytes: u64,
+    pub loan: Loan,
     /// The lane that it came from. Of a frame that is split, only the last part has it.
     pub(super) lane: Option<usize>,
     /// Its first part has left.
@@ -41,6 +54,7 @@ impl Frame {
             keys: Vec::new(),
             messages: 0,
             bytes: 0,
+            loan: Loan::No,
             lane: None,
             is_split: false,
         }
@@ -62,15 +76,20 @@ impl Frame {
     pub fn clear(&mut self) {
         self.header = Header::new(Kind::Skip);
         self.body.edit().clear();
-        self.keeps = None;
+        (self.keeps, self.loan) = (None, Loan::No);
         self.note.clear();
         self.keys.clear();
         (self.messages, self.bytes, self.lane, self.is_split) = (0, 0, None, false);
     }
 
+    /// True while the backend is still sending it. A loan is held for longer than that.
+    pub fn is_in_transport(&self) -> bool {
+        self.body.is_pending() && self.loan != Loan::Agreed
+    }
+
     /// The length on the wire.
     pub fn len(&self) -> usize {
-        HEADER + self.note.len() + self.body.len()
+        HEADER + self.note.len() + if self.loan == Loan::Agreed { 0 } else { self.body.len() }
     }
 
     /// Moves the start of the frame to `front`, which becomes `len` bytes long. The messages and

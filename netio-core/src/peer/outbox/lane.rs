@@ -134,7 +134,7 @@ impl SenderLane {
         self.queued == 0 && self.sealed.is_empty() && self.large == 0
     }
 
-    fn enqueue(&mut self, queue: &mut FrameQueue, mut frame: Frame) {
+    pub(super) fn enqueue(&mut self, queue: &mut FrameQueue, mut frame: Frame) {
         frame.lane = Some(self.number);
         self.queued += 1;
         queue.ready.push_back(frame);

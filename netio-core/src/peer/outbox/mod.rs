@@ -10,16 +10,18 @@ mod flush;
 mod frame;
 mod gauge;
 mod lane;
+mod loans;
 mod room;
 
 use std::sync::Arc;
 
 use flush::LockFreeSends;
-pub(crate) use frame::Frame;
 use frame::FrameQueue;
+pub(crate) use frame::{Frame, Loan};
 use gauge::Gauge;
 pub(crate) use lane::LargeMessage;
 use lane::SenderLane;
+pub(crate) use loans::lendable;
 use slab::Slab;
 
 use super::counters::Totals;
@@ -50,6 +52,8 @@ pub(crate) struct OutboxState {
     stage: Stage,
     pub terms: Terms,
     most_pieces: usize,
+    /// The transport may lend spans of shared regions.
+    pub lends: bool,
     /// A lane outlives its sender until all that it sent has been confirmed.
     lanes: Slab<SenderLane>,
     senders: usize,
@@ -94,6 +98,7 @@ impl Outbox {
             stage: Stage::Connecting,
             terms: Terms::default(),
             most_pieces: 0,
+            lends: false,
             lanes: Slab::new(),
             senders: 0,
             queue: FrameQueue::default(),

@@ -118,7 +118,7 @@ impl OutboxState {
         }
     }
 
-    fn has_room_for_large(&self, lane: usize) -> bool {
+    pub(super) fn has_room_for_large(&self, lane: usize) -> bool {
         self.is_turn_of(lane, 1, self.window * self.terms.page_size, |lane| lane.large)
     }
 

@@ -76,6 +76,17 @@ impl Core {
                     self.route_placed(slot, head, landing);
                 }
             }
+            // If the link has left the channel, the loan goes back and the frame is sent again.
+            Completion::Borrowed(channel, head, bytes) => {
+                if let Some(slot) = self.table.owner(backend, channel) {
+                    let heard =
+                        self.with(slot, |driver, io| driver.handle_borrowed(io, head, bytes));
+                    if heard == Some(Verdict::Bad) {
+                        self.control.registry.refused_frames.fetch_add(1, Ordering::Relaxed);
+                    }
+                    self.table.touch(slot);
+                }
+            }
             Completion::Discarded => {
                 self.refuse_frame(backend, Origin { port: None, connection: None })
             }

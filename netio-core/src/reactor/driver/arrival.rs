@@ -3,7 +3,7 @@
 use zerocopy::FromBytes;
 
 use crate::link::Terms;
-use crate::memory::Buffer;
+use crate::memory::{Borrowed, Buffer};
 use crate::wire::header::{HEADER, Header, Kind, SEGMENT_PREFIX, SegmentPrefix};
 use crate::wire::index::{Entries, Label};
 use crate::wire::limits::MAX_NOTE;
@@ -18,6 +18,8 @@ pub(crate) struct Arrival {
     pub credit: u64,
     /// The frame, or only the header of a piece that is in its place already.
     pub buffer: Buffer,
+    /// The payload, if it lies in the peer's region.
+    pub borrowed: Option<Borrowed>,
 }
 
 impl Arrival {
@@ -28,7 +30,8 @@ impl Arrival {
             Kind::Skip if terms.sized_credit => count.max(1),
             _ => terms.our_sizes.cost(buffer.len()),
         };
-        let arrival = Arrival { kind, label, count, payload, credit: credit as u64, buffer };
+        let arrival =
+            Arrival { kind, label, count, payload, credit: credit as u64, buffer, borrowed: None };
         arrival.is_sound(terms).then_some(arrival)
     }
 
@@ -37,26 +40,50 @@ impl Arrival {
         let (count, payload) = (header.count.get() as usize, header.payload.get() as usize);
         let label = Label { tag: header.tag.get(), status: header.status };
         let credit = terms.our_sizes.cost(HEADER + payload) as u64;
-        Arrival { kind: Kind::Piece, label, count, payload, credit, buffer: head }
+        Arrival { kind: Kind::Piece, label, count, payload, credit, buffer: head, borrowed: None }
+    }
+
+    /// A whole message that the peer has lent.
+    pub fn lent(header: &Header, head: Buffer, bytes: Borrowed, terms: &Terms) -> Option<Arrival> {
+        let size = bytes.len();
+        let is_sound = header.kind == Kind::Piece as u8
+            && [header.count, header.payload].iter().all(|len| len.get() as usize == size)
+            && size <= terms.max_message
+            && head.len() == HEADER
+            && !terms.checksum;
+        let credit = terms.our_sizes.cost(HEADER) as u64;
+        is_sound.then(|| Arrival {
+            credit,
+            borrowed: Some(bytes),
+            ..Arrival::placed(header, head, terms)
+        })
     }
 
     /// The frame's length on the wire.
     pub fn len(&self) -> usize {
-        self.buffer.len().max(HEADER + self.payload)
+        self.buffer.len().max(HEADER + if self.borrowed.is_some() { 0 } else { self.payload })
     }
 
     /// The frame that `last` and the segments before it have made in `buffer`.
     pub fn assembled(last: &Arrival, buffer: Buffer, terms: &Terms) -> Option<Arrival> {
         let (prefix, _) = SegmentPrefix::read_from_prefix(&last.buffer[HEADER..]).ok()?;
         let (count, payload) = (prefix.count.get() as usize, prefix.payload.get() as usize);
-        let whole =
-            Arrival { kind: Kind::Messages, label: last.label, count, payload, credit: 0, buffer };
+        let whole = Arrival {
+            kind: Kind::Messages,
+            label: last.label,
+            count,
+            payload,
+            credit: 0,
+            buffer,
+            borrowed: None,
+        };
         whole.is_sound(terms).then_some(whole)
     }
 
     /// The bytes of a piece or a segment that are still to be copied to its whole.
     pub fn part(&self) -> &[u8] {
-        &self.buffer[HEADER + if self.kind == Kind::Segment { SEGMENT_PREFIX } else { 0 }..]
+        let start = HEADER + if self.kind == Kind::Segment { SEGMENT_PREFIX } else { 0 };
+        self.borrowed.as_deref().unwrap_or(&self.buffer[start..])
     }
 
     fn is_sound(&self, terms: &Terms) -> bool {

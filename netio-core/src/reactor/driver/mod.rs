@@ -4,6 +4,7 @@ mod arrival;
 mod assembly;
 mod by_name;
 mod landing;
+mod lending;
 mod receive;
 mod receive_window;
 mod remote;
@@ -94,6 +95,8 @@ pub(super) struct LinkDriver {
     flight: VecDeque<Frame>,
     released: u64,
     confirmed: u64,
+    /// Frames that the link has finished with but whose loans are out, and whether each was delivered.
+    lent: Vec<(Frame, bool)>,
     /// Pending while a control frame is in the backend.
     control: Body,
     has_refused: bool,
@@ -144,6 +147,7 @@ impl LinkDriver {
             flight: VecDeque::new(),
             released: 0,
             confirmed: 0,
+            lent: Vec::new(),
             control: Body::new(),
             has_refused: false,
             busy: false,
@@ -178,6 +182,8 @@ impl LinkDriver {
         let _ = state.introduction.set(self.link.handshake.theirs.introduction.clone());
         lock(&io.registry.peers).insert(self.peer.id(), self.peer.clone());
         let is_one_of_few = state.reactor.links.fetch_add(1, Ordering::Relaxed) < FEW;
+        // What stays in place would have no checksum.
+        state.outbox.lock().lends = limits.lends && !self.link.terms.checksum;
         state.outbox.open(self.link.terms, &state.config, limits.pieces, is_one_of_few);
         self.flight.reserve(if is_one_of_few { 2 * state.config.window.min(64) } else { 0 });
         self.window.open(io.now, &self.link.terms, &state.config);
@@ -185,6 +191,7 @@ impl LinkDriver {
         if limits.slow_start && self.link.terms.sized_credit {
             self.link.outgoing.pacer = FramePacer::up_to(self.link.terms.longest_frame());
         }
+        self.link.keeps_silent_channel = limits.reports_breaks;
         self.counters.page_size = self.link.terms.page_size as u64;
         self.was_open = true;
         self.inbound.last_event = io
@@ -326,7 +333,7 @@ impl LinkDriver {
             self.disconnect(io.backend);
         }
         self.finish(io.deliveries, io.registry);
-        match (over, self.flight.is_empty()) {
+        match (over, self.flight.is_empty() && self.lent.is_empty()) {
             (true, true) => None,
             (true, false) => Some(io.now + 10 * MILLISECOND),
             _ => Some(self.link.deadline(io.now, false)),
@@ -389,7 +396,8 @@ impl LinkDriver {
     }
 
     pub fn holds(&self, lease: &Arc<Lease>) -> bool {
-        self.flight.iter().any(|frame| frame.body.holds(lease))
+        let lent = self.lent.iter().map(|(frame, _)| frame);
+        self.flight.iter().chain(lent).any(|frame| frame.body.holds(lease))
             || self.peer.0.outbox.lock().holds(lease)
     }
 }

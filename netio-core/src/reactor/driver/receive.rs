@@ -131,6 +131,7 @@ impl LinkDriver {
         {
             let (len, credit) = (HEADER + next.count, self.link.incoming.counts.credit);
             match (next.kind, &self.inbound.assembly) {
+                (Kind::Piece, None) if self.stays_borrowed(next) => {}
                 // Dropping a page wakes the link.
                 (Kind::Segment, None) if !self.window.may_assemble(len, credit) => return,
                 (kind @ (Kind::Piece | Kind::Segment), None) => {
@@ -158,6 +159,9 @@ impl LinkDriver {
         }
         if arrival.kind == Kind::Messages {
             return self.hand_on_frame(io, arrival);
+        }
+        if self.stays_borrowed(&arrival) {
+            return self.hand_on_borrowed(io, arrival);
         }
         self.window.absorbed += arrival.credit;
         match arrival.kind {

@@ -8,7 +8,7 @@ use super::{Io, LinkDriver};
 use crate::backend::{MAX_HEAD, Refusal};
 use crate::link::{Allowance, Phase};
 use crate::peer::event::Event;
-use crate::peer::outbox::{Frame, OutboxState};
+use crate::peer::outbox::{Frame, Loan, OutboxState};
 use crate::reactor::deliveries::Deliveries;
 use crate::time::{MILLISECOND, NEVER, Nanos};
 use crate::wire::checksum;
@@ -58,11 +58,14 @@ impl LinkDriver {
         outbox.tick(&mut state, io.now);
         if let Some(number) = self.link.poll_missing(io.now) {
             self.link
-                .resend(io.now, self.flight[(number - self.released) as usize].body.is_pending());
+                .resend(io.now, self.flight[(number - self.released) as usize].is_in_transport());
         }
         while let Some(number) = self.link.poll_numbered().filter(|_| !self.busy) {
             let position = (number - self.released) as usize;
             if position == self.flight.len() {
+                if !self.settle_offer(io, &mut state) {
+                    break;
+                }
                 let terms = self.link.terms;
                 if let Some(frame) =
                     self.next_frame(io, &mut state, self.link.outgoing.allowance(&terms))
@@ -183,6 +186,7 @@ impl LinkDriver {
         }
         let sent = match !inline && frame.is(Kind::Piece) && frame.messages == 0 {
             true => io.backend.send_more(channel, io.head, &frame.body),
+            false if frame.loan == Loan::Agreed => io.backend.lend(channel, io.head, &frame.body),
             false => io.backend.send(channel, io.head, (!inline).then_some(&frame.body)),
         };
         match sent {
@@ -244,18 +248,14 @@ impl LinkDriver {
             self.counters.delivered_bytes += frame.bytes;
         }
         self.confirmed = self.link.outgoing.delivered;
+        self.collect_loans(state, deliveries);
         let released = self.released;
         let needed = |driver: &LinkDriver| {
             driver.released >= driver.confirmed && driver.link.phase != Phase::Ended
         };
-        while !needed(self) && self.flight.front().is_some_and(|frame| !frame.body.is_pending()) {
+        while !needed(self) && self.flight.front().is_some_and(|frame| !frame.is_in_transport()) {
             let Some(frame) = self.flight.pop_front() else { break };
-            let (peer, delivered) = (self.peer.id(), self.released < self.confirmed);
-            frame
-                .keys
-                .iter()
-                .for_each(|&key| self.emit(deliveries, Event::Returned { peer, key, delivered }));
-            state.recycle(frame);
+            self.retire_frame((frame, self.released < self.confirmed), state, deliveries);
             self.released += 1;
         }
         if self.released > released {
