@@ -7,6 +7,7 @@
 mod connection;
 mod framing;
 mod listeners;
+mod pace;
 mod reader;
 mod socket;
 mod table;

@@ -121,6 +121,11 @@ impl Reader {
         Some(piece)
     }
 
+    /// True while a piece has a place to be read into.
+    pub fn is_landing(&self) -> bool {
+        matches!(self.next, Next::Answered(Some(_)) | Next::Landing { .. })
+    }
+
     /// Answers the announcement.
     pub fn place(&mut self, landing: Option<Landing>) {
         if matches!(self.next, Next::Announced) {

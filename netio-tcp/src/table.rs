@@ -74,9 +74,10 @@ impl ConnectionTable {
         accepted.map(|(key, _)| channel_of(key)).collect()
     }
 
-    /// True if only input can give any connection work.
-    pub fn all_only_read(&self) -> bool {
-        self.connections.values().all(Connection::only_reads)
+    /// True if only input can give any connection work, and none is in a large message. Reading an
+    /// empty socket again and again would take its lock from the segments that pour in.
+    pub fn all_await_frames(&self) -> bool {
+        self.connections.values().all(|it| it.only_reads() && !it.reader.is_landing())
     }
 
     /// Queues the connection that an epoll event is about.

@@ -9,10 +9,11 @@ use netio_core::backend::{
     Refusal,
 };
 use netio_core::support::handshakes::Handshakes;
-use netio_core::{Address, Config, Error, Result};
+use netio_core::{Address, Config, Error, Result, Wait};
 
 use crate::connection::{Connection, Turn, broken};
 use crate::listeners::{LISTENER_TOKEN, Listeners};
+use crate::pace::Pace;
 use crate::socket::{self, SCHEME};
 use crate::table::ConnectionTable;
 use crate::writer::MAX_PIECES;
@@ -55,6 +56,8 @@ pub struct Tcp {
     reported: Vec<Channel>,
     polls_awake: u32,
     announces: bool,
+    /// Only for a reactor that may spin for a while.
+    pace: Option<Pace>,
 }
 
 impl Tcp {
@@ -72,6 +75,7 @@ impl Tcp {
             reported: Vec::new(),
             polls_awake: 0,
             announces: false,
+            pace: (config.wait == Wait::Adaptive).then(Pace::default),
         })
     }
 
@@ -124,7 +128,7 @@ impl Tcp {
             && self.polls_awake < EPOLL_INTERVAL
             && self.listeners.accept_at().is_none()
             && self.handshakes.is_empty()
-            && self.connections.all_only_read();
+            && self.connections.all_await_frames();
         if skip_epoll {
             self.connections.enqueue_all_as_readable();
             return false;
@@ -151,9 +155,12 @@ impl Tcp {
             if self.connections.queue_len() > FEW_WAITING { SHORT_TURN } else { LONG_TURN };
         for _ in 0..self.connections.queue_len() {
             let Some((channel, connection)) = self.connections.dequeue() else { continue };
-            let before = connection.reader.total;
+            let (before, lands) = (connection.reader.total, connection.reader.is_landing());
             let turn = connection.take_turn(channel, &self.pool, turn_bytes, completions);
             bytes += connection.reader.total - before;
+            if lands && let Some(pace) = &mut self.pace {
+                pace.count(connection.reader.total - before, Instant::now);
+            }
             self.waiting_for_buffer += usize::from(matches!(turn, Turn::NoBuffer));
             match turn {
                 Turn::Idle => {}
@@ -264,7 +271,8 @@ impl Backend for Tcp {
         // not wake for the events that epoll already holds.
         self.ask_epoll(now);
         let pending = !self.failed_dials.is_empty() || !self.reported.is_empty();
-        if pending || self.connections.queue_len() > self.waiting_for_buffer {
+        let expects_more = self.pace.as_ref().is_some_and(|pace| pace.expects_more(now));
+        if pending || expects_more || self.connections.queue_len() > self.waiting_for_buffer {
             return Some(Duration::ZERO);
         }
         let handshake = self.handshakes.next_deadline();
