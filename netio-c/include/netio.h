@@ -349,7 +349,8 @@ typedef struct netio_exposed netio_exposed;
 // Our place in a group.
 typedef struct netio_group netio_group;
 
-// A queue for the events of any number of listeners and senders of one reactor.
+// A queue for the events of any number of one reactor's listeners, senders, publishers,
+// dispatchers, sources, coordinators and RPC clients.
 typedef struct netio_inbox netio_inbox;
 
 // Reads the counts of a dispatcher, a coordinator or a source on any thread, also after its end.
@@ -1660,8 +1661,8 @@ netio_status netio_builder_close(const struct netio_builder *builder, uint64_t t
 // Frees the handle, which starts a close with close_timeout.
 netio_status netio_builder_free(struct netio_builder *builder);
 
-// Listens at `url` for a run with so many `sources`, which are numbered from 0. `handler` has
-// `on_event`, or is NULL. A builder's events are CONNECTED, and then CLOSED or LOST.
+// Listens at `url` for a run with so many `sources`, which are numbered from 0. `handler` may
+// be NULL. A builder's events are CONNECTED, and then CLOSED or LOST.
 // Besides link settings, the options are:
 //   timeout                    how long the run waits for a silent source
 //   range_events, range_bytes  the limits of one range
@@ -1728,7 +1729,7 @@ netio_status netio_directory_each_entry(const struct netio_directory *directory,
 // Frees the handle.
 netio_status netio_directory_free(struct netio_directory *directory);
 
-// Listens for workers at `url`. `handler` has `on_event`, or is NULL. A worker's events are
+// Listens for workers at `url`. `handler` may be NULL. A worker's events are
 // CONNECTED, and then CLOSED or LOST.
 // Besides link settings, the options are:
 //   memory    offers get NETIO_FULL while the items that are kept take this much
@@ -1840,6 +1841,16 @@ netio_status netio_group_join(const struct netio_reactor *reactor,
                               size_t url_count,
                               const struct netio_handler *handler,
                               struct netio_group **out);
+
+// As netio_group_join, with link settings for every member.
+netio_status netio_group_join_with(const struct netio_reactor *reactor,
+                                   uint64_t id,
+                                   uint32_t rank,
+                                   const char *const *urls,
+                                   size_t url_count,
+                                   const struct netio_options *options,
+                                   const struct netio_handler *handler,
+                                   struct netio_group **out);
 
 // Our rank.
 netio_status netio_group_rank(const struct netio_group *group, uint32_t *out);
@@ -1982,8 +1993,7 @@ netio_status netio_report_add_publisher(struct netio_report *report,
 // Frees an observer.
 netio_status netio_observer_free(struct netio_observer *observer);
 
-// Listens for subscribers at `url`. `handler` has `on_event`, not `inbox`, or is NULL for no
-// events.
+// Listens for subscribers at `url`. `handler` is NULL for no events.
 netio_status netio_publisher_open(const struct netio_reactor *reactor,
                                   const char *url,
                                   const struct netio_handler *handler,
@@ -2203,7 +2213,7 @@ netio_status netio_rpc_client_open(const struct netio_reactor *reactor,
 
 // As netio_rpc_client_open, with link settings and the option follow. If that is "true", a new
 // link starts whenever one ends: calls in flight fail with theirs, and new calls wait. `handler`
-// has `on_event`, or is NULL. It gets CONNECTED, REFUSED, CLOSED, LOST and GAP.
+// may be NULL. It gets CONNECTED, REFUSED, CLOSED, LOST and GAP.
 netio_status netio_rpc_client_open_with(const struct netio_reactor *reactor,
                                         const char *url,
                                         size_t depth,
@@ -2358,7 +2368,7 @@ netio_status netio_responder_defer(struct netio_responder *responder, struct net
 netio_status netio_responder_free(struct netio_responder *responder);
 
 // Joins the run at `coordinator_url` as the source `number`, and listens for its builders at
-// `url`, which may have port 0 but may not be a wildcard. `handler` has `on_event`, or is NULL. It
+// `url`, which may have port 0 but may not be a wildcard. `handler` may be NULL. It
 // has link settings and the option memory: fragments get NETIO_FULL while those that are kept take
 // this much.
 netio_status netio_source_open(const struct netio_reactor *reactor,

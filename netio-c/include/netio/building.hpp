@@ -23,6 +23,11 @@ public:
               netio_coordinator_open, std::move(on_event), reactor.get(), url.c_str(),
               sources, options.get())) {}
 
+    Coordinator(const Reactor &reactor, const std::string &url, uint32_t sources,
+                const Inbox &inbox, const Options &options = {})
+        : Handle(detail::open_with_inbox<netio_coordinator>(
+              netio_coordinator_open, inbox, reactor.get(), url.c_str(), sources, options.get())) {}
+
     std::string address() const { return detail::string(netio_coordinator_address, get()); }
     Counts counts() const { return detail::sized<Counts>(netio_coordinator_get_counts, get()); }
     Ledger<Counts> ledger() const {
@@ -60,6 +65,12 @@ public:
         : Handle(detail::open_with_handler<netio_source>(
               netio_source_open, std::move(on_event), reactor.get(), url.c_str(),
               coordinator.c_str(), number, options.get())) {}
+
+    Source(const Reactor &reactor, const std::string &url, const std::string &coordinator,
+           uint32_t number, const Inbox &inbox, const Options &options = {})
+        : Handle(detail::open_with_inbox<netio_source>(netio_source_open, inbox, reactor.get(),
+                                                       url.c_str(), coordinator.c_str(), number,
+                                                       options.get())) {}
 
     std::string address() const { return detail::string(netio_source_address, get()); }
     Counts counts() const { return detail::sized<Counts>(netio_source_get_counts, get()); }

@@ -31,6 +31,13 @@ inline netio_handler feed(const Inbox &inbox) noexcept {
     return {nullptr, nullptr, nullptr, inbox.get()};
 }
 
+// Calls `open` with a pointer to the handler that fills `inbox`.
+template <class T, class Call, class... Arguments>
+T *open_with_inbox(Call open, const Inbox &inbox, Arguments... arguments) {
+    const netio_handler made = feed(inbox);
+    return result<T *>(open, arguments..., &made);
+}
+
 }  // namespace detail
 
 class Listener : public detail::Handle<netio_listener, netio_listener_free> {

@@ -35,13 +35,14 @@ private:
 class Group : public detail::Handle<netio_group, netio_group_free> {
 public:
     // The events wait for try_recv and recv.
-    Group(const Reactor &reactor, const Membership &membership)
-        : Handle(join(reactor, membership, std::nullopt)) {}
+    Group(const Reactor &reactor, const Membership &membership, const Options &options = {})
+        : Handle(join(reactor, membership, options, std::nullopt)) {}
 
     // `on_event` takes a `const Event &`.
     template <class F, class = detail::if_handler<F>>
-    Group(const Reactor &reactor, const Membership &membership, F on_event)
-        : Handle(join(reactor, membership, detail::handler(std::move(on_event)))) {}
+    Group(const Reactor &reactor, const Membership &membership, F on_event,
+          const Options &options = {})
+        : Handle(join(reactor, membership, options, detail::handler(std::move(on_event)))) {}
 
     uint32_t rank() const { return detail::result<uint32_t>(netio_group_rank, get()); }
     uint32_t size() const { return detail::result<uint32_t>(netio_group_size, get()); }
@@ -113,12 +114,12 @@ public:
 
 private:
     static netio_group *join(const Reactor &reactor, const Membership &membership,
-                             const std::optional<netio_handler> &handler) {
+                             const Options &options, const std::optional<netio_handler> &handler) {
         std::vector<const char *> urls;
         for (const std::string &url : membership.urls) urls.push_back(url.c_str());
-        return detail::result<netio_group *>(netio_group_join, reactor.get(), membership.id,
+        return detail::result<netio_group *>(netio_group_join_with, reactor.get(), membership.id,
                                              membership.rank, urls.data(), urls.size(),
-                                             handler ? &*handler : nullptr);
+                                             options.get(), handler ? &*handler : nullptr);
     }
 };
 

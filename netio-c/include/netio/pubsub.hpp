@@ -47,6 +47,11 @@ public:
         : Handle(detail::open<netio_publisher>(netio_publisher_open_with, reactor, url, options,
                                                detail::handler(std::move(on_event)))) {}
 
+    Publisher(const Reactor &reactor, const std::string &url, const Inbox &inbox,
+              const Options &options = {})
+        : Handle(detail::open<netio_publisher>(netio_publisher_open_with, reactor, url, options,
+                                               detail::feed(inbox))) {}
+
     // Another handle, for another thread.
     Publisher clone() {
         return Publisher(detail::result<netio_publisher *>(netio_publisher_clone, get()));

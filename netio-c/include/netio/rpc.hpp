@@ -82,6 +82,11 @@ public:
                                                              std::move(on_event), reactor.get(),
                                                              url.c_str(), depth, options.get())) {}
 
+    Client(const Reactor &reactor, const std::string &url, size_t depth, const Inbox &inbox,
+           const Options &options = {})
+        : Handle(detail::open_with_inbox<netio_rpc_client>(
+              netio_rpc_client_open_with, inbox, reactor.get(), url.c_str(), depth, options.get())) {}
+
     Peer peer() const {
         return Peer(detail::result<const netio_peer *>(netio_rpc_client_peer, get()));
     }

@@ -37,6 +37,11 @@ public:
               netio_dispatcher_open, std::move(on_event), reactor.get(), url.c_str(),
               options.get())) {}
 
+    Dispatcher(const Reactor &reactor, const std::string &url, const Inbox &inbox,
+               const Options &options = {})
+        : Handle(detail::open<netio_dispatcher>(netio_dispatcher_open, reactor, url, options,
+                                                detail::feed(inbox))) {}
+
     std::string address() const { return detail::string(netio_dispatcher_address, get()); }
     Counts counts() const { return detail::sized<Counts>(netio_dispatcher_get_counts, get()); }
     Ledger<Counts> ledger() const {

@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use netio::{Event, Feed, Handler};
+use netio::{Event, Handler};
 
 use crate::base::args::non_null;
 use crate::base::failure::{Failure, Result};
@@ -11,6 +11,7 @@ use crate::base::user_data::{UserData, netio_release_fn};
 use crate::events::event::netio_event;
 use crate::events::event::netio_event_kind::NETIO_EVENT_BATCH_END;
 use crate::events::inbox::netio_inbox;
+use crate::events::queued::InboxFeed;
 use crate::events::reference::EventRef;
 use crate::events::storage::{Describe, EventStorage};
 
@@ -63,13 +64,13 @@ impl Callback {
 
 /// The handler of a pattern whose `netio_handler` may be NULL.
 pub(crate) fn deliver_if_any<E: Describe>(
-    callback: Option<Result<Callback>>,
+    target: Option<Result<EventTarget>>,
 ) -> Result<impl FnMut(E) + Send + 'static> {
-    let mut callback = callback.transpose()?;
-    Ok(move |event| {
-        if let Some(callback) = &mut callback {
-            callback.deliver(event);
-        }
+    let mut target = target.transpose()?;
+    Ok(move |event| match &mut target {
+        Some(EventTarget::Callback(callback)) => callback.deliver(event),
+        Some(EventTarget::Inbox(feed)) => feed.deliver(event),
+        None => {}
     })
 }
 
@@ -94,7 +95,7 @@ impl Handler for Callback {
 /// Where a `netio_handler` sends events.
 pub(crate) enum EventTarget {
     Callback(Callback),
-    Inbox(Feed),
+    Inbox(InboxFeed),
 }
 
 impl EventTarget {

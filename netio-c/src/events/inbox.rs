@@ -3,26 +3,28 @@
 use std::ffi::c_int;
 use std::os::fd::AsRawFd;
 
-use netio::{Feed, Inbox};
+use netio::Inbox;
 
 use crate::base::args::{duration, non_null};
 use crate::base::call::{create, free, output};
 use crate::base::status::netio_status;
 use crate::base::threads::assert_shared;
 use crate::events::event::netio_event;
-use crate::events::queue::output_event;
+use crate::events::queue::output_described;
+use crate::events::queued::{InboxFeed, Queued};
 use crate::runtime::reactor::netio_reactor;
 
-/// A queue for the events of any number of listeners and senders of one reactor.
+/// A queue for the events of any number of one reactor's listeners, senders, publishers,
+/// dispatchers, sources, coordinators and RPC clients.
 pub struct netio_inbox {
-    inbox: Inbox,
-    feed: Feed,
+    inbox: Inbox<Queued>,
+    feed: InboxFeed,
 }
 
 const _: () = assert_shared::<netio_inbox>();
 
 impl netio_inbox {
-    pub(crate) fn feed(&self) -> Feed {
+    pub(crate) fn feed(&self) -> InboxFeed {
         self.feed.clone()
     }
 }
@@ -34,8 +36,8 @@ pub extern "C" fn netio_inbox_new(
     out: Option<&mut *mut netio_inbox>,
 ) -> netio_status {
     create(out, || {
-        let (feed, inbox) = non_null!(reactor).handle.inbox();
-        Ok(netio_inbox { inbox, feed })
+        let (feed, inbox) = non_null!(reactor).handle.bounded_inbox(Queued::page);
+        Ok(netio_inbox { inbox, feed: InboxFeed(feed) })
     })
 }
 
@@ -45,7 +47,7 @@ pub extern "C" fn netio_inbox_try_recv(
     inbox: Option<&netio_inbox>,
     out: Option<&mut *mut netio_event>,
 ) -> netio_status {
-    output_event(out, || Ok(non_null!(inbox).inbox.try_recv()))
+    output_described(out, || Ok(non_null!(inbox).inbox.try_recv().map(Queued::into_event)))
 }
 
 /// Waits for the next event, or fails with NETIO_TIMED_OUT. An inbox outlasts its endpoints.
@@ -55,7 +57,9 @@ pub extern "C" fn netio_inbox_recv(
     timeout_ns: u64,
     out: Option<&mut *mut netio_event>,
 ) -> netio_status {
-    output_event(out, || Ok(Some(non_null!(inbox).inbox.recv(duration(timeout_ns))?)))
+    output_described(out, || {
+        Ok(Some(non_null!(inbox).inbox.recv(duration(timeout_ns))?.into_event()))
+    })
 }
 
 /// Frees an inbox. A link whose page can no longer be taken ends, so that its sender knows.

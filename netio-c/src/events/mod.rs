@@ -6,6 +6,7 @@ pub(crate) mod handler;
 pub(crate) mod inbox;
 pub(crate) mod pending;
 pub(crate) mod queue;
+mod queued;
 pub(crate) mod reference;
 pub(crate) mod storage;
 pub(crate) mod tags;

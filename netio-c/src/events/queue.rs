@@ -15,8 +15,16 @@ pub(crate) fn output_event<T: Describe>(
     out: Option<&mut *mut netio_event>,
     body: impl FnOnce() -> Result<Option<T>>,
 ) -> netio_status {
+    output_described(out, || Ok(body()?.map(|event| EventRef::new(None, event))))
+}
+
+/// As `output_event`, for an event that has its storage.
+pub(crate) fn output_described(
+    out: Option<&mut *mut netio_event>,
+    body: impl FnOnce() -> Result<Option<EventRef>>,
+) -> netio_status {
     output(out, ptr::null_mut(), || {
         let event = body()?.ok_or(Failure::fixed(NETIO_EMPTY, c"no event is waiting"))?;
-        Ok(EventRef::new(None, event).into_raw())
+        Ok(event.into_raw())
     })
 }

@@ -32,6 +32,10 @@ impl EventRef {
         Some(self)
     }
 
+    pub fn get(&self) -> &netio_event {
+        &self.0.event
+    }
+
     pub fn as_ptr(&self) -> *const netio_event {
         Arc::as_ptr(&self.0).cast()
     }

@@ -9,7 +9,7 @@ use crate::base::call::{create, create_string, free, guard, write_sized};
 use crate::base::status::netio_status;
 use crate::base::threads::assert_shared;
 use crate::events::event::netio_event_kind::*;
-use crate::events::handler::{Callback, deliver_if_any, netio_handler};
+use crate::events::handler::{EventTarget, deliver_if_any, netio_handler};
 use crate::events::storage::{Describe, EventStorage};
 use crate::runtime::ledger::{AnyLedger, netio_event_counts, netio_ledger};
 use crate::runtime::options::{netio_options, read_options};
@@ -51,8 +51,8 @@ impl Describe for CoordinatorEvent {
     }
 }
 
-/// Listens at `url` for a run with so many `sources`, which are numbered from 0. `handler` has
-/// `on_event`, or is NULL. A builder's events are CONNECTED, and then CLOSED or LOST.
+/// Listens at `url` for a run with so many `sources`, which are numbered from 0. `handler` may
+/// be NULL. A builder's events are CONNECTED, and then CLOSED or LOST.
 /// Besides link settings, the options are:
 ///   timeout                    how long the run waits for a silent source
 ///   range_events, range_bytes  the limits of one range
@@ -67,7 +67,8 @@ pub unsafe extern "C" fn netio_coordinator_open(
     handler: Option<&netio_handler>,
     out: Option<&mut *mut netio_coordinator>,
 ) -> netio_status {
-    let callback = handler.map(Callback::new);
+    // SAFETY: its inbox is null or live.
+    let target = handler.map(|handler| unsafe { EventTarget::new(Some(handler)) });
     create(out, || {
         // SAFETY: it is a C string or null.
         let url = unsafe { string(url, "url") }?;
@@ -81,7 +82,7 @@ pub unsafe extern "C" fn netio_coordinator_open(
             chosen.deadline = unread.time("deadline")?;
             Ok(chosen)
         })?;
-        let on_event = deliver_if_any(callback)?;
+        let on_event = deliver_if_any(target)?;
         Ok(netio_coordinator(non_null!(reactor).handle.coordinator(url, &chosen, on_event)?))
     })
 }

@@ -9,7 +9,7 @@ use crate::base::call::{create, create_string, free, guard, output, write_sized}
 use crate::base::status::netio_status;
 use crate::base::threads::assert_movable;
 use crate::events::event::netio_event_kind::*;
-use crate::events::handler::{Callback, deliver_if_any, netio_handler};
+use crate::events::handler::{EventTarget, deliver_if_any, netio_handler};
 use crate::events::storage::{Describe, EventStorage};
 use crate::memory::span::{message_parts, netio_span};
 use crate::runtime::ledger::{AnyLedger, netio_ledger, netio_work_counts};
@@ -43,7 +43,7 @@ impl Describe for DispatcherEvent {
     }
 }
 
-/// Listens for workers at `url`. `handler` has `on_event`, or is NULL. A worker's events are
+/// Listens for workers at `url`. `handler` may be NULL. A worker's events are
 /// CONNECTED, and then CLOSED or LOST.
 /// Besides link settings, the options are:
 ///   memory    offers get NETIO_FULL while the items that are kept take this much
@@ -57,7 +57,8 @@ pub unsafe extern "C" fn netio_dispatcher_open(
     handler: Option<&netio_handler>,
     out: Option<&mut *mut netio_dispatcher>,
 ) -> netio_status {
-    let callback = handler.map(Callback::new);
+    // SAFETY: its inbox is null or live.
+    let target = handler.map(|handler| unsafe { EventTarget::new(Some(handler)) });
     create(out, || {
         // SAFETY: it is a C string or null.
         let url = unsafe { string(url, "url") }?;
@@ -69,7 +70,7 @@ pub unsafe extern "C" fn netio_dispatcher_open(
             chosen.deadline = unread.time("deadline")?;
             Ok(chosen)
         })?;
-        let on_event = deliver_if_any(callback)?;
+        let on_event = deliver_if_any(target)?;
         Ok(netio_dispatcher(non_null!(reactor).handle.dispatcher(url, &chosen, on_event)?))
     })
 }

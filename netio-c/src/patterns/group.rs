@@ -19,6 +19,7 @@ use crate::events::reference::EventRef;
 use crate::events::storage::{Describe, EventStorage};
 use crate::memory::region_handle::netio_region_handle;
 use crate::patterns::remote::netio_exposed;
+use crate::runtime::options::{link_options, netio_options};
 use crate::runtime::peer::netio_peer;
 use crate::runtime::reactor::netio_reactor;
 
@@ -138,6 +139,22 @@ pub unsafe extern "C" fn netio_group_join(
     handler: Option<&netio_handler>,
     out: Option<&mut *mut netio_group>,
 ) -> netio_status {
+    // SAFETY: the caller's promise.
+    unsafe { netio_group_join_with(reactor, id, rank, urls, url_count, None, handler, out) }
+}
+
+/// As netio_group_join, with link settings for every member.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netio_group_join_with(
+    reactor: Option<&netio_reactor>,
+    id: u64,
+    rank: u32,
+    urls: *const *const c_char,
+    url_count: usize,
+    options: Option<&netio_options>,
+    handler: Option<&netio_handler>,
+    out: Option<&mut *mut netio_group>,
+) -> netio_status {
     let callback = handler.map(Callback::new);
     create(out, || {
         let handle = &non_null!(reactor).handle;
@@ -145,6 +162,7 @@ pub unsafe extern "C" fn netio_group_join(
         let urls =
             unsafe { array(urls, url_count, "urls")?.iter().map(|url| string(*url, "a URL")) };
         let membership = Membership::new(id, rank, urls.collect::<Result<Vec<_>>>()?)?;
+        let membership = membership.with_settings(link_options(options)?.settings);
         Ok(match callback.transpose()? {
             Some(mut callback) => {
                 let group = handle.join_group_with(membership, move |it| callback.deliver(it))?;

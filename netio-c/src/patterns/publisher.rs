@@ -9,7 +9,7 @@ use crate::base::call::{create, create_string, free, guard, write_sized};
 use crate::base::status::netio_status;
 use crate::base::threads::{SignalsBlocked, assert_movable};
 use crate::events::event::netio_event_kind::*;
-use crate::events::handler::{Callback, deliver_if_any, netio_handler};
+use crate::events::handler::{EventTarget, deliver_if_any, netio_handler};
 use crate::events::storage::{Describe, EventStorage};
 use crate::events::tags::{netio_tag_range, tag_set};
 use crate::memory::span::{message_parts, netio_span};
@@ -56,8 +56,7 @@ impl Describe for PublisherEvent {
     }
 }
 
-/// Listens for subscribers at `url`. `handler` has `on_event`, not `inbox`, or is NULL for no
-/// events.
+/// Listens for subscribers at `url`. `handler` is NULL for no events.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn netio_publisher_open(
     reactor: Option<&netio_reactor>,
@@ -78,11 +77,12 @@ pub unsafe extern "C" fn netio_publisher_open_with(
     handler: Option<&netio_handler>,
     out: Option<&mut *mut netio_publisher>,
 ) -> netio_status {
-    let callback = handler.map(Callback::new);
+    // SAFETY: its inbox is null or live.
+    let target = handler.map(|handler| unsafe { EventTarget::new(Some(handler)) });
     create(out, || {
         // SAFETY: it is a C string or null.
         let url = unsafe { string(url, "url") }?;
-        let (settings, on_event) = (link_options(options)?.settings, deliver_if_any(callback)?);
+        let (settings, on_event) = (link_options(options)?.settings, deliver_if_any(target)?);
         Ok(netio_publisher(non_null!(reactor).handle.publisher_with(url, &settings, on_event)?))
     })
 }

@@ -13,7 +13,7 @@ use crate::base::threads::assert_shared;
 use crate::base::user_data::{UserData, netio_release_fn, netio_watch_fn};
 use crate::events::event::netio_event;
 use crate::events::event::netio_event_kind::*;
-use crate::events::handler::{Callback, deliver_if_any, netio_handler};
+use crate::events::handler::{EventTarget, deliver_if_any, netio_handler};
 use crate::events::queue::output_event;
 use crate::events::storage::{Describe, EventStorage};
 use crate::memory::span::{message_parts, netio_span};
@@ -77,7 +77,7 @@ pub unsafe extern "C" fn netio_rpc_client_open(
 
 /// As netio_rpc_client_open, with link settings and the option follow. If that is "true", a new
 /// link starts whenever one ends: calls in flight fail with theirs, and new calls wait. `handler`
-/// has `on_event`, or is NULL. It gets CONNECTED, REFUSED, CLOSED, LOST and GAP.
+/// may be NULL. It gets CONNECTED, REFUSED, CLOSED, LOST and GAP.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn netio_rpc_client_open_with(
     reactor: Option<&netio_reactor>,
@@ -87,7 +87,8 @@ pub unsafe extern "C" fn netio_rpc_client_open_with(
     handler: Option<&netio_handler>,
     out: Option<&mut *mut netio_rpc_client>,
 ) -> netio_status {
-    let callback = handler.map(Callback::new);
+    // SAFETY: its inbox is null or live.
+    let target = handler.map(|handler| unsafe { EventTarget::new(Some(handler)) });
     create(out, || {
         // SAFETY: it is a C string or null.
         let (handle, url) = (non_null!(reactor).handle.clone(), unsafe { string(url, "url") }?);
@@ -97,7 +98,7 @@ pub unsafe extern "C" fn netio_rpc_client_open_with(
             chosen.follow = unread.plain("follow")?.unwrap_or(chosen.follow);
             Ok(chosen)
         })?;
-        let client = handle.rpc_client_with(url, &chosen, deliver_if_any(callback)?)?;
+        let client = handle.rpc_client_with(url, &chosen, deliver_if_any(target)?)?;
         Ok(netio_rpc_client { peer: netio_peer(client.peer().clone()), client, handle })
     })
 }

@@ -11,7 +11,7 @@ use crate::base::failure::Failure;
 use crate::base::status::netio_status;
 use crate::base::threads::assert_movable;
 use crate::events::event::netio_event_kind::*;
-use crate::events::handler::{Callback, deliver_if_any, netio_handler};
+use crate::events::handler::{EventTarget, deliver_if_any, netio_handler};
 use crate::events::storage::{Describe, EventStorage};
 use crate::memory::span::{message_parts, netio_span};
 use crate::runtime::ledger::{AnyLedger, netio_ledger, netio_source_counts};
@@ -46,7 +46,7 @@ fn refusal(error: AddError) -> Failure {
 }
 
 /// Joins the run at `coordinator_url` as the source `number`, and listens for its builders at
-/// `url`, which may have port 0 but may not be a wildcard. `handler` has `on_event`, or is NULL. It
+/// `url`, which may have port 0 but may not be a wildcard. `handler` may be NULL. It
 /// has link settings and the option memory: fragments get NETIO_FULL while those that are kept take
 /// this much.
 #[unsafe(no_mangle)]
@@ -59,7 +59,8 @@ pub unsafe extern "C" fn netio_source_open(
     handler: Option<&netio_handler>,
     out: Option<&mut *mut netio_source>,
 ) -> netio_status {
-    let callback = handler.map(Callback::new);
+    // SAFETY: its inbox is null or live.
+    let target = handler.map(|handler| unsafe { EventTarget::new(Some(handler)) });
     create(out, || {
         // SAFETY: they are C strings or null.
         let (url, coordinator) =
@@ -70,7 +71,7 @@ pub unsafe extern "C" fn netio_source_open(
             chosen.memory = unread.size("memory")?.unwrap_or(chosen.memory);
             Ok(chosen)
         })?;
-        let on_event = deliver_if_any(callback)?;
+        let on_event = deliver_if_any(target)?;
         Ok(netio_source(non_null!(reactor).handle.event_source(
             url,
             coordinator,

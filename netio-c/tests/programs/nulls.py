@@ -12,6 +12,7 @@ MAY_BE_NULL = {
     "reached",
     "netio_expose.handler",
     "netio_group_join.handler",
+    "netio_group_join_with.handler",
     "netio_reactor_start.config",
     "netio_reactor_new.config",
     "netio_publisher_open.handler",

@@ -6,6 +6,8 @@ namespace remote = netio::remote;
 static void members_push_broadcast_and_share_a_buffer(const std::string &url) {
     std::vector<netio::Event> seen;
     const auto reactor = start();
+    const auto wrong_window = [&] { Group(reactor, {42, 0, {url}}, netio::Options().set("window", "0")); };
+    FAILS(NETIO_INVALID_CONFIG, "window", thrown(wrong_window));
     const Group first(reactor, {42, 0, {url, url, url}});
     EXPECT(first.rank() == 0 && first.size() == 3 && first.members().empty());
     GIVES(NETIO_NOT_CONNECTED, first.try_push(1, 0, {}));

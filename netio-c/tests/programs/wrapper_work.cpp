@@ -176,10 +176,49 @@ static void every_role_checks_its_link_settings(const std::string &url) {
     coordinator.start_close(0s);
 }
 
+static void room_and_closes_are_watched_through_an_inbox(const std::string &url) {
+    const auto reactor = start();
+    const netio::Inbox inbox(reactor);
+    netio::Dispatcher dispatcher(reactor, url, inbox, Options().set("memory", "1"));
+    uint64_t id = 0;
+    OK(dispatcher.try_offer(0, "first"sv, id));
+    GIVES(NETIO_FULL, dispatcher.try_offer(0, "second"sv, id));
+    const netio::Worker worker(reactor, dispatcher.address(), 1);
+    watch_for(worker, NETIO_EVENT_ITEMS).done();
+    watch_for(inbox, NETIO_EVENT_WRITABLE);
+    dispatcher.start_close(patience);
+    watch_for(inbox, NETIO_EVENT_ENDED);
+
+    const netio::Inbox of_source(reactor);
+    const netio::Coordinator coordinator(reactor, url, 1, inbox);
+    netio::Source source(reactor, url, coordinator.address(), 0, of_source);
+    watch_for(inbox, NETIO_EVENT_SOURCE_JOINED);
+    source.start_close(patience);
+    watch_for(of_source, NETIO_EVENT_ENDED).check();
+    watch_for(inbox, NETIO_EVENT_ENDED);
+
+    netio::Publisher publisher(reactor, url, inbox);
+    const netio::Subscriber subscriber(reactor, NETIO_LOSSLESS);
+    subscriber.subscribe(publisher.address(), 7);
+    watch_for(inbox, NETIO_EVENT_SUBSCRIBED);
+    const std::string page(16 << 10, 'x');
+    size_t published = 0;
+    while (publisher.try_publish(7, page) == NETIO_OK) published++;
+    for (size_t taken = 0; taken < published;) taken += next(subscriber, NETIO_EVENT_PAGE).size();
+    watch_for(inbox, NETIO_EVENT_WRITABLE);
+    publisher.start_close(patience);
+    watch_for(inbox, NETIO_EVENT_CLOSED);
+
+    const auto server = netio::rpc::serve(reactor, url, [](netio::rpc::Call &call) { call.reply({}); });
+    const netio::rpc::Client client(reactor, server.address(), 1, inbox);
+    watch_for(inbox, NETIO_EVENT_CONNECTED);
+}
+
 void test_work(const std::string &url) {
     items_are_settled_in_any_order(url);
     a_lost_workers_item_goes_to_another(url);
     events_are_built_from_their_sources(url);
     a_silent_source_is_named(url);
     every_role_checks_its_link_settings(url);
+    room_and_closes_are_watched_through_an_inbox(url);
 }

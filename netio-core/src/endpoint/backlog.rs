@@ -8,8 +8,9 @@ pub(super) const MOST_NOTICES: usize = 1 << 20;
 pub(super) const MOST_LINK_EVENTS: usize = 1 << 18;
 
 /// Which limit an item counts against.
-#[derive(Clone, Copy)]
-pub(super) enum Class {
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub enum Class {
     Unlimited,
     Key { delivered: bool },
     Notice,
@@ -17,7 +18,8 @@ pub(super) enum Class {
 }
 
 /// An item of a bounded inbox.
-pub(super) trait Bounded {
+pub trait Bounded {
+    /// Which limit it counts against.
     fn class(&self) -> Class;
 
     /// The item that stands for those that did not fit.

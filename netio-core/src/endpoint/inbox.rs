@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, mem};
 
-use super::backlog::{Backlog, MOST_LINK_EVENTS, MOST_NOTICES};
+use super::backlog::{Backlog, Bounded, MOST_LINK_EVENTS, MOST_NOTICES};
 use crate::error::{Error, ErrorKind, Result};
 use crate::notifier::Notifier;
 use crate::peer::event::{Event, Handler};
@@ -75,7 +75,13 @@ impl Handle {
         self.new_inbox(page, None)
     }
 
-    pub(super) fn new_inbox<T>(
+    /// As [`inbox_of`](Handle::inbox_of), with the limits of an inbox of events.
+    #[doc(hidden)]
+    pub fn bounded_inbox<T: Bounded>(&self, page: fn(&T) -> Option<&Page>) -> (Feed<T>, Inbox<T>) {
+        self.new_inbox(page, Some(Backlog::new()))
+    }
+
+    fn new_inbox<T>(
         &self,
         page: fn(&T) -> Option<&Page>,
         backlog: Option<Backlog<T>>,

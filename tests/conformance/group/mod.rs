@@ -332,3 +332,17 @@ fn joining_pushing_and_leaving_can_be_awaited(on: &Scheme) {
     let refused = block_on(first.group.push_async(1, 2, &[])).unwrap_err();
     check_error(&refused, ErrorKind::Closed, &["left the group"]);
 }
+
+#[test]
+fn a_member_has_settings_of_its_own(on: &Scheme) {
+    let (places, net) = (places(on, 2), on.start(config()));
+    let join_as = |window| {
+        let mut settings = netio::Settings::default();
+        (settings.name, settings.window) = (Some("rack 3".into()), Some(window));
+        net.join_group(Membership::new(ID, 1, &places).unwrap().with_settings(settings))
+    };
+    check_error(&join_as(0).unwrap_err(), ErrorKind::InvalidConfig, &["window"]);
+    let (first, _second) = (join(on, 0, &places), join_as(4).unwrap());
+    assert_eq!(first.joined(), 1);
+    assert_eq!(first.group.peer(1).unwrap().name(), "rack 3");
+}

@@ -21,7 +21,6 @@ pub use event::DestinationEvent;
 pub use options::{DestinationOptions, SendMode};
 use table::Table;
 
-use super::backlog::Backlog;
 use super::inbox::{Feed, Inbox};
 use crate::address::Address;
 use crate::error::{Error, ErrorKind, Result, SendError};
@@ -113,7 +112,7 @@ impl Handle {
     /// As [`destinations`](Handle::destinations), but the events wait in an inbox, which has the
     /// same limits as one of [`Event`](crate::Event)s.
     pub fn destinations_with_inbox(&self) -> (Destinations, Inbox<DestinationEvent>) {
-        let (feed, inbox) = self.new_inbox(|_| None, Some(Backlog::new()));
+        let (feed, inbox) = self.bounded_inbox(|_| None);
         (Destinations::new(self, Taker::Feed(feed)), inbox)
     }
 }

@@ -53,6 +53,8 @@ pub use follower::{Ending, Follower, Gap};
 pub use kept_span::KeptSpan;
 pub use options::{LinkOptions, Service};
 
+#[doc(hidden)]
+pub use crate::endpoint::backlog::{Bounded, Class};
 pub use crate::endpoint::retry::retry_until;
 pub use crate::error::printable;
 pub use crate::notifier::Notifier;

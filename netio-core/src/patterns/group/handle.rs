@@ -195,7 +195,8 @@ impl GroupInner {
 impl Drop for GroupInner {
     fn drop(&mut self) {
         if !self.members.lock().closed {
-            self.close(self.members.handle.config().close_timeout);
+            let Members { membership, handle, .. } = &*self.members;
+            self.close(membership.settings.close_timeout.unwrap_or(handle.config().close_timeout));
         }
     }
 }

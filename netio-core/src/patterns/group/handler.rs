@@ -145,7 +145,10 @@ impl Links {
             // An abort's reason is resent only briefly, while a note is resent until it arrives.
             (Err(why), None) => {
                 let _ = Note::Refuse(why.as_bytes()).send(&peer);
-                peer.start_close(self.members.handle.config().peer_timeout);
+                let Members { membership, handle, .. } = &*self.members;
+                peer.start_close(
+                    membership.settings.peer_timeout.unwrap_or(handle.config().peer_timeout),
+                );
                 self.report(None, refusal(why).during("admit", peer.address()));
             }
         }

@@ -203,6 +203,7 @@ impl Members {
 
     pub fn options(&self, target: u32) -> LinkOptions {
         let mut options = LinkOptions::new(Service::GROUP);
+        options.settings = self.membership.settings.clone();
         options.introduction = self.introduction(target).as_bytes().to_vec();
         options
     }

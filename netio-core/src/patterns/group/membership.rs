@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use crate::address::{Address, ToAddress};
+use crate::endpoint::Settings;
 use crate::error::{Error, ErrorKind, Result};
 
 const MOST_MEMBERS: usize = 1 << 16;
@@ -21,6 +22,7 @@ pub struct Membership {
     pub(super) id: u64,
     pub(super) rank: u32,
     pub(super) addresses: Vec<Address>,
+    pub(super) settings: Settings,
 }
 
 fn invalid(cause: impl std::fmt::Display) -> Error {
@@ -53,7 +55,13 @@ impl Membership {
                     .with_remedy("give the port that it listens on"));
             }
         }
-        Ok(Membership { id, rank, addresses })
+        Ok(Membership { id, rank, addresses, settings: Settings::default() })
+    }
+
+    /// Has our links to the other members use `settings` in place of the reactor's.
+    #[must_use]
+    pub fn with_settings(self, settings: Settings) -> Membership {
+        Membership { settings, ..self }
     }
 
     pub(super) fn size(&self) -> u32 {
