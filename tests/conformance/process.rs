@@ -177,16 +177,26 @@ fn the_child_of_a_killed_server_holds_neither_its_links_nor_its_port(on: &Scheme
     pass_one(&mut net.sender(&address).unwrap(), &receiver, 0);
 }
 
-/// Listens, and answers each line with its counts.
+/// On a starved machine, a crowd's heartbeats can be later than any ordinary timeout.
+fn patient() -> netio::Config {
+    config_with(|config| (config.peer_timeout, config.connect_timeout) = (patience(), patience()))
+}
+
+/// Listens, and answers each line with its counts. Its second address is for visitors that will be
+/// killed, and soon gives them up.
 fn count_visitors(on: &Scheme, _: &str) {
     use_small_pages();
-    let net = on.start(config_with(|config| config.peer_timeout = millis(2000)));
-    let listener = net.listen(on.url(), |event| {
-        if let Event::Page(page) = event {
-            check_page(&page, &mut 0, |_| 64);
-        }
+    let net = on.start(patient());
+    let _listeners = [None, Some(millis(2000))].map(|peer_timeout| {
+        let mut options = netio::pattern::LinkOptions::default();
+        options.settings.peer_timeout = peer_timeout;
+        let listener = net.listen_with(on.url(), &options, |event| {
+            if let Event::Page(page) = event {
+                check_page(&page, &mut 0, |_| 64);
+            }
+        });
+        listener.inspect(|listener| say(listener.address())).unwrap()
     });
-    say(listener.as_ref().unwrap().address());
     while !hear().is_empty() {
         eventually("every peer has gone", || net.counters().peers == 0);
         let counters = net.counters();
@@ -197,7 +207,7 @@ fn count_visitors(on: &Scheme, _: &str) {
 
 /// Opens `count` links at once from a new reactor, and sends one message on each.
 fn visit(on: &Scheme, address: &str, count: usize, meanwhile: impl FnOnce()) {
-    let net = on.start(config());
+    let net = on.start(patient());
     let mut senders: Vec<_> = (0..count).map(|_| net.sender(address).unwrap()).collect();
     senders.iter_mut().for_each(|sender| Way::Copied.send(sender, 0, 64));
     meanwhile();
@@ -210,14 +220,15 @@ fn visit(on: &Scheme, address: &str, count: usize, meanwhile: impl FnOnce()) {
 #[test]
 fn resident_memory_and_descriptors_return_after_thousands_of_clients(on: &Scheme) {
     let mut server = on.spawn("", count_visitors);
-    let address = server.hear();
-    visit(on, &address, 10, || {});
+    let (address, brief) = (server.hear(), server.hear());
+    visit(on, &address, 9, || {});
+    visit(on, &brief, 1, || {});
     server.tell("count");
     assert_eq!(server.hear(), "10 closed, 0 lost");
     let (reserved, descriptors) = (server.hear(), server.descriptors());
     let resident = server.resident();
 
-    let doomed = on.spawn(&address, |on, address| {
+    let doomed = on.spawn(&brief, |on, address| {
         visit(on, address, 20, || {
             say("connected");
             hear();

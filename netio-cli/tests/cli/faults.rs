@@ -1,7 +1,9 @@
 //! Peers that are killed, frozen or restarted, and strangers at the port.
 
+use std::collections::HashMap;
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
@@ -15,6 +17,36 @@ pub const PEER_TIMEOUT: [&str; 2] = ["--peer-timeout", "2s"];
 /// The promise: the peer timeout, and a second.
 pub const NOTICE: Duration = Duration::from_secs(3);
 
+/// How long the thread with this folder of /proc has been ready to run, but has had no core.
+fn time_without_core(thread: &Path) -> Option<Duration> {
+    let counts = fs::read_to_string(thread.join("schedstat")).ok()?;
+    counts.split(' ').nth(1)?.parse().ok().map(Duration::from_nanos)
+}
+
+/// Waits until the processes have ended. Returns how long that took, less the time for which a
+/// loaded machine held up the worst-served thread, theirs or ours. A reactor does not count its own
+/// pause as its peer's silence, so the promise is about the time in which it could run.
+pub fn time_until_ended(processes: &[&Process]) -> Duration {
+    let (start, mut first_seen, mut held_up) = (Instant::now(), HashMap::new(), Duration::ZERO);
+    let mut look = || {
+        let folders = processes.iter().flat_map(|it| fs::read_dir(format!("/proc/{}/task", it.id)));
+        let threads = folders.flatten().flatten().map(|thread| thread.path());
+        for thread in threads.chain(["/proc/thread-self".into()]) {
+            if let Some(waited) = time_without_core(&thread) {
+                let before = *first_seen.entry(thread).or_insert(waited);
+                held_up = held_up.max(waited.saturating_sub(before));
+            }
+        }
+    };
+    until("the processes end", || {
+        look();
+        !processes.iter().any(|process| process.is_running())
+    });
+    let took = start.elapsed();
+    look();
+    took.saturating_sub(held_up)
+}
+
 #[test]
 fn a_killed_or_frozen_receiver_is_noticed_in_time_with_exact_counts(scheme: &str) {
     let scratch = Scratch::new();
@@ -24,8 +56,8 @@ fn a_killed_or_frozen_receiver_is_noticed_in_time_with_exact_counts(scheme: &str
         let sender = send(&url, &[&[&*path], &FOREVER[..], &PEER_TIMEOUT, mode].concat());
         (0..10).for_each(|_| receiver.expect_output(&pattern));
         receiver.signal(signal);
-        let (start, sent) = (Instant::now(), sender.exit(1).says(&[&url]));
-        assert!(sent.at - start < NOTICE, "{scheme} took {:?}", sent.at - start);
+        let (took, sent) = (time_until_ended(&[&sender]), sender.exit(1).says(&[&url]));
+        assert!(took < NOTICE, "{scheme} took {took:?}");
         assert!(sent.balance() > 0 && sent.count("delivered") > 0);
     }
 }

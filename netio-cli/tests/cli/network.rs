@@ -4,7 +4,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::faults::{NOTICE, PEER_TIMEOUT};
+use crate::faults::{NOTICE, PEER_TIMEOUT, time_until_ended};
 use crate::harness::*;
 use crate::namespace::Namespace;
 use crate::stopping::FOREVER;
@@ -94,14 +94,14 @@ fn both_ends_notice_a_partition_on_idle_and_on_busy_links() {
             scope.spawn(|| expect_repeats(output, &pattern, |_| {}));
         }
         namespace.partition();
-        let start = Instant::now();
+        let took = time_until_ended(&Vec::from_iter(senders.iter().chain(&receivers)));
         for sender in senders {
             sender.exit(1).balance();
         }
         for receiver in receivers {
             receiver.exit(1).says(&["peers lost 1"]);
         }
-        assert!(start.elapsed() < NOTICE, "it took {:?}", start.elapsed());
+        assert!(took < NOTICE, "it took {took:?}");
     });
 }
 
