@@ -156,3 +156,37 @@ fn a_subscriber_raises_its_signal(on: &Scheme) {
     raises.recv_timeout(patience()).unwrap();
     assert!(matches!(subscriber.try_recv(), Some(SubscriberEvent::Confirmed { .. })));
 }
+
+#[test]
+fn a_run_of_messages_is_sent_from_one_span(on: &Scheme) {
+    let mut link = on.pair(narrow());
+    let len = |number: u64| match number % 500 {
+        499 => 40 * KIB,
+        rest => rest as usize * 7 % 300,
+    };
+    let messages = Vec::from_iter((0..2000).map(|it| (Label::from((it, it as u8)), len(it))));
+    let bytes = Vec::from_iter((0..2000).flat_map(|it| payload(it, len(it)).iter().copied()));
+    let region = region_of(&bytes);
+    let short = link.sender.try_send_run(region.span(..6).unwrap(), &messages[1..]);
+    assert_eq!(short, Err(SendError::TooLarge { size: 7, limit: 6 }));
+    assert_eq!(link.sender.try_send_run(region.span(..).unwrap(), &[]), Ok(0));
+
+    let (mut sent, mut at, mut calls) = (0, 0, 0);
+    std::thread::scope(|scope| {
+        scope.spawn(|| check_messages(&link.receiver, 0, 2000, len));
+        while sent < messages.len() {
+            // The span ends in the middle of a message, which must wait for the next call.
+            let span = region.span(at..bytes.len().min(at + 41 * KIB)).unwrap();
+            match link.sender.try_send_run(span, &messages[sent..]) {
+                Err(SendError::Full) => link.sender.wait_writable(patience()).unwrap(),
+                taken => {
+                    let taken = &messages[sent..][..taken.unwrap()];
+                    at += taken.iter().map(|(_, len)| len).sum::<usize>();
+                    (sent, calls) = (sent + taken.len(), calls + 1);
+                }
+            }
+        }
+    });
+    assert!(calls < messages.len() / 2, "{calls} calls");
+    eventually("the region is free", || !region.is_lent());
+}

@@ -4,12 +4,15 @@
 /// many links open the processor does not foresee these writes.
 const AHEAD: usize = 1024;
 
+/// Asks the processor to bring the memory at `place` into its cache. This is only a hint, so any
+/// address will do. It does nothing except on x86-64.
 #[inline(always)]
-fn prefetch(_line: *const u8) {
+#[allow(unused_variables, clippy::not_unsafe_ptr_arg_deref, reason = "nothing is read")]
+pub fn prefetch<T>(place: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch reads nothing, at any address, and x86-64 always has SSE.
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_line.cast());
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(place.cast());
     }
 }
 

@@ -30,6 +30,7 @@ pub(crate) use budget::{Budget, Shortage, Stream, Ticket};
 pub use buffer::Buffer;
 pub(crate) use buffer::BufferRef;
 pub(crate) use classes::SizeClasses;
+pub use copy::prefetch;
 pub(crate) use large::Large;
 pub(crate) use lease::Lease;
 pub use mapping::Memory;

@@ -13,6 +13,7 @@
 //! | Send to several links or to none | [`FanOut`] |
 //! | Decide when a page counts as delivered | [`Handler::marks_delivered`], [`Page::mark_delivered`] |
 //! | Send bytes later, or again, without a copy | [`KeptSpan`] |
+//! | Keep many small messages side by side, and send them without a copy | [`Sender::try_send_run`](crate::Sender::try_send_run), [`prefetch`] |
 //! | Take a page apart | [`Page::pop_front`], [`Page::detach_large`] |
 //! | Queue items for the application's threads | [`Handle::inbox_of`], [`Feed::push`], [`Feed::commit`] |
 //! | Offer a blocking call | [`Handle::check_may_block`], [`retry_until`] |
@@ -47,6 +48,7 @@ mod kept_span;
 mod options;
 mod peer;
 mod reactor;
+mod run;
 
 pub use fan_out::FanOut;
 pub use follower::{Ending, Follower, Gap};
@@ -57,6 +59,7 @@ pub use options::{LinkOptions, Service};
 pub use crate::endpoint::backlog::{Bounded, Class};
 pub use crate::endpoint::retry::retry_until;
 pub use crate::error::printable;
+pub use crate::memory::prefetch;
 pub use crate::notifier::Notifier;
 pub use crate::peer::page::DetachedMessage;
 pub use crate::wire::limits::{MAX_INTRODUCTION, MAX_NOTE};

@@ -173,6 +173,12 @@ impl<R: Role> Producer<R> {
     ) -> Result<u64, SendError> {
         let mut contents = lock(&self.intake.contents);
         self.admit(&mut contents)?;
+        if !contents.block.data.has_room_for(copied.len()) {
+            drop(contents);
+            self.start_block(copied.len())?;
+            contents = lock(&self.intake.contents);
+            self.admit(&mut contents)?;
+        }
         contents.used += contents.block.push(label, copied, spans, size, key);
         self.accepted += 1;
         if contents.block.weight >= self.intake.full_block || contents.used >= self.intake.memory {
@@ -186,6 +192,14 @@ impl<R: Role> Producer<R> {
         drop(contents);
         self.runner.update(|_| ());
         Ok(self.accepted - 1)
+    }
+
+    /// Passes the block on, and leaves an empty one with room for `len` bytes.
+    #[cold]
+    fn start_block(&mut self, len: usize) -> Result<(), SendError> {
+        self.flush_with(|_| ());
+        let data = &mut lock(&self.intake.contents).block.data;
+        if data.has_room_for(len) { Ok(()) } else { data.replace(len.max(self.intake.full_block)) }
     }
 
     /// Passes on what has been accepted, and applies `change` to the role before it acts on that.

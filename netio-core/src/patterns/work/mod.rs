@@ -21,6 +21,7 @@
 // Event building is work whose items are events, so it shares the modules that are not private.
 pub(super) mod acks;
 pub(super) mod context;
+mod copies;
 mod dispatch;
 mod dispatcher;
 #[cfg(any(test, fuzzing))]

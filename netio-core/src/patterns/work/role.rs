@@ -117,6 +117,7 @@ impl<R: Role> Runner<R> {
     }
 
     /// True in a forked child, where a lock may be held for ever.
+    #[inline]
     pub fn is_inherited(&self) -> bool {
         self.context.handle.is_inherited()
     }

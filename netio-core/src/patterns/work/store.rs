@@ -4,14 +4,19 @@ use std::collections::VecDeque;
 use std::mem;
 use std::ops::Range;
 
+use super::copies::Copies;
 use crate::endpoint::Sender;
-use crate::endpoint::pattern::KeptSpan;
+use crate::endpoint::pattern::{KeptSpan, prefetch};
 use crate::error::SendError;
 use crate::memory::Span;
 use crate::wire::index::Label;
 
 /// A zero-copy item below this size is copied to the link, which costs less than tracking the send.
 const WORTH_LENDING: usize = 4 << 10;
+/// Fewer bytes of consecutive copied items than this are copied again, into the link's page.
+const WORTH_A_RUN: usize = 16 << 10;
+/// Bounds the work that is wasted when a link turns out to be full.
+const MOST_IN_RUN: usize = 1024;
 const NO_LOAN: u32 = u32::MAX;
 /// The most emptied blocks that are kept for reuse.
 const MOST_SPARE: usize = 64;
@@ -43,7 +48,7 @@ struct Loan {
 pub struct Block {
     first: u64,
     entries: Vec<Entry>,
-    data: Vec<u8>,
+    pub data: Copies,
     loans: Vec<Loan>,
     spans: Vec<Option<KeptSpan>>,
     /// Unsettled items, and loans that have not been returned.
@@ -54,6 +59,7 @@ pub struct Block {
 
 impl Block {
     /// Adds an item, and returns its weight. `size` is that of `copied` and `spans` together.
+    /// `data` must have room for `copied`.
     #[inline]
     pub fn push(
         &mut self,
@@ -79,13 +85,18 @@ impl Block {
         }
         let (start, len) = (self.data.len() as u32, copied.len() as u32);
         self.entries.push(Entry { tag: label.tag, start, len, loan, status: label.status });
-        self.data.extend_from_slice(copied);
+        prefetch(self.entries.as_ptr_range().end.wrapping_add(4));
+        self.data.push(copied);
         self.weight += weight;
         weight
     }
 
     fn end(&self) -> u64 {
         self.first + self.entries.len() as u64
+    }
+
+    fn can_absorb(&self, next: &Block) -> bool {
+        self.end() == next.first && self.data.has_room_for(next.data.len()) && !self.data.is_lent()
     }
 
     /// Moves the items of `next` here, and leaves it empty.
@@ -103,7 +114,8 @@ impl Block {
             }),
         );
         self.spans.append(&mut next.spans);
-        self.data.append(&mut next.data);
+        self.data.push(&next.data);
+        next.data.clear();
         self.open += mem::take(&mut next.open);
         self.weight += mem::take(&mut next.weight);
     }
@@ -119,6 +131,33 @@ impl Block {
 
     fn size(&self, entry: Entry) -> usize {
         entry.len as usize + self.loans.get(entry.loan as usize).map_or(0, |loan| loan.len)
+    }
+
+    /// Sends copied items from the start of `ids` on, up to the first that has a loan.
+    fn send_copied(
+        &self,
+        ids: &mut Range<u64>,
+        sender: &mut Sender,
+        run: &mut Vec<(Label, usize)>,
+    ) -> Result<(), SendError> {
+        let places =
+            (ids.start - self.first) as usize..(ids.end.min(self.end()) - self.first) as usize;
+        let entries = &self.entries[places];
+        let copied = entries.iter().take_while(|entry| entry.loan == NO_LOAN).take(MOST_IN_RUN);
+        run.clear();
+        run.extend(copied.map(|entry| ((entry.tag, entry.status).into(), entry.len as usize)));
+        let last = entries[run.len() - 1];
+        let (end, mut sent) = ((last.start + last.len) as usize, 0);
+        while sent < run.len() {
+            let (entry, rest) = (entries[sent], entries[sent].start as usize..end);
+            let lends = rest.len() >= WORTH_A_RUN && self.data.is_worth_lending();
+            let count = match lends.then(|| self.data.span(rest)).flatten() {
+                Some(span) => sender.try_send_run(span, &run[sent..])?,
+                None => sender.try_send(run[sent].0, self.copied(entry)).map(|()| 1)?,
+            };
+            (sent, ids.start) = (sent + count, ids.start + count as u64);
+        }
+        Ok(())
     }
 
     fn send_loan(&mut self, entry: Entry, id: u64, sender: &mut Sender) -> Result<(), SendError> {
@@ -162,6 +201,8 @@ pub struct Store {
     /// In order, with gaps where blocks have been freed.
     blocks: VecDeque<Block>,
     spare: Vec<Block>,
+    /// The labels and lengths of the items that are being sent.
+    run: Vec<(Label, usize)>,
     /// The id of the next item.
     pub end: u64,
     /// The weight that has been freed, until the intake is told.
@@ -177,10 +218,14 @@ impl Store {
         (block.first, block.open) = (self.end, block.entries.len() + block.loans.len());
         self.end = block.end();
         match self.blocks.back_mut() {
-            Some(last) if last.end() == block.first && last.weight + block.weight <= full => {
+            Some(last) if last.weight + block.weight <= full && last.can_absorb(block) => {
                 last.absorb(block);
             }
-            _ => self.blocks.push_back(mem::replace(block, self.spare.pop().unwrap_or_default())),
+            _ => {
+                let unlent = self.spare.iter().rposition(|spare| !spare.data.is_lent());
+                let empty = unlent.map(|place| self.spare.remove(place)).unwrap_or_default();
+                self.blocks.push_back(mem::replace(block, empty));
+            }
         }
     }
 
@@ -194,13 +239,14 @@ impl Store {
         while !ids.is_empty() {
             let place = self.place(ids.start);
             let block = &mut self.blocks[place];
-            for id in ids.start..ids.end.min(block.end()) {
-                let entry = block.entries[(id - block.first) as usize];
-                match entry.loan {
-                    NO_LOAN => sender.try_send((entry.tag, entry.status), block.copied(entry))?,
-                    _ => block.send_loan(entry, id, sender)?,
+            while ids.start < ids.end.min(block.end()) {
+                let entry = block.entries[(ids.start - block.first) as usize];
+                if entry.loan == NO_LOAN {
+                    block.send_copied(ids, sender, &mut self.run)?;
+                } else {
+                    block.send_loan(entry, ids.start, sender)?;
+                    ids.start += 1;
                 }
-                ids.start = id + 1;
             }
         }
         Ok(())
