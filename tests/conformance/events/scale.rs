@@ -125,9 +125,13 @@ fn feed_four_builders(on: &Scheme, sources: u32) {
     }
     sources.iter_mut().for_each(|source| source.start_close(patience()));
     let shares = builders.each_ref().map(numbers_said);
-    assert!(shares.iter().all(|share| !share.is_empty()));
     let counts = coordinator.close(patience()).unwrap();
-    assert_eq!((counts.complete, counts.repeated, counts.sources_lost), (count, 0, 0));
+    assert_eq!(
+        (counts.complete, counts.repeated, counts.sources_lost),
+        (count, 0, 0),
+        "{counts:?}"
+    );
+    assert!(shares.iter().all(|share| !share.is_empty()), "{shares:?}");
     assert_eq!(shares.concat().len() as u64, count);
     builders.into_iter().for_each(Child::finish);
 }
