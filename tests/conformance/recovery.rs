@@ -136,3 +136,46 @@ fn cut_connections_lose_and_repeat_nothing(on: &Scheme) {
         assert!(link.sender.peer().counters().resumes > 0);
     });
 }
+
+/// The receiver hears of each death before it has read that sender's last frames. A card deletes
+/// those, so `scripts/providers` also runs this under `tests/shims/purge.c`.
+fn outlive_senders(on: &Scheme, rounds: usize) {
+    let (sink, address) = on.spawn_sink(on.url());
+    for _ in 0..rounds {
+        let mut source = on.spawn(&address, |on, address| {
+            let net = on.start(config());
+            let mut sender = net.sender(address).unwrap();
+            sender.send(0, payload(0, 64), patience()).unwrap();
+            eventually("a message is delivered", || sender.peer().counters().delivered == 1);
+            say("connected");
+            hear();
+            for number in 1..=32 {
+                sender.send(number, payload(number, 64), patience()).unwrap();
+                sender.flush();
+                thread::sleep(millis(1));
+            }
+            say("sent");
+            hear();
+        });
+        source.hear();
+        sink.freeze();
+        source.tell("send");
+        source.hear();
+        source.kill();
+        thread::sleep(millis(20));
+        sink.thaw();
+    }
+    on.spawn_source(&address).finish();
+    while sink.hear() != "closed 1" {}
+}
+
+#[test]
+fn a_listener_outlives_senders_that_die_while_it_is_paused(on: &Scheme) {
+    outlive_senders(on, 2);
+}
+
+#[test]
+#[ignore = "full size"]
+fn in_full_a_listener_outlives_twenty_senders_that_die_while_it_is_paused(on: &Scheme) {
+    outlive_senders(on, 20);
+}

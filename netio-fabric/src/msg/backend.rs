@@ -100,7 +100,11 @@ impl Backend for MsgBackend {
         for key in self.connections.select(|connection| connection.port == Some(port)) {
             self.remove(Channel(key));
         }
-        self.listeners.remove(port.0);
+        if let Some(listener) = self.listeners.remove(port.0) {
+            // Its connections hold the port until they are closed.
+            let domain = &mut self.domains[listener.domain];
+            domain.finish_closing(Instant::now(), true, &mut self.base.pending);
+        }
     }
 
     fn connect(&mut self, address: &Address) -> Result<Channel> {

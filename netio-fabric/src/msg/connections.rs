@@ -114,7 +114,9 @@ impl MsgBackend {
         self.handshakes.end(channel);
         self.dials.end(channel);
         if let Some(connection) = self.connections.remove(channel.0) {
-            let connected = !matches!(connection.state, ConnectionState::Connecting);
+            // On a card, frames may reach an accepted connection before the event that it is open.
+            let connected = !matches!(connection.state, ConnectionState::Connecting)
+                || (self.base.scheme.traits.rdma && connection.port.is_some());
             self.domains[connection.domain].close(connection.place, connected);
         }
     }

@@ -32,7 +32,7 @@ pub(super) struct MsgDomain {
     vacant: BTreeSet<u64>,
     /// The groups to visit, in turn.
     active: VecDeque<u64>,
-    /// The groups in which a connection has closed since the last poll.
+    /// The groups in which a connection is ending.
     closing: BTreeSet<u64>,
     /// The groups that have granted direct access.
     granting: BTreeSet<u64>,
@@ -173,17 +173,31 @@ impl MsgDomain {
         }
     }
 
-    /// `ready` has keys from `Waiter::ready`. Those that name no group here are ignored.
-    #[inline]
-    pub fn poll(&mut self, ready: &[u64], now: Instant, completions: &mut Vec<Completion>) -> bool {
-        while let Some(key) = self.closing.pop_first() {
-            self.activate(key).finish_closing(now, completions);
-            if key != self.first && self.group(key).len() == 0 {
+    /// As `Group::finish_closing`, for all groups.
+    #[cold]
+    pub fn finish_closing(
+        &mut self,
+        now: Instant,
+        at_once: bool,
+        completions: &mut Vec<Completion>,
+    ) {
+        for key in std::mem::take(&mut self.closing) {
+            if !self.activate(key).finish_closing(now, at_once, completions) {
+                self.closing.insert(key);
+            } else if key != self.first && self.group(key).len() == 0 {
                 self.groups.remove(key);
                 self.vacant.remove(&key);
                 self.granting.remove(&key);
                 self.active.retain(|active| *active != key);
             }
+        }
+    }
+
+    /// `ready` has keys from `Waiter::ready`. Those that name no group here are ignored.
+    #[inline]
+    pub fn poll(&mut self, ready: &[u64], now: Instant, completions: &mut Vec<Completion>) -> bool {
+        if !self.closing.is_empty() {
+            self.finish_closing(now, false, completions);
         }
         if !self.is_crowded() {
             return self.activate(self.first).poll(now, completions);

@@ -1,8 +1,8 @@
 //! Connections that share a completion queue and their receives.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use libfabric_sys::FI_ADDR_UNSPEC;
 use netio_core::backend::{Body, Completion, Origin, Refusal, Transfer};
@@ -12,15 +12,27 @@ use crate::ofi::{self, Endpoint, EventQueue, Info, SharedReceive};
 use crate::operations::{Destination, Operations, ReceiveTarget};
 use crate::random::random;
 
+/// How long a card is given to report what became of a connection's receives, once that is shut
+/// down. mlx5 deletes the unread completions of a connection that is closed, and the shared receives
+/// behind them would never be posted again.
+const CARD_SETTLES: Duration = Duration::from_millis(5);
+
 pub(super) struct Group {
     /// These and `shared` come first, so that they close before their operations' memory is freed.
     endpoints: BTreeMap<Token, (Endpoint, Origin)>,
+    /// The connections that are ending, oldest first.
+    ending: VecDeque<Ending>,
     shared: Rc<SharedReceive>,
     operations: Operations,
-    /// The connections that have closed since the queue was last drained.
-    closed: Vec<(Token, Origin)>,
     /// It is in its domain's list of groups to visit.
     pub active: bool,
+}
+
+struct Ending {
+    token: Token,
+    origin: Origin,
+    /// On a card: the endpoint, which is only shut down, and when to close it.
+    open: Option<(Endpoint, Instant)>,
 }
 
 /// A shared receive does not say which connection filled it. So each end picks a random token for
@@ -36,8 +48,8 @@ impl Group {
     pub fn open(operations: Operations) -> Result<Group> {
         let size = operations.registry.info().receive().size;
         let shared = SharedReceive::open(&operations.registry.domain, size, &operations.queue)?;
-        let (endpoints, closed) = Default::default();
-        let mut group = Group { endpoints, shared, operations, closed, active: false };
+        let (endpoints, ending) = Default::default();
+        let mut group = Group { endpoints, ending, shared, operations, active: false };
         // SAFETY: every endpoint on `shared` reports to this queue, and all are dropped first.
         unsafe { group.operations.start(ReceiveTarget::Shared(&group.shared)) }?;
         Ok(group)
@@ -76,15 +88,19 @@ impl Group {
         Ok(&self.endpoints.entry(token).or_insert((endpoint, origin)).0)
     }
 
-    /// Returns the id of the endpoint. Call `finish_closing` before the next poll or visit.
+    /// Returns the id of the endpoint. Call `finish_closing` before each poll or visit, until that
+    /// returns true.
     pub fn close(&mut self, token: Token, connected: bool) -> Option<usize> {
         let (endpoint, origin) = self.endpoints.remove(&token)?;
         let id = endpoint.id();
         if connected {
             let _ = endpoint.shutdown();
         }
-        if endpoint.close() {
-            self.closed.push((token, origin));
+        if connected && self.operations.traits().rdma {
+            let open = Some((endpoint, Instant::now() + CARD_SETTLES));
+            self.ending.push_back(Ending { token, origin, open });
+        } else if endpoint.close() {
+            self.ending.push_back(Ending { token, origin, open: None });
         }
         Some(id)
     }
@@ -130,17 +146,40 @@ impl Group {
         unsafe { self.operations.transfer(to, transfer) }
     }
 
-    /// Reports the last frames of the connections that have closed, and drops their sends.
-    pub fn finish_closing(&mut self, now: Instant, completions: &mut Vec<Completion>) {
+    fn drain(&mut self, now: Instant, completions: &mut Vec<Completion>) {
         self.operations.drain(now, completions, |data| {
-            let closed = self.closed.iter().find(|closed| data == Some(closed.0.into()));
-            closed.map(|closed| closed.1).or_else(|| origin(&self.endpoints, data))
+            let ending = self.ending.iter().find(|ending| data == Some(ending.token.into()));
+            ending.map(|ending| ending.origin).or_else(|| origin(&self.endpoints, data))
         });
-        for channel in self.closed.drain(..).filter_map(|(_, origin)| origin.connection) {
-            // SAFETY: its endpoint is closed, and the queue has just been drained.
-            unsafe { self.operations.abandon(channel) };
-            completions.push(Completion::Ready(channel));
+    }
+
+    /// Reports the last frames of the connections that are ending. Closes those that have settled,
+    /// or all `at_once`, and drops their sends. True if none is left.
+    pub fn finish_closing(
+        &mut self,
+        now: Instant,
+        at_once: bool,
+        completions: &mut Vec<Completion>,
+    ) -> bool {
+        self.drain(now, completions);
+        let mut any_closed = false;
+        self.ending.retain_mut(|ending| {
+            let settled = ending.open.take_if(|(_, due)| at_once || now >= *due);
+            any_closed |= settled.is_some();
+            settled.is_none_or(|(endpoint, _)| endpoint.close())
+        });
+        if any_closed {
+            self.drain(now, completions);
         }
+        self.ending.retain(|ending| {
+            if let (None, Some(channel)) = (&ending.open, ending.origin.connection) {
+                // SAFETY: its endpoint is closed, and the queue has been drained since.
+                unsafe { self.operations.abandon(channel) };
+                completions.push(Completion::Ready(channel));
+            }
+            ending.open.is_some()
+        });
+        self.ending.is_empty()
     }
 
     /// Serves a group that is the only one of its domain.

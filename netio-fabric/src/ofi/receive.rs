@@ -35,7 +35,8 @@ impl Handle<fid_ep> {
                 msg.recv(raw, into.iov_base, into.iov_len, descriptor, FI_ADDR_UNSPEC, context)
             )
         };
-        check("fi_recv", status).map(drop)
+        // verbs 2.x reports a full shared queue as a positive `FI_EAGAIN`.
+        check("fi_recv", -status.abs()).map(drop)
     }
 }
 

@@ -200,6 +200,10 @@ impl Operations {
         })
     }
 
+    pub fn traits(&self) -> &Traits {
+        &self.traits
+    }
+
     /// For shared receives: says how many connections they serve. A provider that `holds_frames`
     /// needs one for each, and any more would only push the pages out of the cache.
     #[inline]
