@@ -59,6 +59,8 @@ pub struct Duplex<A> {
     naps: u64,
     bell: Bell,
     must_ring: bool,
+    /// Records are published only by `publish`, so that the reader takes several at once.
+    pub batches: bool,
 }
 
 impl<A: Area> Duplex<A> {
@@ -71,6 +73,7 @@ impl<A: Area> Duplex<A> {
             naps: 0,
             bell: Bell::default(),
             must_ring: false,
+            batches: false,
         }
     }
 
@@ -91,11 +94,22 @@ impl<A: Area> Duplex<A> {
     #[inline]
     pub fn write<'a>(&mut self, record: Record, pieces: impl Iterator<Item = &'a [u8]>) -> bool {
         if !self.has_room(record.len) {
+            self.publish();
             return false;
         }
         self.writer.write(record, pieces);
-        self.must_ring |= self.bell.is_due(&self.theirs, false);
+        if !self.batches {
+            self.publish();
+        }
+        self.writer.prepare_next(record.len);
         true
+    }
+
+    #[inline]
+    pub fn publish(&mut self) {
+        if self.writer.publish() {
+            self.must_ring |= self.bell.is_due(&self.theirs, false);
+        }
     }
 
     #[inline]

@@ -80,6 +80,7 @@ impl Incoming {
                 None => return Ok(Step::Empty),
             },
         };
+        from.reader.fetch(record);
         let is_between_frames = matches!(self.next, Next::Unknown);
         match record.kind {
             kind::FRAME if is_between_frames => self.start(from, pool, record),

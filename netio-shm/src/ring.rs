@@ -11,6 +11,9 @@ use crate::area::{Area, CACHE_LINE};
 const WORD: usize = 8;
 /// Longer records would keep the reader from copying one while the writer copies the next.
 const LONGEST_RECORD: usize = 32 << 10;
+/// Up to this length, a record takes as long as its cache lines take to change cores. So those are
+/// fetched together, and ahead of need.
+const SHORT_RECORD: usize = 6 * CACHE_LINE;
 /// The sizes of ring that a peer may offer. Each is a power of two.
 pub const SIZES: RangeInclusive<usize> = 4 << 10..=16 << 20;
 
@@ -63,11 +66,13 @@ pub struct Writer<A> {
     position: u64,
     /// How far the reader is known to have come.
     consumed: u64,
+    /// The place and the word of the first record that has not been published.
+    held: Option<(usize, u64)>,
 }
 
 impl<A: Area> Writer<A> {
     pub fn new(area: A) -> Writer<A> {
-        Writer { area, position: 0, consumed: 0 }
+        Writer { area, position: 0, consumed: 0, held: None }
     }
 
     /// Goes on in an area of zeroes.
@@ -92,26 +97,56 @@ impl<A: Area> Writer<A> {
         self.consumed >= needed
     }
 
-    /// Writes a record that there is room for. Its bytes are the first of `pieces`.
+    /// Writes a record that there is room for. Its bytes are the first of `pieces`. The reader sees
+    /// it after `publish`.
     #[inline]
     pub fn write<'a>(&mut self, record: Record, pieces: impl Iterator<Item = &'a [u8]>) {
         let (area, next) = (&self.area, self.position + footprint(record.len));
         area.store(offset(area, next), 0);
-        let (mut position, mut left) = (self.position + WORD as u64, record.len);
+        // The reader keeps taking the first cache line back, so that is written last and at once.
+        let (mut first, mut done) = ([0; CACHE_LINE - WORD], 0);
         for piece in pieces {
-            let (piece, at) = (&piece[..piece.len().min(left)], offset(area, position));
-            let (before_wrap, after) = piece.split_at(piece.len().min(area.size() - at));
-            area.write(at, before_wrap);
-            if !after.is_empty() {
-                area.write(0, after);
+            let piece = &piece[..piece.len().min(record.len - done)];
+            let (early, rest) = piece.split_at(piece.len().min(first.len().saturating_sub(done)));
+            if !early.is_empty() {
+                first[done..][..early.len()].copy_from_slice(early);
             }
-            (position, left) = (position + piece.len() as u64, left - piece.len());
-            if left == 0 {
+            let at = offset(area, self.position + (WORD + done + early.len()) as u64);
+            let (before_wrap, after) = rest.split_at(rest.len().min(area.size() - at));
+            for (at, bytes) in [(at, before_wrap), (0, after)] {
+                if !bytes.is_empty() {
+                    area.write(at, bytes);
+                }
+            }
+            done += piece.len();
+            if done == record.len {
                 break;
             }
         }
-        area.store(offset(area, self.position), record.to_word());
+        let start = offset(area, self.position);
+        area.write(start + WORD, &first[..done.min(first.len())]);
+        match self.held {
+            None => self.held = Some((start, record.to_word())),
+            Some(_) => area.store(start, record.to_word()),
+        }
         self.position = next;
+    }
+
+    /// False if there was nothing to publish.
+    #[inline]
+    pub fn publish(&mut self) -> bool {
+        self.held.take().map(|(at, word)| self.area.store(at, word)).is_some()
+    }
+
+    /// After a record of `len` bytes, takes the free cache lines that another such would need.
+    #[inline]
+    pub fn prepare_next(&self, len: usize) {
+        let end = self.position + footprint(len);
+        if len <= SHORT_RECORD && end < self.consumed + self.area.size() as u64 {
+            for line in (self.position..=end).step_by(CACHE_LINE).skip(1) {
+                self.area.store(offset(&self.area, line), 0);
+            }
+        }
     }
 }
 
@@ -145,6 +180,16 @@ impl<A: Area> Reader<A> {
                 record if record.len <= longest_record(&self.area) => Ok(Some(record)),
                 _ => Err(Corrupt("a record is too long for its ring")),
             },
+        }
+    }
+
+    /// Asks for all the cache lines of the record that `peek` gave, and for the next one's word.
+    #[inline]
+    pub fn fetch(&self, record: Record) {
+        if record.len <= SHORT_RECORD {
+            for line in (0..=footprint(record.len)).step_by(CACHE_LINE).skip(1) {
+                self.area.load(offset(&self.area, self.position + line));
+            }
         }
     }
 

@@ -30,6 +30,8 @@ const FIRST_RING: usize = 16 << 10;
 const LARGE_RINGS: usize = 32;
 const LARGE_RING: usize = 1 << 20;
 const MEDIUM_RING: usize = 128 << 10;
+/// The most loans that are published together.
+const LOAN_BATCH: u32 = 16;
 /// The most frames that a connection delivers before the next has its turn.
 const TURN_FRAMES: usize = 32;
 
@@ -101,6 +103,8 @@ pub struct Session {
     /// The ring that the peer has offered, until it moves there.
     next_ring: Option<Mapping>,
     lending: Option<Box<Lending>>,
+    /// The loans in a row that have been held back for the next.
+    batched: u32,
     borrowing: Option<Borrowing>,
     /// The answer to the peer's offer of a region, until the socket has taken it.
     owed_answer: Option<bool>,
@@ -121,6 +125,7 @@ impl Session {
             large_ring: None,
             next_ring: None,
             lending: None,
+            batched: 0,
             borrowing: None,
             owed_answer: None,
             swept: 0,
@@ -159,7 +164,13 @@ impl Session {
 
     /// The offer may have been accepted on an earlier connection of the link.
     #[inline]
-    pub fn lend(&mut self, socket: &Socket, head: &[u8], body: &Body) -> Result<(), Refusal> {
+    pub fn lend(
+        &mut self,
+        socket: &Socket,
+        head: &[u8],
+        body: &Body,
+        more: bool,
+    ) -> Result<(), Refusal> {
         if self.outgoing.is_pending() || self.lending.as_ref().is_some_and(|it| it.loans.is_full())
         {
             return Err(Refusal::Busy);
@@ -167,7 +178,10 @@ impl Session {
         match (self.offer(socket, body), &mut self.lending, body.pieces().next()) {
             (Offer::Accepted, Some(lending), Some(piece)) => {
                 let place = lending.lend(body, (piece.bytes, piece.memory));
+                self.batched = if more { (self.batched + 1) % LOAN_BATCH } else { 0 };
+                self.duplex.batches = self.batched > 0;
                 self.outgoing.start_loan(&mut self.duplex, &place, head);
+                self.duplex.batches = false;
                 self.ring_bell(socket);
                 Ok(())
             }
@@ -187,6 +201,10 @@ impl Session {
     }
 
     pub fn try_sleep(&mut self) -> bool {
+        // The next turn publishes them.
+        if self.batched > 0 {
+            return false;
+        }
         let has_returns = || self.lending.as_ref().is_some_and(|it| it.loans.has_returns());
         self.duplex.try_sleep(self.outgoing.is_pending(), has_returns)
     }
@@ -266,6 +284,9 @@ impl Session {
         bytes: u64,
         completions: &mut Vec<Completion>,
     ) -> Result<Turn, Corrupt> {
+        if mem::take(&mut self.batched) > 0 {
+            self.duplex.publish();
+        }
         if self.outgoing.is_pending() {
             if !matches!(self.growth, Growth::Over) {
                 self.grow(socket, resources);

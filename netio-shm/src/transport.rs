@@ -272,9 +272,15 @@ impl Backend for Shm {
         self.open(channel).map_or(Offer::Pending, |(session, socket)| session.offer(socket, body))
     }
 
-    fn lend(&mut self, channel: Channel, head: &[u8], body: &Body) -> Result<(), Refusal> {
+    fn lend(
+        &mut self,
+        channel: Channel,
+        head: &[u8],
+        body: &Body,
+        more: bool,
+    ) -> Result<(), Refusal> {
         let (session, socket) = self.open(channel).ok_or(Refusal::Busy)?;
-        session.lend(socket, head, body)
+        session.lend(socket, head, body, more)
     }
 
     fn announce_pieces(&mut self) {

@@ -94,6 +94,21 @@ static void foreign_memory_is_released_after_its_last_send(const netio::Reactor 
     while (!alive.expired()) std::this_thread::sleep_for(1ms);
 }
 
+static void a_shared_region_is_lent_until_its_page_is_freed(const netio::Reactor &reactor) {
+    netio::Receiver receiver(reactor, "shm://wrapper-" + std::to_string(getpid()));
+    netio::Inbox inbox(reactor);
+    netio::Sender sender(reactor, receiver.address(), inbox);
+    const auto region = netio::Region::shared(100'000);
+    memset(region.data(), 'a', region.size());
+    sender.send_spans(1, {}, {region.span(7, 90'000)}, 11, patience);
+    {
+        const netio::Event page = next(receiver, NETIO_EVENT_PAGE);
+        EXPECT(sender.close(patience).delivered == 1 && region.is_lent());
+        EXPECT(text(page[0]) == std::string(90'000, 'a'));
+    }
+    EXPECT(next(inbox, NETIO_EVENT_RETURNED)->key == 11);
+}
+
 static void a_ring_sends_across_its_wrap(const netio::Reactor &reactor, const std::string &url) {
     netio::Receiver receiver(reactor, url);
     netio::Sender sender(reactor, receiver.address());
@@ -158,6 +173,7 @@ void test_endpoints(const std::string &url) {
     a_listener_replies_from_its_callback(reactor, url);
     kept_pages_stay_intact_and_hold_the_sender_back(reactor, url);
     foreign_memory_is_released_after_its_last_send(reactor, url);
+    a_shared_region_is_lent_until_its_page_is_freed(reactor);
     a_ring_sends_across_its_wrap(reactor, url);
     a_span_of_a_ring_never_stands_for_other_bytes(reactor, url);
     timers_and_descriptors_run_on_the_reactors_thread();

@@ -277,8 +277,16 @@ pub trait Backend {
 
     /// As [`send`](Backend::send), but the peer reads `body` where it lies. The backend keeps a clone
     /// for as long as any process may do that, even after the channel's end and its own.
+    ///
+    /// If `more` frames wait, it may hold this one back until the next, or until it is polled.
     #[doc(hidden)]
-    fn lend(&mut self, _channel: Channel, _head: &[u8], _body: &Body) -> Result<(), Refusal> {
+    fn lend(
+        &mut self,
+        _channel: Channel,
+        _head: &[u8],
+        _body: &Body,
+        _more: bool,
+    ) -> Result<(), Refusal> {
         Err(Refusal::Fatal(indirect()))
     }
 

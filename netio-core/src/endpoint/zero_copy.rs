@@ -62,7 +62,7 @@ impl Sender {
         if let Some(span) = lendable(header, spans)
             && outbox.lock().push_loan(self.lane, (label, span, key), self.needs_pieces(size))?
         {
-            self.peer.post(false);
+            self.peer.wake();
             return Ok(());
         }
         match &mut self.writer {

@@ -154,7 +154,7 @@ impl OutboxState {
         if needed {
             self.flush_all();
         }
-        needed
+        needed || self.next_loan().is_some()
     }
 
     /// Cuts the pages that are to be flushed into frames, behind those that are queued. A lane whose

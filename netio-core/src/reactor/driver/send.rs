@@ -82,10 +82,10 @@ impl LinkDriver {
                     break;
                 }
             }
-            let depth = state.depth();
+            let (depth, more) = (state.depth(), state.next_loan().is_some());
             // Senders must not wait for a system call.
             drop(state);
-            self.send_numbered(io, position, depth);
+            self.send_numbered(io, position, depth, more);
             state = outbox.lock();
         }
         // After the sends, which a peer may be waiting for.
@@ -159,7 +159,7 @@ impl LinkDriver {
         });
     }
 
-    fn send_numbered(&mut self, io: &mut Io<'_>, position: usize, depth: usize) {
+    fn send_numbered(&mut self, io: &mut Io<'_>, position: usize, depth: usize, more: bool) {
         let (frame, Some(channel)) = (&self.flight[position], self.channel) else {
             return self.busy = true;
         };
@@ -186,7 +186,9 @@ impl LinkDriver {
         }
         let sent = match !inline && frame.is(Kind::Piece) && frame.messages == 0 {
             true => io.backend.send_more(channel, io.head, &frame.body),
-            false if frame.loan == Loan::Agreed => io.backend.lend(channel, io.head, &frame.body),
+            false if frame.loan == Loan::Agreed => {
+                io.backend.lend(channel, io.head, &frame.body, more)
+            }
             false => io.backend.send(channel, io.head, (!inline).then_some(&frame.body)),
         };
         match sent {
