@@ -18,6 +18,10 @@ const MOST_WINDOWS: usize = 8;
 /// A link whose sender was late for some rounds may catch up by so many rations.
 const MOST_OWED: u64 = 4;
 
+/// In times the length that a round should have, which makes two peer timeouts. After that a round
+/// ends and peers are judged, whatever still waits.
+const LONGEST_BACKLOG: u64 = 100;
+
 /// The rounds of one backend.
 pub(super) struct Rounds {
     /// The position of the foremost link when this round began, and now.
@@ -30,6 +34,8 @@ pub(super) struct Rounds {
     target: Nanos,
     may_grow: Nanos,
     current: Option<Round>,
+    /// Since when every poll has brought frames, of any kind.
+    behind_since: Option<Nanos>,
     /// The slots of the links that wait for the next round.
     held_back: Vec<usize>,
 }
@@ -63,24 +69,29 @@ impl Rounds {
             target: nanos(config.peer_timeout) / 50,
             may_grow: 0,
             current: None,
+            behind_since: None,
             held_back: Vec::new(),
         }
     }
 
-    pub fn holds_links_back(&self) -> bool {
-        !self.held_back.is_empty()
+    /// True if it matters whether the backend has more than one poll brings.
+    pub fn awaits_empty_poll(&self, now: Nanos) -> bool {
+        !self.held_back.is_empty() || self.backlog_age(now) >= self.target
     }
 
     /// For how long frames may have waited unread. That time is not their senders' silence.
     #[inline]
     pub fn backlog_age(&self, now: Nanos) -> Nanos {
-        self.current.as_ref().map_or(0, |round| now.saturating_sub(round.began))
+        self.behind_since.map_or(0, |since| now.saturating_sub(since))
     }
 
     /// Call after each poll. If the round ends, `release` is given the links that waited for that.
     #[inline]
     pub fn handle_poll(&mut self, now: Nanos, had_frames: bool, release: impl FnMut(usize)) {
-        let (Some(round), target) = (&mut self.current, self.target) else { return };
+        let (target, longest) = (self.target, LONGEST_BACKLOG * self.target);
+        let behind_since = self.behind_since.filter(|since| now < since + longest);
+        self.behind_since = had_frames.then(|| behind_since.unwrap_or(now));
+        let Some(round) = &mut self.current else { return };
         if now >= round.began + target / 4 {
             self.may_grow = now + target;
         }
@@ -88,10 +99,10 @@ impl Rounds {
             (self.ration, round.next_cut) = ((self.ration / 2).max(LEAST_RATION), now + target);
         }
         // Frames that take no credit, or ever new links, must not make a round endless.
-        if had_frames && now < (round.last_spent + target).min(round.began + 100 * target) {
+        if had_frames && now < (round.last_spent + target).min(round.began + longest) {
             return;
         }
-        if self.holds_links_back() && now >= self.may_grow {
+        if !self.held_back.is_empty() && now >= self.may_grow {
             self.ration = self.ration.saturating_mul(2).min(self.most_ration);
             self.may_grow = now + target;
         }
@@ -186,6 +197,17 @@ mod tests {
         rounds.hold_back(&mut link, 7);
         rounds.handle_poll(99 * MILLISECOND, true, |_| panic!("too early"));
         rounds.handle_poll(100 * MILLISECOND, true, |slot| released = slot);
-        assert_eq!((released, rounds.backlog_age(300 * MILLISECOND)), (7, 0));
+        assert_eq!(released, 7);
+    }
+
+    #[test]
+    fn a_backlog_excuses_silence_for_two_peer_timeouts_at_most() {
+        let mut rounds = Rounds::new(&Config::default());
+        let mut age_after = |millis: u64, had_frames| {
+            rounds.handle_poll(millis * MILLISECOND, had_frames, drop);
+            rounds.backlog_age(millis * MILLISECOND) / MILLISECOND
+        };
+        let polls = [(0, true), (9999, true), (10_000, true), (10_500, true), (10_501, false)];
+        assert_eq!(polls.map(|(at, had_frames)| age_after(at, had_frames)), [0, 9999, 0, 500, 0]);
     }
 }

@@ -303,8 +303,8 @@ impl Core {
         let (polls, mut worked) = (mem::take(&mut self.frames_sent) / FRAMES_PER_POLL, false);
         for backend in 0..self.transports.len() {
             // Only a poll that finds nothing ends a round, however seldom the reactor turns.
-            let least =
-                if self.transports.with_rounds(backend).1.holds_links_back() { 4 } else { 1 };
+            let (_, rounds) = self.transports.with_rounds(backend);
+            let least = if rounds.awaits_empty_poll(self.now) { 4 } else { 1 };
             worked |= (0..polls.max(least)).take_while(|_| self.collect(backend)).count() > 0;
         }
         worked
