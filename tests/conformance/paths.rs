@@ -64,6 +64,28 @@ fn a_page_crosses_a_path_that_needs_longer_for_it_than_the_peer_timeout(on: &Sch
 }
 
 #[test]
+fn a_page_crosses_a_path_that_has_slowed_since_frames_grew(on: &Scheme) {
+    only_if(
+        on.prefix() == "tcp" || on.prefix().ends_with("+msg"),
+        "links with their own connection",
+    );
+    require_private_network(on);
+    on.alone(|on, _| {
+        enter_private_network();
+        execute("ip link set lo mtu 1500 gso_max_size 1500");
+        let mut link = on.pair(config());
+        for number in 0..16 {
+            Way::Copied.send(&mut link.sender, number, 200 * KIB);
+            link.sender.flush();
+            check_messages(&link.receiver, number, 1, |_| 200 * KIB);
+        }
+        execute("tc qdisc add dev lo root tbf rate 500000 burst 8k latency 100ms");
+        Way::Copied.send(&mut link.sender, 16, 200 * KIB);
+        check_messages(&link.receiver, 16, 1, |_| 200 * KIB);
+    });
+}
+
+#[test]
 fn many_senders_share_a_congested_path(on: &Scheme) {
     check_slow_path(on, 20_000_000, 60, 200 * KIB);
 }

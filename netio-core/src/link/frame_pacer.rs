@@ -36,6 +36,10 @@ impl FramePacer {
         FramePacer { limit: FIRST_LIMIT.min(full), full, on_path, ..FramePacer::off() }
     }
 
+    pub(super) fn is_on(&self) -> bool {
+        self.full > 0
+    }
+
     /// The longest frame that may be sent now.
     pub(super) fn limit(&self) -> usize {
         self.limit
@@ -65,7 +69,7 @@ impl FramePacer {
         let tried = self.trial.take_if(|trial| *trial < received).is_some();
         // It falls with the square of the time, so a page is allowed up to a quarter of a heartbeat.
         let suitable = FIRST_LIMIT as f64 * (heartbeat as f64 / took.max(1) as f64).powi(2);
-        if self.full > 0 && (tried || suitable < self.limit as f64) {
+        if self.is_on() && (tried || suitable < self.limit as f64) {
             // The time grows with the limit, so the cube root arrives without overshooting.
             let step = (suitable / self.limit as f64).cbrt().clamp(0.5, 2.0);
             self.limit = ((self.limit as f64 * step) as usize).max(LEAST_LIMIT).min(self.full);

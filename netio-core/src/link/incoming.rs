@@ -116,6 +116,11 @@ impl<F> Incoming<F> {
         Ok(())
     }
 
+    /// True if the peer is known to have sent a frame that has not arrived.
+    pub(super) fn misses_frames(&self) -> bool {
+        self.counts.received < self.known
+    }
+
     /// The next frame in order.
     pub fn peek(&self) -> Option<&F> {
         self.frames.front()?.as_ref()
@@ -157,7 +162,7 @@ impl<F> Incoming<F> {
 
     /// Whether the peer should hear from us now. If not, sets the timers for when it should.
     pub(super) fn wants_status(&mut self, now: Nanos, heartbeat: Nanos) -> bool {
-        if self.counts.received < self.known {
+        if self.misses_frames() {
             self.ask_resend |= self.gap.expire(now);
             self.gap.start(now, heartbeat);
         }

@@ -98,6 +98,10 @@ pub(crate) struct Link<F> {
     last_sent: Nanos,
     /// For how long what the peer has sent may have waited behind other frames.
     pub unread_for: Nanos,
+    /// The link has resumed after a silence, on a transport that shows only whole frames, and has
+    /// not caught up. The cause may be a frame that was cut for a faster path than this now is.
+    /// Another resume would only start that frame again, so the peer is given longer.
+    awaits_slow_frame: bool,
     /// The longest pause of our own since the peer was last heard from.
     pause_forgiven: Nanos,
     /// When `poll_control` was last called.
@@ -152,6 +156,7 @@ impl<F> Link<F> {
             limit: now + patience,
             heard: now,
             unread_for: 0,
+            awaits_slow_frame: false,
             pause_forgiven: 0,
             last_sent: now,
             last_polled: now,

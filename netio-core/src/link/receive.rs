@@ -106,6 +106,8 @@ impl<F> Link<F> {
             self.opened();
         }
         self.resumes += u64::from(!first);
+        self.awaits_slow_frame |=
+            self.outgoing.pacer.is_on() && now >= self.heard + 2 * self.heartbeat();
         if self.handshake.dials {
             self.attached = self.attempt;
         } else {
@@ -144,6 +146,7 @@ impl<F> Link<F> {
         }
         match self.incoming.insert(header, cost, frame) {
             Ok(true) => {
+                self.awaits_slow_frame &= self.incoming.misses_frames();
                 if header.has(flag::REPEAT) {
                     self.incoming.repairs = self.incoming.repairs.saturating_add(1);
                     self.owes_answer = true;
@@ -240,6 +243,7 @@ impl<F> Link<F> {
         if let Err(what) = self.incoming.handle_status(header) {
             return self.violated(now, what);
         }
+        self.awaits_slow_frame &= self.incoming.misses_frames();
         self.owes_answer |= header.has(flag::PROMPT);
         // An answer costs less than a heartbeat of its own later: the link is in the cache, and on
         // TCP the frame carries the kernel's acknowledgement.

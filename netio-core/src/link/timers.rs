@@ -10,6 +10,9 @@ impl<F> Link<F> {
     /// The channel is gone. A dialer opens another; a listener waits for it to.
     pub fn handle_break(&mut self, now: Nanos, error: Error) {
         self.has_channel = false;
+        if std::mem::take(&mut self.awaits_slow_frame) {
+            self.heard = now.min(self.heard + 2 * self.peer_timeout);
+        }
         self.outgoing.stuck_since = NEVER;
         if self.phase == Phase::Welcoming {
             self.end(now, Err(error));
@@ -96,7 +99,9 @@ impl<F> Link<F> {
 
     /// When the peer's silence began, if it is silent.
     pub fn last_heard(&self) -> Nanos {
-        self.heard + self.unread_for
+        self.heard
+            + self.unread_for
+            + if self.awaits_slow_frame { 2 * self.peer_timeout } else { 0 }
     }
 
     /// True if the link keeps resuming, so short frames cross, but its data never does.
