@@ -168,6 +168,20 @@ fn a_reactors_end_returns_the_keys_and_leaves_exact_counts(on: &Scheme) {
 }
 
 #[test]
+fn a_reactors_end_returns_no_key_of_bytes_that_a_worker_still_reads(on: &Scheme) {
+    only_if(on.name() == "shm", "schemes that lend");
+    let near = on.start(config_with(|config| config.close_timeout = millis(50)));
+    let far = on.start(config());
+    let (mut dispatcher, events) = dispatcher(on, &near, |_| {});
+    let (region, worker) = (Region::shared(MIB).unwrap(), worker(&far, dispatcher.address(), 1));
+    dispatcher.try_offer_spans(0, &[], &[region.span(..).unwrap()], 7).unwrap();
+    let _held = next_item(&worker);
+    drop(near);
+    assert!(!events.iter().any(|event| matches!(event, DispatcherEvent::Returned { .. })));
+    assert!(region.is_lent());
+}
+
+#[test]
 fn a_wait_or_a_close_that_times_out_says_whom_it_waited_for(on: &Scheme) {
     let (near, far) = (on.start(config()), on.start(config_with(|it| it.name = "node7".into())));
     let (mut alone, _events) = dispatcher(on, &near, |options| options.memory = 1);

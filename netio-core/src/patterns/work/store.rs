@@ -291,9 +291,10 @@ impl Store {
         }
     }
 
-    /// Drops every item, and returns the keys that are left. Every link must have ended.
+    /// Drops every item, and returns the keys that are left. Every link must have ended. One that
+    /// has kept a key could not take the memory back from its peer, so that key stays out.
     pub fn abandon(&mut self) {
-        for loan in self.blocks.drain(..).flat_map(|block| block.loans) {
+        for loan in self.blocks.drain(..).flat_map(|block| block.loans).filter(|it| it.sends == 0) {
             self.keys.extend(loan.key.map(|key| (key, loan.done == Some(true))));
         }
         self.spare = Vec::new();
