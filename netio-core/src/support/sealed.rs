@@ -8,11 +8,15 @@ use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 
 use memmap2::{MmapOptions, MmapRaw};
-use rustix::fs::{self, FallocateFlags, MemfdFlags, SealFlags};
+use rustix::fs::{self, FallocateFlags, MemfdFlags, SealFlags, SeekFrom};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Resource, getrlimit};
 
 use crate::error::{Error, ErrorKind, Result};
+
+/// The seal on writes also keeps holes from being punched.
+const SEALS: SealFlags =
+    SealFlags::FUTURE_WRITE.union(SealFlags::SHRINK).union(SealFlags::GROW).union(SealFlags::SEAL);
 
 /// A file of `len` zeroes, and the only mapping through which it can be written.
 pub fn create(name: &CStr, len: usize) -> Result<(MmapRaw, OwnedFd)> {
@@ -28,10 +32,10 @@ pub fn create(name: &CStr, len: usize) -> Result<(MmapRaw, OwnedFd)> {
         .map_err(|cause| lack(len, cause.into()))?;
     let map = MmapOptions::new().len(len).populate().map_raw(&file);
     let map = map.map_err(|cause| lack(len, cause))?;
-    // Before Linux 5.1 there is no such seal, and a peer has to be trusted not to write.
-    let _ = fs::fcntl_add_seals(&file, SealFlags::FUTURE_WRITE);
-    fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)
-        .map_err(io::Error::from)?;
+    fs::fcntl_add_seals(&file, SEALS).map_err(|cause| {
+        Error::new(ErrorKind::Unavailable, format_args!("cannot seal shared memory: {cause}"))
+            .with_remedy("use Linux 5.1 or later")
+    })?;
     Ok((map, file))
 }
 
@@ -39,13 +43,13 @@ pub fn create(name: &CStr, len: usize) -> Result<(MmapRaw, OwnedFd)> {
 pub fn open(file: BorrowedFd<'_>) -> Result<MmapRaw> {
     let unsafe_file =
         || Error::new(ErrorKind::Protocol, "the peer's memory is not sealed and allocated");
-    // The seal comes first, so that the size cannot change after it is read. A file of huge pages
+    // The seals come first, so that nothing can change after it is read. A file of huge pages
     // can be sealed too, but a hole in one may find no page.
-    let is_sealed = fs::fcntl_get_seals(file).is_ok_and(|seals| seals.contains(SealFlags::SHRINK))
+    let is_sealed = fs::fcntl_get_seals(file).is_ok_and(|seals| seals.contains(SEALS))
         && fs::fstatfs(file).is_ok_and(|system| system.f_type == libc::TMPFS_MAGIC);
     let found = fs::fstat(file).ok().filter(|_| is_sealed).ok_or_else(unsafe_file)?;
     let len = found.st_size as usize;
-    if len == 0 || (found.st_blocks as usize) < len.div_ceil(512) {
+    if len == 0 || fs::seek(file, SeekFrom::Hole(0)) != Ok(len as u64) {
         return Err(unsafe_file());
     }
     MmapOptions::new().len(len).map_raw_read_only(&file).map_err(|cause| lack(len, cause))
@@ -72,12 +76,16 @@ mod tests {
     }
 
     #[test]
-    fn a_file_that_could_shrink_or_has_holes_is_not_mapped() {
-        for (len, seals) in [(8192, SealFlags::GROW), (8 << 20, SealFlags::SHRINK)] {
+    fn a_file_that_could_shrink_or_could_have_holes_is_not_mapped() {
+        let unsealed =
+            [SealFlags::SHRINK, SealFlags::FUTURE_WRITE].map(|seal| (8192, SEALS - seal));
+        for (len, seals) in unsealed.into_iter().chain([(16384, SEALS)]) {
             let file =
                 fs::memfd_create(c"test", MemfdFlags::ALLOW_SEALING | MemfdFlags::CLOEXEC).unwrap();
-            fs::fallocate(&file, FallocateFlags::empty(), 0, 8192).unwrap();
+            rustix::io::write(&file, &[1; 8192]).unwrap();
             fs::ftruncate(&file, len).unwrap();
+            // Blocks past the end must not pass for those that are missing.
+            fs::fallocate(&file, FallocateFlags::KEEP_SIZE, len, 16384).unwrap();
             fs::fcntl_add_seals(&file, seals).unwrap();
             assert_eq!(open(file.as_fd()).unwrap_err().kind(), ErrorKind::Protocol);
         }
