@@ -73,3 +73,20 @@ def test_an_array_that_cannot_be_received_into_is_refused(net):
             net.receiver(ANY_PORT, into=into)
     with pytest.raises(netio.InvalidInput, match="least_size"):
         net.subscriber(into=numpy.zeros((2, 4), "u1"), least_size=5)
+
+
+def test_one_row_is_never_given_to_two_endpoints(net, far):
+    rows = numpy.zeros((6, 4), "u1")
+    first = net.receiver(ANY_PORT, into=rows[:4])
+    with pytest.raises(netio.InvalidInput, match="using this array"):
+        far.subscriber(into=rows[3:])
+    far.receiver(ANY_PORT, into=rows[4:])
+    with far.sender(first.address) as sender:
+        sender.send(0, b"kept")
+        page = next_page(first)
+    first.close()
+    with pytest.raises(netio.InvalidInput, match="using this array"):
+        net.receiver(ANY_PORT, into=rows[:4])
+    assert page.data == b"kept"
+    del page, first
+    net.receiver(ANY_PORT, into=rows[:4])

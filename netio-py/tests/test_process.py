@@ -205,3 +205,21 @@ def test_settings_come_from_the_commands_file_and_then_from_arguments(tmp_path):
         sender.send(0, bytes(1024))
         assert next_page(receiver).peer.name == "argument"
         assert sender.close().delivered == 1
+
+
+def test_a_daemon_thread_may_be_inside_the_package_at_the_exit(net, python):
+    code = """
+        import threading, time
+        sender = netio.start().sender(sys.argv[1])
+        while not (peer := sender.peer):
+            time.sleep(0.01)
+        def read():
+            while True:
+                peer.counters()
+        for _ in range(4):
+            threading.Thread(target=read, daemon=True).start()
+        time.sleep(0.1)
+    """
+    receiver = net.receiver(ANY_PORT)
+    process = python(code, receiver.address)
+    assert (process.stderr.read(), process.wait(PATIENCE)) == ("", 0)

@@ -3,6 +3,8 @@
 use netio::{Error, ErrorKind};
 use pyo3::prelude::*;
 
+use super::call::call;
+
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
 /// Making an exception runs Python code, so an error stays as it is until every lock is released.
@@ -36,7 +38,7 @@ impl From<Failure> for PyErr {
 
 pub fn exception<'py>(py: Python<'py>, error: &Error) -> PyResult<Bound<'py, PyAny>> {
     let details = (format!("{:?}", error.kind()), error.to_string(), error.remote_code());
-    py.import("netio._errors")?.call_method1("from_kind", details)
+    call(("netio._errors", "from_kind"), &details.into_pyobject(py)?, None)
 }
 
 pub fn invalid(cause: impl std::fmt::Display) -> Error {

@@ -1,5 +1,6 @@
 //! What every endpoint is made of.
 
+pub mod call;
 pub mod counts;
 pub mod failure;
 pub mod mailbox;

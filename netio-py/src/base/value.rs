@@ -8,6 +8,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
 
+use super::call::call;
 use super::failure::exception;
 
 #[derive(Clone)]
@@ -102,7 +103,7 @@ impl<'py> IntoPyObject<'py> for Value {
             Value::Record(class, fields) => {
                 let named = PyDict::new(py);
                 fields.into_iter().try_for_each(|(name, value)| named.set_item(name, value))?;
-                py.import("netio._records")?.call_method(class, (), Some(&named))
+                call(("netio._records", class), &PyTuple::empty(py), Some(&named))
             }
         }
     }

@@ -3,9 +3,10 @@
 //! The library lets go of a region on any thread, but releasing a buffer takes the GIL. So returned
 //! buffers wait on a list until Python next calls. The list has no lock that a fork could leave held.
 
+use std::ops::Range;
 use std::ptr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use netio::{Region, Slots, Span};
 use pyo3::prelude::*;
@@ -16,8 +17,41 @@ use crate::base::mailbox::Mailbox;
 
 static RETURNED: AtomicPtr<Returned> = AtomicPtr::new(ptr::null_mut());
 
+/// The addresses that the library may write to. It is locked only under the GIL, so never at a fork.
+static CLAIMED: Mutex<Vec<Range<usize>>> = Mutex::new(Vec::new());
+
+/// A buffer, and whether it is in `CLAIMED`. It is dropped under the GIL.
+struct Lent(Buffer, bool);
+
+impl Lent {
+    fn addresses(buffer: &Buffer) -> Range<usize> {
+        buffer.start().addr().get()..buffer.start().addr().get() + buffer.size()
+    }
+
+    /// `None` if any of the buffer is claimed already.
+    fn claim(buffer: Buffer) -> Option<Lent> {
+        let ours = Lent::addresses(&buffer);
+        let mut claimed = CLAIMED.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_free =
+            claimed.iter().all(|other| other.end <= ours.start || ours.end <= other.start);
+        claimed.extend(is_free.then_some(ours));
+        // Releasing a buffer can run Python code.
+        drop(claimed);
+        is_free.then(|| Lent(buffer, true))
+    }
+}
+
+impl Drop for Lent {
+    fn drop(&mut self) {
+        if self.1 {
+            let ours = Lent::addresses(&self.0);
+            CLAIMED.lock().unwrap_or_else(PoisonError::into_inner).retain(|other| *other != ours);
+        }
+    }
+}
+
 struct Returned {
-    _buffer: Buffer,
+    _buffer: Lent,
     next: *mut Returned,
 }
 
@@ -29,7 +63,7 @@ pub struct Loans {
 
 /// The flag says whether the library has accepted it. The end of a refused loan is no news, and
 /// would wake the very sender that is about to wait for room.
-struct Loan(Option<Buffer>, Arc<Loans>, Arc<AtomicBool>);
+struct Loan(Option<Lent>, Arc<Loans>, Arc<AtomicBool>);
 
 impl Loans {
     pub fn new(mailbox: &Mailbox) -> Arc<Loans> {
@@ -51,22 +85,17 @@ impl Loans {
         send: impl FnOnce(Span<'_>) -> netio::Result<Option<T>>,
     ) -> netio::Result<Option<T>> {
         let accepted = Arc::new(AtomicBool::new(false));
-        let region = self.lend(py, buffer, accepted.clone());
+        let region = self.lend(py, Lent(buffer, false), accepted.clone());
         let sent = send(region.span(..)?)?;
         accepted.store(sent.is_some(), Ordering::Release);
         Ok(sent)
     }
 
-    /// The caller has the library write to the region only if the buffer is writable.
-    fn lend(
-        self: &Arc<Loans>,
-        py: Python<'_>,
-        buffer: Buffer,
-        accepted: Arc<AtomicBool>,
-    ) -> Region {
+    /// The caller has the library write to the region only if the buffer is writable and claimed.
+    fn lend(self: &Arc<Loans>, py: Python<'_>, buffer: Lent, accepted: Arc<AtomicBool>) -> Region {
         release_returned(py);
         self.count.fetch_add(1, Ordering::Relaxed);
-        let (start, size) = (buffer.start(), buffer.size());
+        let (start, size) = (buffer.0.start(), buffer.0.size());
         // SAFETY: the loan keeps the memory in place. Python code can still write to it, as a device
         // could: that tears the data, but the library takes no length or address from it.
         unsafe { Region::from_raw(start, size, Loan(Some(buffer), self.clone(), accepted)) }
@@ -84,6 +113,11 @@ pub fn slots(
     if !buffer.is_writable() {
         return Err(invalid("the array to receive into is read-only").into());
     }
+    release_returned(array.py());
+    let buffer = Lent::claim(buffer).ok_or_else(|| {
+        invalid("another endpoint, or a page that it received, is using this array")
+            .with_remedy("give each endpoint an array, or rows, of its own")
+    })?;
     Ok(Slots::new(
         Loans::new(mailbox).lend(array.py(), buffer, Arc::default()),
         slot_size,
