@@ -177,9 +177,10 @@ fn the_child_of_a_killed_server_holds_neither_its_links_nor_its_port(on: &Scheme
     pass_one(&mut net.sender(&address).unwrap(), &receiver, 0);
 }
 
-/// On a starved machine, a crowd's heartbeats can be later than any ordinary timeout.
+/// On a starved machine, a crowd's heartbeats can be later than any ordinary timeout. A visitor
+/// whose last frame is lost goes only at the peer timeout, so that must lie within the watchdog.
 fn patient() -> netio::Config {
-    config_with(|config| (config.peer_timeout, config.connect_timeout) = (patience(), patience()))
+    config_with(|it| (it.peer_timeout, it.connect_timeout) = (patience() / 3, patience()))
 }
 
 /// Listens, and answers each line with its counts. Its second address is for visitors that will be

@@ -159,10 +159,11 @@ fn run_sink(on: &Scheme, pool: &str) {
             _ => {}
         }
         drop(tally);
-        // Links only compete while their receiver is slower than their senders.
+        // Links only compete while their receiver is slower than their senders, which are slow
+        // themselves unless optimised.
         if unpaid >= 2 * MIB {
             unpaid = 0;
-            thread::sleep(Duration::from_millis(1));
+            thread::sleep(Duration::from_millis(if cfg!(debug_assertions) { 8 } else { 1 }));
         }
     });
     let listener = listener.unwrap();
