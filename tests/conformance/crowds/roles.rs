@@ -159,11 +159,10 @@ fn run_sink(on: &Scheme, pool: &str) {
             _ => {}
         }
         drop(tally);
-        // Links only compete while their receiver is slower than their senders, which are slow
-        // themselves unless optimised.
+        // Links only compete while their receiver is slower than their senders.
         if unpaid >= 2 * MIB {
             unpaid = 0;
-            thread::sleep(Duration::from_millis(if cfg!(debug_assertions) { 8 } else { 1 }));
+            thread::sleep(Duration::from_millis(1));
         }
     });
     let listener = listener.unwrap();
