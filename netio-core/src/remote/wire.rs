@@ -1,4 +1,5 @@
-//! The record that starts the payload of a `Remote` frame. `docs/remote-memory.md` describes it.
+//! The record that starts the payload of a `Remote` frame.
+//! `docs/maintainers/wire-patterns.md` describes it.
 
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};

@@ -1,4 +1,4 @@
-//! The bytes of frames, with no behaviour. `docs/wire.md` describes them in words.
+//! The bytes of frames, with no behaviour. `docs/maintainers/wire.md` describes them in words.
 
 pub(crate) mod batch;
 pub(crate) mod checksum;

@@ -1,4 +1,4 @@
-//! One real reactor whose peer is played by hand, from `docs/wire.md` and with none of the
+//! One real reactor whose peer is played by hand, from `docs/maintainers/wire.md` and with none of the
 //! library's own code. The fuzz targets use it too.
 
 use std::collections::VecDeque;

@@ -8,7 +8,7 @@ use netio::{Address, Config, Error, ErrorKind, Reactor};
 
 use super::{Scheme, config, eventually};
 
-// Places in a frame, from docs/wire.md.
+// Places in a frame, from docs/maintainers/wire.md.
 const KIND: usize = 4;
 const LINK: usize = 8;
 const OFFER_ID: usize = 72;

@@ -1,4 +1,5 @@
-//! What sources, builders and the coordinator tell each other. `docs/work.md` has the layouts. A
+//! What sources, builders and the coordinator tell each other.
+//! `docs/maintainers/wire-patterns.md` has the layouts. A
 //! builder's notes to the coordinator are those of a worker.
 
 use std::ops::Range;

@@ -1,4 +1,5 @@
-//! What publishers and subscribers tell each other, in notes. `docs/pubsub.md` has it in words.
+//! What publishers and subscribers tell each other, in notes.
+//! `docs/maintainers/wire-patterns.md` has it in words.
 //!
 //! A note's status is its kind, and its tag is a number whose meaning depends on the kind.
 

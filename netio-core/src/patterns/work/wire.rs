@@ -1,4 +1,5 @@
-//! The notes between a dispatcher and a worker. `docs/work.md` has their layout.
+//! The notes between a dispatcher and a worker.
+//! `docs/maintainers/wire-patterns.md` has their layout.
 
 use std::fmt::Display;
 use std::ops::Range;
