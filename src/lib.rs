@@ -62,6 +62,7 @@ use netio_core::backend::{Backend, Context};
 
 /// Starts a reactor on a thread of its own.
 pub fn start(config: Config) -> Result<ReactorThread> {
+    netio_core::support::preload::set(preload);
     ReactorThread::with_opener(config, Box::new(open_backend))
 }
 
@@ -76,7 +77,14 @@ pub fn start(config: Config) -> Result<ReactorThread> {
 /// # Ok::<(), netio::Error>(())
 /// ```
 pub fn reactor(config: Config) -> Result<Reactor> {
+    netio_core::support::preload::set(preload);
     Reactor::with_opener(config, Box::new(open_backend))
+}
+
+fn preload(scheme: &str) {
+    if scheme.starts_with("ofi+") {
+        let _ = netio_fabric::version();
+    }
 }
 
 /// Opens the built-in backend for a scheme. An [`Opener`](backend::Opener) that adds schemes of

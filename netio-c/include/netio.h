@@ -1119,6 +1119,11 @@ netio_status netio_region_join(struct netio_region *region, struct netio_region 
 netio_status netio_region_register(const struct netio_region *region,
                                    const struct netio_reactor *reactor);
 
+// As netio_region_register, but fails with NETIO_REGISTRATION if a card cannot pin this kind of
+// memory. The region can still be sent then, but each send copies it.
+netio_status netio_region_register_zero_copy(const struct netio_region *region,
+                                             const struct netio_reactor *reactor);
+
 // Frees a region. Its memory stays until its sends are over.
 netio_status netio_region_free(struct netio_region *region);
 

@@ -141,6 +141,11 @@ pub struct Config {
     /// The number of a group whose members may link with this reactor's `shm://` listeners. By
     /// default only the same user may.
     pub shm_group: Option<u32>,
+    /// Lets busy senders skip a lock, at the price of a rare `membarrier` call, which interrupts
+    /// every core that runs a thread of the process. Default true.
+    pub membarrier: bool,
+    /// Allows libfabric providers that are known to end the process when a peer dies, such as psm3.
+    pub risky_providers: bool,
     /// Admits and reaches only peers that hold this key. Data is neither encrypted nor signed.
     pub key: Option<Key>,
 }
@@ -168,6 +173,8 @@ impl Default for Config {
             name: String::new(),
             shm_directory: "/dev/shm".into(),
             shm_group: None,
+            membarrier: true,
+            risky_providers: false,
             key: None,
         }
     }

@@ -1,13 +1,30 @@
-//! Finds out why libfabric offers nothing, and why a card refuses to pin memory.
+//! Finds out why libfabric does not load or offers nothing, and why a card refuses to pin memory.
 
 use std::fs::{self, OpenOptions};
 use std::io;
 use std::path::Path;
 
+use libfabric_sys::LoadError;
 use netio_core::{Error, ErrorKind};
 use rustix::process::{Resource, getrlimit};
 
 use crate::ofi;
+
+/// The error for a libfabric that cannot be used at all.
+pub(crate) fn load_error(cause: LoadError) -> Error {
+    let remedy = match &cause {
+        LoadError::TooOld(..) => {
+            "this system's package is too old: build libfabric or take it from conda-forge, and \
+             name its lib directory in LD_LIBRARY_PATH; or use tcp://"
+        }
+        LoadError::Missing(why) if why.starts_with(ofi::PATCH_SWITCH) => "correct it, or unset it",
+        _ => {
+            "install libfabric 1.17 or later (AlmaLinux: libfabric; Debian 12 and Ubuntu 24.04: \
+             libfabric1), or use tcp://"
+        }
+    };
+    Error::new(ErrorKind::Unavailable, cause).with_remedy(remedy)
+}
 
 /// The first thing that the host under `root` lacks for RDMA, and what to do about it.
 pub(crate) fn rdma(root: &Path) -> (String, &'static str) {
@@ -30,8 +47,8 @@ pub(crate) fn rdma(root: &Path) -> (String, &'static str) {
         Ok(_) => (
             format!("it cannot use {}", devices.join(", ")),
             "check that the port is active and its interface has an IP address (`rdma link`), \
-             install the card's user-space driver (Debian: ibverbs-providers), and see that \
-             `fi_info -l` lists verbs",
+             install the card's user-space driver (AlmaLinux: libibverbs; Debian and Ubuntu: \
+             ibverbs-providers), and see that `fi_info -l` lists verbs",
         ),
     }
 }
@@ -48,6 +65,13 @@ pub(crate) fn pin_error(what: impl std::fmt::Display, cause: ofi::Error) -> Erro
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_remedy_for_an_old_libfabric_is_not_the_package_that_is_installed() {
+        let error = load_error(LoadError::TooOld(1, 11)).to_string();
+        assert!(error.contains("1.11") && error.contains("LD_LIBRARY_PATH"), "{error}");
+        assert!(!error.contains("libfabric1"), "{error}");
+    }
 
     #[test]
     fn each_missing_part_of_an_rdma_host_is_named_in_turn() {

@@ -11,7 +11,8 @@
 //! | `skeleton` | The steps of connecting, polling and sleeping that they share |
 //! | `operations` | A completion queue, with its posted sends, receives, reads and writes |
 //! | `direct_access`, `registry` | Memory that is registered for peers, and for local operations |
-//! | `scheme`, `diagnosis` | From a URL to a provider, or to the reason why there is none |
+//! | `scheme` | From a URL to a provider |
+//! | `in_force`, `diagnosis` | The settings that libfabric runs with, and why a provider is missing |
 //! | `ofi` | Owning wrappers for libfabric's objects |
 //! | `provider` | The table of how providers differ |
 //!
@@ -29,6 +30,7 @@ mod close_tests;
 mod diagnosis;
 mod direct_access;
 mod event_timer;
+mod in_force;
 mod msg;
 mod ofi;
 mod operations;
@@ -53,7 +55,7 @@ use scheme::Scheme;
 /// Opens the backend for any `ofi+...` scheme. If its provider is missing, the error says what
 /// this host has instead.
 pub fn open(context: &Context<'_>) -> Result<Box<dyn Backend>> {
-    let scheme = Scheme::new(context.scheme)?;
+    let scheme = Scheme::new(context.scheme, context.config.risky_providers)?;
     Ok(match (scheme.connected, scheme.traits.shared_memory) {
         (true, _) => Box::new(msg::MsgBackend::new(scheme, context)?),
         (_, true) => Box::new(shm::ShmBackend::new(scheme, context)?),
@@ -73,7 +75,7 @@ pub fn version() -> Result<String> {
 /// This only asks libfabric: it opens no endpoint and sends nothing.
 pub fn schemes() -> Vec<(String, Result<String>)> {
     let describe = |name: String| {
-        let provider = Scheme::new(&name).map(|scheme| scheme.describe());
+        let provider = Scheme::new(&name, false).map(|scheme| scheme.describe());
         (name, provider)
     };
     let others = scheme::present().into_iter().filter_map(|name| provider::other_scheme(&name));

@@ -1,26 +1,27 @@
 //! How providers differ, beyond what `fi_getinfo` says. No other file names a provider.
 
 use std::ffi::CStr;
-use std::sync::LazyLock;
 
 /// The schemes that are listed even where they cannot be used.
 pub(crate) const SCHEMES: [&str; 6] =
     ["ofi+tcp", "ofi+tcp+rxm", "ofi+tcp+msg", "ofi+verbs", "ofi+verbs+msg", "ofi+shm"];
 
-/// The size of rxm's own buffers: a page of 16 KiB and its header.
-const RXM_BUFFER_SETTING: &CStr = c"FI_OFI_RXM_BUFFER_SIZE=16640";
+/// The size of rxm's own buffers, which two ends must agree on.
+pub(crate) const RXM_BUFFER_SIZE: &str = "FI_OFI_RXM_BUFFER_SIZE";
+/// Whether rxm's connections share their receives. It reads this anew for each endpoint.
+pub(crate) const RXM_SHARED_RECEIVES: &str = "FI_OFI_RXM_USE_SRX";
+/// How seldom rxm looks for new connections, in microseconds.
+pub(crate) const RXM_CONNECTION_INTERVAL: &str = "FI_OFI_RXM_CM_PROGRESS_INTERVAL";
+/// The entries of the registration cache. With 0 there is none.
+pub(crate) const CACHE_ENTRIES: &str = "FI_MR_CACHE_MAX_COUNT";
+/// How the registration cache learns of unmapped memory. With `disabled` there is no cache.
+pub(crate) const CACHE_MONITOR: &str = "FI_MR_CACHE_MONITOR";
 
-/// The size that rxm really uses, since the user's environment overrides our setting.
-static RXM_BUFFER_SIZE: LazyLock<usize> = LazyLock::new(|| {
-    let setting = RXM_BUFFER_SETTING.to_string_lossy();
-    let (variable, default) = setting.split_once('=').expect("a setting is NAME=value");
-    let chosen = std::env::var(variable).ok().and_then(|size| size.parse().ok());
-    chosen.unwrap_or_else(|| default.parse().expect("the default is a number"))
-});
-
-/// The environment variables that libfabric sees, where the user has not set them.
+/// The environment variables that a libfabric which netio loads sees, where the user has not set
+/// them. `in_force` deals with one that lacks them.
 pub(crate) const ENVIRONMENT: &[&CStr] = &[
-    // We keep our own registrations. The cache would hook the allocator or start a thread.
+    // With the cache, verbs gives peers all rights to all that is registered, and libfabric hooks
+    // the allocator or starts a thread.
     c"FI_MR_CACHE_MAX_COUNT=0",
     c"FI_MR_CACHE_MONITOR=disabled",
     // rxm over tcp would post 4096 buffers of 16 KiB for each endpoint.
@@ -28,7 +29,8 @@ pub(crate) const ENVIRONMENT: &[&CStr] = &[
     // Otherwise rxm 1.17 over verbs crashes if a frame arrives as a connection closes: it posts the
     // receive again, to the endpoint that it has just freed. Over tcp this is the default.
     c"FI_OFI_RXM_USE_SRX=1",
-    RXM_BUFFER_SETTING,
+    // A page of 16 KiB and its header. Released peers have this size, and refuse any other.
+    c"FI_OFI_RXM_BUFFER_SIZE=16640",
     // rxm 2.6 otherwise sleeps through new connections.
     c"FI_OFI_RXM_CM_PROGRESS_INTERVAL=0",
 ];
@@ -38,10 +40,31 @@ pub(crate) const ENVIRONMENT: &[&CStr] = &[
 pub(crate) struct Traits {
     /// Why the provider must not be used.
     pub refusal: Option<&'static str>,
+    /// Why the provider may be used only with the setting `risky_providers`.
+    pub risk: Option<&'static str>,
+    /// The name of the fabric to use, where the provider offers several.
+    pub fabric: Option<&'static str>,
+    /// The provider is rxm, over a core provider.
+    pub rxm: bool,
+    /// The provider crashes unless [`RXM_SHARED_RECEIVES`] is on, which is not its default.
+    pub needs_shared_receives: bool,
+    /// The provider notices a new connection late unless [`RXM_CONNECTION_INTERVAL`] is 0.
+    pub delays_connections: bool,
+    /// The provider maps memory for each operation, unless the registration cache is on.
+    pub needs_cache: bool,
+    /// With the registration cache on, the provider registers everything with all rights.
+    pub cache_ignores_rights: bool,
+    /// Work may arrive with no signal on the provider's wait descriptor.
+    pub loses_wakeups: bool,
     /// The provider needs an RDMA device.
     pub rdma: bool,
     /// The provider's addresses are files in /dev/shm.
     pub shared_memory: bool,
+    /// The first byte of such a file, by which the provider knows it for one of its own format.
+    pub file_format: u8,
+    /// The provider rounds such a file up to 16 MiB, and fills the rest with zeroes as it opens,
+    /// unless its import of `strncpy` has been redirected.
+    pub pads_file: bool,
     /// The provider runs over TCP, so its path may be slow, and it shows nothing of a frame until
     /// all of it has arrived.
     pub over_tcp: bool,
@@ -57,11 +80,8 @@ pub(crate) struct Traits {
     pub enforces_keys: bool,
     /// The longest frame that is safe, which may be less than the provider claims. rxm moves a
     /// frame that exceeds its own buffer in steps. If the connection ends between two of them, it
-    /// loops for ever, or goes on with memory that it has freed.
+    /// loops for ever, or goes on with memory that it has freed. `in_force` finds that size.
     pub max_frame: usize,
-    /// The provider writes to a socket for every completion, to wake a thread that might be
-    /// waiting.
-    pub signals_completions: bool,
     /// Each read of a queue visits all of its connections, in a fixed order, and the first ones get
     /// the posted receives. So only a few connections may share a queue.
     pub scans_connections: bool,
@@ -71,15 +91,24 @@ pub(crate) struct Traits {
 
 const OTHER: Traits = Traits {
     refusal: None,
+    risk: None,
+    fabric: None,
+    rxm: false,
+    needs_shared_receives: false,
+    delays_connections: false,
+    needs_cache: false,
+    cache_ignores_rights: false,
+    loses_wakeups: false,
     rdma: false,
     shared_memory: false,
+    file_format: 0,
+    pads_file: false,
     over_tcp: false,
     holds_frames: false,
     stalls_spread: true,
     reconnects: false,
     enforces_keys: false,
     max_frame: usize::MAX,
-    signals_completions: false,
     scans_connections: false,
     queue_size: 0,
 };
@@ -117,25 +146,52 @@ fn split(provider: &str) -> (&str, Layer) {
 pub(crate) fn traits(provider: &str, connected: bool, version: (u32, u32)) -> Traits {
     let refused = |why| Traits { refusal: Some(why), ..OTHER };
     let (core, layer) = split(provider);
-    let before_1_18 = version < (1, 18);
+    let (rxm, before_1_18) = (layer == Layer::Rxm, version < (1, 18));
     let row = match (core, layer) {
         ("net", _) if connected && before_1_18 => {
             refused("its MSG endpoints crash as connections end")
         }
         ("net", Layer::None) => TCP,
-        ("tcp", Layer::None) => {
-            Traits { signals_completions: before_1_18, scans_connections: before_1_18, ..TCP }
-        }
+        ("tcp", Layer::None) => Traits { scans_connections: before_1_18, ..TCP },
         ("tcp" | "net", Layer::Rxm) => Traits { stalls_spread: true, queue_size: 256, ..TCP },
-        ("verbs", Layer::None | Layer::Rxm) => Traits { rdma: true, enforces_keys: true, ..OTHER },
-        ("shm", Layer::None) => Traits { shared_memory: true, queue_size: 64, ..OTHER },
+        ("verbs", Layer::None | Layer::Rxm) => Traits {
+            rdma: true,
+            enforces_keys: true,
+            cache_ignores_rights: true,
+            needs_shared_receives: rxm,
+            ..OTHER
+        },
+        ("shm", Layer::None) => Traits {
+            shared_memory: true,
+            queue_size: 64,
+            file_format: match version {
+                (1, ..=18) => 4,
+                (1, 19) => 5,
+                (1, 20) => 6,
+                (1, _) => 7,
+                (2, ..=4) => 8,
+                // That of 2.5.1 and 2.6. `shm::room` finds out if it is wrong, as it is for 2.5.0.
+                _ => 10,
+            },
+            pads_file: version < (2, 5),
+            ..OTHER
+        },
+        // From 2.1 the first offer is `efa-direct`, whose frames hold only about 8 KiB.
+        ("efa", Layer::None) => Traits { fabric: Some("efa"), ..OTHER },
+        ("cxi", _) => Traits { needs_cache: true, ..OTHER },
+        ("psm3", _) => Traits {
+            risk: Some("it ends the whole process when a peer is absent or dies"),
+            loses_wakeups: true,
+            ..OTHER
+        },
+        ("ucx", _) => refused("its addresses have 1,024 bytes, and do not fit netio's greeting"),
         ("sockets", _) => refused("it crashes on stray bytes"),
         _ if core == "udp" || core.ends_with("rxd") || provider.ends_with("rxd") => {
             refused("it crashes on stray bytes, and cuts messages short without an error")
         }
         _ => OTHER,
     };
-    if layer == Layer::Rxm { Traits { max_frame: *RXM_BUFFER_SIZE, ..row } } else { row }
+    Traits { rxm, delays_connections: rxm && !before_1_18, ..row }
 }
 
 /// The scheme for a provider that none of `SCHEMES` stands for.
@@ -170,12 +226,12 @@ mod tests {
     }
 
     #[test]
-    fn frames_are_limited_exactly_where_rxm_is_used() {
+    fn rxm_is_recognised_exactly_where_it_is_used() {
         for (core, rxm) in [("tcp", true), ("verbs", false), ("psm3", true)] {
-            assert_eq!(look_up(core, rxm, false, OLD).max_frame, *RXM_BUFFER_SIZE, "{core}");
+            assert!(look_up(core, rxm, false, OLD).rxm, "{core}");
         }
         for (core, connected) in [("tcp", false), ("verbs", true), ("shm", false)] {
-            assert_eq!(look_up(core, false, connected, OLD).max_frame, usize::MAX, "{core}");
+            assert!(!look_up(core, false, connected, OLD).rxm, "{core}");
         }
     }
 

@@ -107,6 +107,7 @@ impl MemoryRegistry {
             // mapping and for many mapped files.
             Err(cause) if cause.code == libc::EFAULT => {
                 log::warn!("the card cannot pin {memory:?} ({cause}), so sends from it are copied");
+                memory.mark_unpinnable();
                 None
             }
             pinned => pinned.map_err(|cause| memory.refused(cause))?,

@@ -16,6 +16,6 @@ pub(crate) struct Resources {
 impl Resources {
     pub fn new(context: &Context<'_>, traits: Traits) -> Result<Resources> {
         let (config, pool) = (context.config.clone(), context.pool.clone());
-        Ok(Resources { waiter: Waiter::new(&config)?, config, pool, traits })
+        Ok(Resources { waiter: Waiter::new(&config, traits.loses_wakeups)?, config, pool, traits })
     }
 }

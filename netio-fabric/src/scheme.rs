@@ -7,15 +7,12 @@ use std::path::Path;
 use libfabric_sys::{FI_EP_MSG, FI_EP_RDM, FI_MSG, FI_RMA, Library};
 use netio_core::{Error, ErrorKind, Result};
 
-use crate::diagnosis;
 use crate::ofi::{self, Hints, Info};
 use crate::provider::{self, Traits};
+use crate::{diagnosis, in_force};
 
 pub(crate) fn library() -> Result<&'static Library> {
-    ofi::library().map_err(|cause| {
-        Error::new(ErrorKind::Unavailable, cause)
-            .with_remedy("install libfabric 1.17 or later (Debian: libfabric1), or use tcp://")
-    })
+    ofi::library().map_err(diagnosis::load_error)
 }
 
 /// The providers that have something to offer on this host, and are not refused.
@@ -39,7 +36,8 @@ pub(crate) struct Scheme {
 }
 
 impl Scheme {
-    pub fn new(name: &str) -> Result<Scheme> {
+    /// `risky` is the setting `risky_providers`.
+    pub fn new(name: &str, risky: bool) -> Result<Scheme> {
         let (core, rxm, connected) = match name.split('+').collect::<Vec<_>>()[..] {
             ["ofi", core] => (core, false, false),
             ["ofi", core, "rxm"] => (core, true, false),
@@ -57,26 +55,36 @@ impl Scheme {
             let cause = format_args!("libfabric's {core} provider is not supported: {why}");
             return Err(Error::new(ErrorKind::Unavailable, cause).with_remedy("use ofi+tcp"));
         }
+        if let Some(why) = traits.risk.filter(|_| !risky) {
+            let cause = format_args!("libfabric's {core} provider is not used by default: {why}");
+            return Err(Error::new(ErrorKind::Unavailable, cause)
+                .with_remedy("use another scheme, or accept that with risky_providers = true"));
+        }
         let mut scheme =
             Scheme { name: name.into(), connected, traits, library, provider, offers: Vec::new() };
         scheme.offers = scheme.query(None, "")?;
-        if scheme.offers.is_empty() { Err(scheme.missing()) } else { Ok(scheme) }
+        let offer = scheme.offers.first().ok_or_else(|| scheme.missing())?;
+        scheme.traits = in_force::adjust(traits, library, scheme.hints(), offer)?;
+        Ok(scheme)
     }
 
-    fn query(&self, source: Option<(&str, &str)>, domain: &str) -> Result<Vec<Info>> {
-        let hints = Hints {
+    fn hints(&self) -> Hints<'_> {
+        Hints {
             provider: &self.provider,
-            domain,
             endpoint: if self.connected { FI_EP_MSG } else { FI_EP_RDM },
             caps: if self.traits.enforces_keys { FI_MSG | FI_RMA } else { FI_MSG },
             shared_receive: self.connected,
             send_queue: self.traits.queue_size,
             receive_queue: self.traits.queue_size,
-            source,
-        };
-        let mut found = Info::find(self.library, &hints)?;
+            ..Hints::default()
+        }
+    }
+
+    fn query(&self, source: Option<(&str, &str)>, domain: &str) -> Result<Vec<Info>> {
+        let mut found = Info::find(self.library, &Hints { source, domain, ..self.hints() })?;
         // libfabric also offers the provider under layers that were not asked for.
         found.retain(|info| info.provider_name().eq_ignore_ascii_case(&self.provider));
+        found.retain(|info| self.traits.fabric.is_none_or(|name| info.fabric_name() == name));
         Ok(found)
     }
 
@@ -86,6 +94,10 @@ impl Scheme {
                 (format!("FI_PROVIDER is {filter:?}"), "unset it, or add this provider to it")
             }
             _ if self.traits.rdma => diagnosis::rdma(Path::new("/")),
+            _ if self.traits.shared_memory => (
+                "/dev/shm is missing or nearly full, or libfabric lacks the provider".into(),
+                "make room there, or use shm://, which takes none",
+            ),
             _ => (
                 format!("this host has {}", list(present().iter().map(String::as_str))),
                 "`fi_info -l` lists the providers that libfabric was built with",

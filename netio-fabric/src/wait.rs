@@ -21,6 +21,8 @@ pub(crate) struct Waiter {
     pub tick: Duration,
     /// The longest sleep, which bounds the harm of a wake-up that the provider loses.
     longest_sleep: Duration,
+    /// The provider may get work with no signal on its descriptor.
+    loses_wakeups: bool,
     next_tick: Instant,
     last_work: Instant,
     /// How often in a row sleep has been forbidden.
@@ -59,7 +61,7 @@ impl Drop for Watch {
 }
 
 impl Waiter {
-    pub fn new(config: &Config) -> Result<Waiter> {
+    pub fn new(config: &Config, loses_wakeups: bool) -> Result<Waiter> {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC).map_err(io::Error::from)?;
         let tick = (config.peer_timeout / 10).min(Duration::from_millis(100));
         let now = Instant::now();
@@ -67,6 +69,7 @@ impl Waiter {
             epoll: Rc::new(epoll),
             tick,
             longest_sleep: (config.peer_timeout / 5).min(Duration::from_secs(1)),
+            loses_wakeups,
             next_tick: now + tick,
             last_work: now,
             times_forbidden: 0,
@@ -122,7 +125,7 @@ impl Waiter {
         self.times_forbidden =
             if sleep == Sleep::Forbidden { self.times_forbidden.saturating_add(1) } else { 0 };
         match sleep {
-            Sleep::Safe => due.saturating_duration_since(now),
+            Sleep::Safe if !self.loses_wakeups => due.saturating_duration_since(now),
             Sleep::Forbidden if self.times_forbidden <= MAX_TIMES_FORBIDDEN => Duration::ZERO,
             _ => due.saturating_duration_since(now).min(timed_sleep),
         }
@@ -135,9 +138,15 @@ mod tests {
 
     #[test]
     fn only_chores_and_retries_cut_an_idle_sleep_short() {
-        let mut waiter = Waiter::new(&Config::default()).unwrap();
+        let mut waiter = Waiter::new(&Config::default(), false).unwrap();
         assert_eq!(waiter.limit(Sleep::Safe, None, false), Duration::from_secs(1));
         assert!(waiter.limit(Sleep::Safe, None, true) <= waiter.tick);
         assert_eq!(waiter.limit(Sleep::Safe, Some(Instant::now()), false), Duration::ZERO);
+    }
+
+    #[test]
+    fn a_provider_that_loses_wakeups_is_polled() {
+        let mut waiter = Waiter::new(&Config::default(), true).unwrap();
+        assert!(waiter.limit(Sleep::Safe, None, false) <= MAX_TIMED_SLEEP);
     }
 }

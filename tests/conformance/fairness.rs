@@ -241,6 +241,17 @@ fn sparse_traffic_interrupts_no_other_core(on: &Scheme) {
 }
 
 #[test]
+fn a_setting_keeps_even_busy_traffic_from_interrupting_other_cores(on: &Scheme) {
+    on.alone(|on, _| {
+        filter_membarrier(libc::SECCOMP_RET_KILL_PROCESS);
+        let mut link = on.pair(config_with(|config| config.membarrier = false));
+        (0..1000).for_each(|number| Way::Copied.send(&mut link.sender, number, 64));
+        check_messages(&link.receiver, 0, 1000, |_| 64);
+        assert_eq!(link.sender.close(patience()).unwrap().delivered, 1000);
+    });
+}
+
+#[test]
 fn a_membarrier_that_fails_is_reported_and_loses_no_message(on: &Scheme) {
     on.alone(|on, _| {
         record_warnings();

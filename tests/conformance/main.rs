@@ -23,6 +23,7 @@ mod fairness;
 mod flushing;
 mod forking;
 mod group;
+mod host_libfabric;
 mod in_place;
 mod isolated;
 mod misuse;

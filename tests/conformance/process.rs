@@ -251,7 +251,7 @@ fn resident_memory_and_descriptors_return_after_thousands_of_clients(on: &Scheme
         same
     });
     eventually("the descriptors are closed", || server.descriptors() <= descriptors);
-    let grown = server.resident().saturating_sub(resident);
-    assert!(grown < 24 * MIB, "grew by {grown} bytes");
+    // On ofi+shm, another thread gives the heap back.
+    eventually("it has grown by under 24 MiB", || server.resident() < resident + 24 * MIB);
     server.finish();
 }

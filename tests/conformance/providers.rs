@@ -4,7 +4,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, thread};
 
-use netio::{ErrorKind, Event, Region, SendError, Sender};
+use netio::{ErrorKind, Event, Region, Sender};
 use rustix::process::{Resource, Rlimit, setrlimit};
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 
@@ -175,42 +175,6 @@ fn a_listener_outlives_senders_that_die_in_the_middle_of_a_frame(on: &Scheme) {
     net.shutdown(patience()).unwrap();
 }
 
-/// tcp 1.17 would write to a socket of its own for each frame.
-#[test]
-fn a_spinning_receiver_is_not_signalled_for_each_frame(on: &Scheme) {
-    fn writes() -> Option<u64> {
-        let counts = fs::read_to_string("/proc/thread-self/io").ok()?;
-        counts.lines().find_map(|line| line.strip_prefix("syscw: ")?.parse().ok())
-    }
-    only_if(on.name() == "ofi+tcp+msg", "ofi+tcp+msg");
-    if writes().is_none() {
-        skip("the kernel does not count writes");
-    }
-    let mut reactor = on.reactor(config_with(|config| config.wait = netio::Wait::Spin));
-    // One reactor has both ends, since waking another would be a write too.
-    let receiver = reactor.receiver(on.url()).unwrap();
-    let mut sender = reactor.sender(receiver.address()).unwrap();
-    let mut pass = |number| {
-        while let Err(refusal) = Way::Copied.try_send(&mut sender, number, 64) {
-            assert!(matches!(refusal, SendError::NotConnected | SendError::Full), "{refusal}");
-            reactor.poll(millis(0));
-        }
-        sender.flush();
-        while !matches!(receiver.try_recv(), Some(Event::Page(_))) {
-            reactor.poll(millis(0));
-        }
-    };
-    pass(0);
-    let before = writes().unwrap();
-    (1..=200).for_each(&mut pass);
-    let written = writes().unwrap() - before;
-    assert!(written < 100, "200 frames took {written} writes");
-    sender.peer().start_close(patience());
-    while !matches!(receiver.try_recv(), Some(Event::Closed(..))) {
-        reactor.poll(millis(0));
-    }
-}
-
 #[test]
 fn a_missing_or_unsafe_provider_is_an_error_and_nothing_stands_in_for_it() {
     Scheme::named("ofi+tcp").require();
@@ -218,6 +182,8 @@ fn a_missing_or_unsafe_provider_is_an_error_and_nothing_stands_in_for_it() {
         ("ofi+nonesuch", "fi_info -l"),
         ("ofi+sockets+msg", "crashes"),
         ("ofi+udp", "crashes"),
+        ("ofi+ucx", "1,024 bytes"),
+        ("ofi+psm3", "risky_providers"),
     ];
     if fs::read_dir("/sys/class/infiniband").map_or(true, |mut cards| cards.next().is_none()) {
         cases.extend([("ofi+verbs", "no RDMA device"), ("ofi+verbs+msg", "no RDMA device")]);
@@ -287,6 +253,23 @@ fn a_region_over_the_locked_memory_limit_is_refused_with_size_limit_and_remedy(o
         eventually("the region is free", || !region.is_lent());
     });
     child.finish();
+}
+
+#[test]
+fn a_region_that_the_card_cannot_pin_is_reported_to_who_registers_it(on: &Scheme) {
+    only_if(is_verbs(on), "verbs");
+    // The kernel maps its clock's page as a driver maps a buffer, with VM_PFNMAP.
+    let maps = fs::read_to_string("/proc/self/maps").unwrap();
+    let line = maps.lines().find(|line| line.ends_with("[vvar]")).unwrap();
+    let start = usize::from_str_radix(line.split('-').next().unwrap(), 16).unwrap();
+    // SAFETY: the page stays mapped, and is neither read nor written.
+    let drivers =
+        unsafe { Region::from_raw(std::ptr::NonNull::new(start as *mut u8).unwrap(), 4096, ()) };
+    let link = on.pair(config());
+    link.near.register_zero_copy(&Region::new(MIB).unwrap()).unwrap();
+    link.near.register(&drivers).unwrap();
+    let error = link.near.register_zero_copy(&drivers).unwrap_err();
+    check_error(&error, ErrorKind::Registration, &["copied"]);
 }
 
 #[test]

@@ -68,6 +68,9 @@ public:
     void register_with(const Reactor &reactor) const {
         check(netio_region_register(get(), reactor.get()));
     }
+    void register_zero_copy_with(const Reactor &reactor) const {
+        check(netio_region_register_zero_copy(get(), reactor.get()));
+    }
 
 private:
     // The second parameter keeps Region(0) from being ambiguous.

@@ -147,6 +147,16 @@ pub extern "C" fn netio_region_register(
     guard(|| Ok(non_null!(reactor).handle.register(&non_null!(region).region)?))
 }
 
+/// As netio_region_register, but fails with NETIO_REGISTRATION if a card cannot pin this kind of
+/// memory. The region can still be sent then, but each send copies it.
+#[unsafe(no_mangle)]
+pub extern "C" fn netio_region_register_zero_copy(
+    region: Option<&netio_region>,
+    reactor: Option<&netio_reactor>,
+) -> netio_status {
+    guard(|| Ok(non_null!(reactor).handle.register_zero_copy(&non_null!(region).region)?))
+}
+
 /// Frees a region. Its memory stays until its sends are over.
 #[unsafe(no_mangle)]
 pub extern "C" fn netio_region_free(region: Option<Box<netio_region>>) -> netio_status {

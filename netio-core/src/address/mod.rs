@@ -14,6 +14,7 @@ use url::{Parts, Place, invalid};
 
 use crate::error::Result;
 use crate::process::thread_runs_reactor;
+use crate::support::preload;
 
 /// The one name whose first address is known without asking.
 const LOCALHOST: &str = "localhost";
@@ -235,6 +236,11 @@ impl ToAddress for Address {
     fn to_address(&self) -> Result<Address> {
         Ok(self.clone())
     }
+
+    fn to_remote(&self) -> Result<Address> {
+        preload::run(self.scheme());
+        Ok(self.clone())
+    }
 }
 
 impl ToAddress for str {
@@ -244,6 +250,7 @@ impl ToAddress for str {
 
     fn to_remote(&self) -> Result<Address> {
         let address = Address::unresolved(self)?;
+        preload::run(address.scheme());
         Ok(match address.unresolved_host() {
             Some(LOCALHOST) => address.at((Ipv4Addr::LOCALHOST, 0).into()),
             Some(_) if !thread_runs_reactor() => self.parse().unwrap_or(address),

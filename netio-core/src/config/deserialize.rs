@@ -40,6 +40,8 @@ struct Settings {
     name: String,
     shm_directory: std::path::PathBuf,
     shm_group: Option<u32>,
+    membarrier: bool,
+    risky_providers: bool,
     /// Settings get shared and logged, so the secret is never among them.
     #[serde(skip)]
     key: Option<Key>,

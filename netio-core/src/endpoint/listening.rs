@@ -27,6 +27,7 @@ impl Handle {
         let is_at_work = self.0.may_block().is_err()
             && (self.0.has_dispatched.get().is_some() || self.counters().peers > 0);
         let address = if is_at_work { address.to_remote()? } else { address.to_address()? };
+        crate::support::preload::run(address.scheme());
         let opened = self.0.check_process().and(options).and_then(|options| {
             let (listener, binding) = Listener::new(&self.0, address.clone(), options, handler);
             let Some(host) = address.unresolved_host().map(Host::new) else {

@@ -13,7 +13,6 @@ use rustix::process::{Resource, getrlimit};
 use super::shared_file::SharedFile;
 use crate::error::{Error, ErrorKind, Result};
 
-pub(super) const HUGE_PAGE: usize = 2 << 20;
 /// Large messages start at a multiple of this, which suits direct I/O to a disk.
 pub(super) const ALIGNMENT: usize = 4096;
 
@@ -27,6 +26,7 @@ struct Block {
     len: usize,
     writable: bool,
     retired: AtomicBool,
+    unpinnable: AtomicBool,
     shared: Option<SharedFile>,
     owner: Box<dyn Any + Send + Sync>,
 }
@@ -59,6 +59,7 @@ impl Memory {
             len,
             writable,
             retired: AtomicBool::new(false),
+            unpinnable: AtomicBool::new(false),
             shared: None,
             owner,
         }))
@@ -87,19 +88,24 @@ impl Memory {
     /// Zeroed memory, whose pages belong to the first thread that touches them.
     pub(super) fn anonymous(len: usize, huge: bool, locked: bool) -> Result<Memory> {
         let mut options = MmapOptions::new();
+        let mut unit = 1;
         if huge {
             options.huge(None);
+            // Only whole huge pages can be unmapped.
+            unit = huge_page_size(&std::fs::read_to_string("/proc/meminfo").unwrap_or_default());
         }
-        let mapped = len.checked_next_multiple_of(HUGE_PAGE).filter(|_| huge).unwrap_or(len);
+        let mapped = len.checked_next_multiple_of(unit).unwrap_or(len);
         let map = options.len(mapped).map_anon().map_err(|cause| {
             let error = Error::new(
                 ErrorKind::OutOfResources,
                 format_args!("cannot map {len} bytes: {cause}"),
             );
             match huge {
-                true => error.with_remedy(
-                    "reserve huge pages with `sysctl vm.nr_hugepages`, or lower pool_size",
-                ),
+                true => error.with_remedy(format!(
+                    "reserve {} huge pages of {unit} bytes with `sysctl vm.nr_hugepages`, or lower \
+                     pool_size",
+                    mapped / unit
+                )),
                 false => error,
             }
         })?;
@@ -156,6 +162,16 @@ impl Memory {
         self.0.retired.store(true, Ordering::Release);
     }
 
+    /// Records that a card cannot pin this kind of memory, so that sends from it are copied.
+    #[doc(hidden)]
+    pub fn mark_unpinnable(&self) {
+        self.0.unpinnable.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_unpinnable(&self) -> bool {
+        self.0.unpinnable.load(Ordering::Relaxed)
+    }
+
     /// The error for a failure to lock or register this block: size, limit and remedy.
     pub fn refused(&self, cause: impl fmt::Display) -> Error {
         let limit = getrlimit(Resource::Memlock).current;
@@ -172,5 +188,23 @@ impl Memory {
 impl fmt::Debug for Memory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Memory({} bytes at {:p})", self.size(), self.as_ptr())
+    }
+}
+
+/// The host's default size of a huge page, from the text of /proc/meminfo.
+fn huge_page_size(meminfo: &str) -> usize {
+    let line = meminfo.lines().find_map(|line| line.strip_prefix("Hugepagesize:"));
+    let kib = line.and_then(|line| line.split_whitespace().next()?.parse::<usize>().ok());
+    kib.filter(|kib| *kib > 0).map_or(2 << 20, |kib| kib << 10)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::huge_page_size;
+
+    #[test]
+    fn the_size_of_a_huge_page_is_the_hosts() {
+        assert_eq!(huge_page_size("HugePages_Surp: 0\nHugepagesize:   524288 kB\n"), 512 << 20);
+        assert_eq!(huge_page_size(""), 2 << 20);
     }
 }

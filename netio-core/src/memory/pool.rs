@@ -5,11 +5,14 @@ use std::sync::Arc;
 
 use super::buffer::{Buffer, Stock};
 use super::classes::SizeClasses;
-use super::mapping::{HUGE_PAGE, Memory};
+use super::mapping::Memory;
 use super::quota::{Ledger, Quota};
 use crate::config::Config;
 use crate::error::Result;
 use crate::sync::{Mutex, lock};
+
+/// The bytes that the pool maps at a time.
+const GROWTH: usize = 2 << 20;
 
 /// What a page holds beyond `page_size`: the frame's header, and the index of a few messages.
 pub(crate) const FRAME_OVERHEAD: usize = 256;
@@ -79,7 +82,7 @@ impl Pool {
     pub fn take_for(&self, len: usize) -> Option<Buffer> {
         let (order, mut stock) = (self.classes.order_for(len), lock(&self.stock));
         stock.take(order).or_else(|| {
-            let count = (HUGE_PAGE / stock.stride()).max(1).min(self.pages - stock.mapped_pages());
+            let count = (GROWTH / stock.stride()).max(1).min(self.pages - stock.mapped_pages());
             if count > 0 {
                 let memory = Memory::anonymous(count * stock.stride(), false, false).ok()?;
                 stock.add(&memory, count, &self.stock);

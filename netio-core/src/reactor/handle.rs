@@ -9,7 +9,7 @@ use super::core::Control;
 use super::watch::{Signal, Watch};
 use super::watches::{Cause, Flags};
 use crate::config::Config;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::memory::{Region, Ring};
 use crate::peer::Peer;
 use crate::peer::counters::Counters;
@@ -74,9 +74,26 @@ impl Handle {
 
     /// Registers a region with the backends that are open, so that a refusal shows now. Otherwise
     /// it is registered at its first send, and a refusal ends that link.
+    ///
+    /// This also succeeds for memory that can be sent only as a copy: see
+    /// [`register_zero_copy`](Handle::register_zero_copy).
     pub fn register(&self, region: &Region) -> Result<()> {
         let memory = region.memory().clone();
         self.0.call(move |core| core.register(&memory))
+    }
+
+    /// As [`register`](Handle::register), but fails with [`ErrorKind::Registration`] if a card
+    /// cannot pin this kind of memory, such as a driver's own mapping. The region can still be
+    /// sent then, but each send copies it.
+    pub fn register_zero_copy(&self, region: &Region) -> Result<()> {
+        self.register(region)?;
+        if region.memory().is_unpinnable() {
+            let cause = "the card cannot pin this kind of memory, so sends from it are copied";
+            return Err(Error::new(ErrorKind::Registration, cause).with_remedy(
+                "use ordinary writable memory or huge pages, and let the driver fill those",
+            ));
+        }
+        Ok(())
     }
 
     /// The peers on this reactor that hold the oldest span of a ring, and so keep its

@@ -101,7 +101,9 @@ impl Reactor {
         config.validate()?;
         config.cpu.map_or(Ok(()), pin)?;
         // Registering is slow once there are many threads, so it should not wait for a first send.
-        has_heavy_fence();
+        if config.membarrier {
+            has_heavy_fence();
+        }
         let sleeper = Sleeper::new()?;
         let shared = Shared::new(config, clock, mio::Waker::new(sleeper.registry(), INTERNAL)?)?;
         let control = Control::new(shared.clone());

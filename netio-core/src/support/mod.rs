@@ -3,4 +3,5 @@
 pub mod handshakes;
 pub mod log_limiter;
 pub mod name_lock;
+pub mod preload;
 pub mod sealed;

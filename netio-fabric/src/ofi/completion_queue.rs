@@ -49,23 +49,6 @@ impl CompletionQueue {
         self.descriptor.map(|descriptor| unsafe { BorrowedFd::borrow_raw(descriptor) })
     }
 
-    /// For a new queue that nobody will sleep on: stops tcp 1.17 from signalling each completion.
-    ///
-    /// Its descriptor is an epoll set, so far of the signal alone. A signal that is out of the set
-    /// is never seen or cleared, and so is not sent again. If the set is anything else, or /proc
-    /// is missing, nothing changes.
-    pub fn disable_signalling(&self) {
-        let Some(set) = self.descriptor else { return };
-        let about = std::fs::read_to_string(format!("/proc/thread-self/fdinfo/{set}"));
-        let members: Vec<RawFd> = (about.unwrap_or_default().lines())
-            .filter_map(|line| line.strip_prefix("tfd:")?.split_whitespace().next()?.parse().ok())
-            .collect();
-        if let [signal] = members[..] {
-            // SAFETY: no memory is passed.
-            unsafe { libc::epoll_ctl(set, libc::EPOLL_CTL_DEL, signal, null_mut()) };
-        }
-    }
-
     /// Whether it is safe to sleep on the descriptor.
     pub fn try_wait(&self) -> bool {
         self.descriptor.is_none() || self.domain.fabric.try_wait(&self.handle)

@@ -18,6 +18,7 @@ pub(crate) struct Hints<'a> {
     pub shared_receive: bool,
     pub send_queue: usize,
     pub receive_queue: usize,
+    pub inject_size: usize,
     /// The local node and service.
     pub source: Option<(&'a str, &'a str)>,
 }
@@ -54,6 +55,7 @@ impl Info {
             wanted.caps = hints.caps;
             wanted.mode = FI_CONTEXT | FI_CONTEXT2 | FI_RX_CQ_DATA;
             (*wanted.tx_attr).size = hints.send_queue;
+            (*wanted.tx_attr).inject_size = hints.inject_size;
             (*wanted.rx_attr).size = hints.receive_queue;
             (*wanted.ep_attr).type_ = hints.endpoint;
             if hints.shared_receive {

@@ -29,7 +29,7 @@ pub(crate) use endpoint::{Endpoint, Gather};
 pub(crate) use error::{Error, Result};
 pub(crate) use event_queue::{Event, EventQueue, Request};
 pub(crate) use info::{Hints, Info};
-pub(crate) use library::library;
+pub(crate) use library::{PATCH_SWITCH, defaults, library, setting, why_unpatched};
 pub(crate) use passive_endpoint::PassiveEndpoint;
 pub(crate) use receive::SharedReceive;
 pub(crate) use registration::Registration;

@@ -151,22 +151,15 @@ impl Operations {
     ) -> Result<Operations> {
         let Resources { config, pool, traits, waiter } = resources;
         let open = |with_descriptor| CompletionQueue::open(&registry.domain, size, with_descriptor);
-        let queue =
-            open(key.is_some() || traits.signals_completions).or_else(|error| {
-                match error.code {
-                    libc::ENOSYS | libc::EINVAL | libc::EOPNOTSUPP => open(false),
-                    _ => Err(error),
-                }
-            })?;
+        let queue = open(key.is_some()).or_else(|error| match error.code {
+            libc::ENOSYS | libc::EINVAL | libc::EOPNOTSUPP => open(false),
+            _ => Err(error),
+        })?;
         let watch = match (queue.descriptor(), key) {
             (Some(descriptor), Some(key)) => {
                 Some(waiter.watch_as(descriptor.try_clone_to_owned()?, key)?)
             }
-            (Some(_), None) => {
-                queue.disable_signalling();
-                None
-            }
-            (None, _) => None,
+            _ => None,
         };
         let info = registry.info();
         let part = (info.send().size / 8).max(SHORT_QUEUE);

@@ -63,19 +63,15 @@ impl ShmEndpoint {
         if control.is_closed() {
             return Err(connection_closed());
         }
-        let needed = room::needed(resources.pool.buffer_size());
-        room::check(needed, end)?;
         let mut info = info.clone();
         info.set_source(&id.address(end));
         let operations = Operations::on_demand(MemoryRegistry::open(&info)?, resources)?;
         let domain = &operations.registry.domain;
         let vector = AddressVector::open(domain)?;
-        let endpoint = Endpoint::connectionless(domain, &info, &operations.queue, &vector)
-            .map_err(|error| match error.code {
-                libc::ENOSPC => room::full(error),
-                _ => error.into(),
-            })?;
-        let opened = ShmEndpoint {
+        let endpoint = room::open_allocated(&id.file(end), end, resources, || {
+            Endpoint::connectionless(domain, &info, &operations.queue, &vector)
+        })?;
+        Ok(ShmEndpoint {
             control,
             operations,
             vector,
@@ -91,8 +87,7 @@ impl ShmEndpoint {
             waits_for_lock: false,
             asleep: false,
             has_received: false,
-        };
-        room::allocate(&id.file(end), needed).map(|()| opened)
+        })
     }
 
     /// Adds the peer to the address vector. Call once the peer's endpoint exists.

@@ -3,19 +3,22 @@
 //! A listener is a Unix socket, guarded by a lock that the kernel releases if the process dies.
 //! The provider keeps each endpoint in a file, which is needed only until its peer has mapped it.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, File, OpenOptions, Permissions};
 use std::io;
+use std::ops::Deref;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use netio_core::support::name_lock::NameLock;
 use netio_core::{Error, ErrorKind, Result};
+use rustix::fs::{FlockOperation, flock};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
 use super::control::End;
 use crate::random::random;
+use crate::skeleton::connection_closed;
 
 pub(super) const DIRECTORY: &str = "/dev/shm";
 const ENDPOINT: &str = "netio-endpoint-";
@@ -103,9 +106,48 @@ impl ConnectionId {
 
     pub fn remove_files(self) {
         for end in [End::Dialer, End::Listener] {
-            let _ = fs::remove_file(self.file(end));
+            let path = self.file(end);
+            // An end that holds its file is still opening, and will remove the file by itself.
+            let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+            let held =
+                OpenOptions::new().read(true).custom_flags(flags).open(&path).map(HeldFile::new);
+            if !matches!(held, Ok(None)) {
+                let _ = fs::remove_file(&path);
+            }
         }
     }
+}
+
+/// An endpoint's file, which the other end does not remove meanwhile. If it did, the provider would
+/// make a new one that is not allocated.
+pub(super) struct HeldFile(File);
+
+impl HeldFile {
+    fn new(file: File) -> Option<HeldFile> {
+        flock(&file, FlockOperation::NonBlockingLockExclusive).ok().map(|()| HeldFile(file))
+    }
+}
+
+impl Deref for HeldFile {
+    type Target = File;
+
+    fn deref(&self) -> &File {
+        &self.0
+    }
+}
+
+impl Drop for HeldFile {
+    fn drop(&mut self) {
+        // Closing is not enough while a forked child has the descriptor.
+        let _ = flock(&self.0, FlockOperation::Unlock);
+    }
+}
+
+/// Makes an endpoint's file, unless the other end has given up and is removing it.
+pub(super) fn create_held(path: &Path) -> Result<HeldFile> {
+    let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;
+    let is_there = |file: &HeldFile| file.metadata().is_ok_and(|found| found.nlink() > 0);
+    HeldFile::new(file).filter(is_there).ok_or_else(connection_closed)
 }
 
 /// Removes the files that killed processes have left.

@@ -18,5 +18,5 @@ mod signals;
 pub use abi::*;
 pub use bindings::*;
 pub use heap::trim_heap;
-pub use loader::{Library, LoadError, library};
+pub use loader::{Library, LoadError, Patch, library};
 pub use signals::keeping_signal_actions;

@@ -14,6 +14,8 @@ use crate::{environment, import_patch};
 pub struct Library {
     /// The major and minor version of the library that was loaded.
     pub version: (u32, u32),
+    /// Whether it has our default settings and close-on-exec descriptors.
+    pub patch: Patch,
     pub fi_getinfo: unsafe extern "C" fn(
         version: u32,
         node: *const c_char,
@@ -27,6 +29,19 @@ pub struct Library {
     pub fi_fabric:
         unsafe extern "C" fn(*mut fi_fabric_attr, *mut *mut fid_fabric, *mut c_void) -> c_int,
     pub fi_strerror: unsafe extern "C" fn(c_int) -> *const c_char,
+}
+
+/// What became of the redirection of libfabric's imports.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Patch {
+    /// It has been made.
+    Applied,
+    /// The program had loaded libfabric already, so the library is not ours to change.
+    LoadedByProgram,
+    /// The caller did not want it.
+    Declined,
+    /// It was tried, and has not been made in full, for this reason.
+    Failed(String),
 }
 
 /// Why libfabric cannot be used in this process.
@@ -43,18 +58,25 @@ pub enum LoadError {
 
 /// Loads and initialises libfabric on the first call. It stays loaded.
 ///
-/// The first call's `defaults` (each `NAME=value`) stand in for the `FI_*` variables that the user
-/// has not set.
-pub fn library(defaults: &[&'static CStr]) -> Result<&'static Library, LoadError> {
+/// If that call has `defaults` (each `NAME=value`) and is the one to load libfabric, they stand in
+/// for the `FI_*` variables that the user has not set, and descriptors become close-on-exec.
+pub fn library(defaults: Option<&[&'static CStr]>) -> Result<&'static Library, LoadError> {
+    const FILE: &CStr = c"libfabric.so.1";
     static LIBRARY: OnceLock<Result<Library, LoadError>> = OnceLock::new();
     let loaded = LIBRARY.get_or_init(|| {
         keeping_signal_actions(|| {
-            let library = load(c"libfabric.so.1")?;
-            environment::DEFAULTS.get_or_init(|| defaults.to_vec());
-            import_patch::redirect_imports();
-            initialise(&library);
-            // Initialising may have loaded providers from files of their own.
-            import_patch::redirect_imports();
+            let mut library = load(FILE)?;
+            match defaults.filter(|_| library.patch != Patch::LoadedByProgram) {
+                None => initialise(&library),
+                Some(defaults) => {
+                    environment::DEFAULTS.get_or_init(|| defaults.to_vec());
+                    let first = import_patch::redirect_imports();
+                    initialise(&library);
+                    // Initialising may have loaded providers from files of their own.
+                    let both = first.and_then(|()| import_patch::redirect_imports());
+                    library.patch = both.map_or_else(Patch::Failed, |()| Patch::Applied);
+                }
+            }
             Ok(library)
         })
     });
@@ -62,8 +84,12 @@ pub fn library(defaults: &[&'static CStr]) -> Result<&'static Library, LoadError
 }
 
 fn load(file: &CStr) -> Result<Library, LoadError> {
-    // SAFETY: runs libfabric's constructors, which we trust as we trust the rest of it.
-    let handle = unsafe { libc::dlopen(file.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL) };
+    // SAFETY: may run libfabric's constructors, which we trust as we trust the rest of it.
+    let open = |flags| unsafe { libc::dlopen(file.as_ptr(), flags | libc::RTLD_LOCAL) };
+    let (handle, patch) = match open(libc::RTLD_LAZY | libc::RTLD_NOLOAD) {
+        handle if handle.is_null() => (open(libc::RTLD_NOW), Patch::Declined),
+        handle => (handle, Patch::LoadedByProgram),
+    };
     if handle.is_null() {
         return Err(loader_error());
     }
@@ -78,6 +104,7 @@ fn load(file: &CStr) -> Result<Library, LoadError> {
         }
         Ok(Library {
             version: (major, minor),
+            patch,
             fi_getinfo: symbol(handle, c"fi_getinfo", c"FABRIC_1.3")?,
             fi_dupinfo: symbol(handle, c"fi_dupinfo", c"FABRIC_1.3")?,
             fi_freeinfo: symbol(handle, c"fi_freeinfo", c"FABRIC_1.3")?,
@@ -129,7 +156,7 @@ mod tests {
     fn another_thread_may_load_a_library_while_imports_are_patched() {
         static ROUNDS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
         let unfinished = || ROUNDS.iter().any(|rounds| rounds.load(Relaxed) < 100);
-        if let Err(error) = super::library(&[]) {
+        if let Err(error) = super::library(Some(&[])) {
             assert!(env::var_os("CI").is_none(), "{error}");
             return eprintln!("skipped: {error}");
         }
@@ -141,7 +168,8 @@ mod tests {
                 libc::dlclose(handle);
             }
         };
-        let works: [fn(); 2] = [super::import_patch::redirect_imports, load_and_unload];
+        let works: [fn(); 2] =
+            [|| super::import_patch::redirect_imports().unwrap(), load_and_unload];
         let threads = [0, 1].map(|which| {
             thread::spawn(move || {
                 while unfinished() {

@@ -37,8 +37,11 @@ pub(crate) unsafe extern "C" fn accept(
     unsafe { libc::accept4(listener, peer, len, SOCK_CLOEXEC) }
 }
 
-/// shm 1.17 copies an endpoint's name with the rest of its new file as the limit, and so writes
+/// Before 2.5, shm copies an endpoint's name with the rest of its new file as the limit, and so writes
 /// over 7 MiB of zeroes where there are zeroes already. No other caller passes such a limit.
+///
+/// That holds the reactor for about 10 ms at each new link, so a listener could not admit a crowd
+/// within the connect timeout.
 pub(crate) unsafe extern "C" fn strncpy(
     to: *mut c_char,
     from: *const c_char,

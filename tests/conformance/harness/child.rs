@@ -58,8 +58,19 @@ pub struct Child {
 impl Scheme {
     /// Runs `role` with this scheme and `argument`, in a new process.
     pub fn spawn(&self, argument: impl std::fmt::Display, role: Role) -> Child {
+        self.spawn_with::<&str>(&[], argument, role)
+    }
+
+    /// As [`spawn`](Scheme::spawn), with more variables in the child's environment.
+    pub fn spawn_with<S: AsRef<std::ffi::OsStr>>(
+        &self,
+        variables: &[(S, S)],
+        argument: impl std::fmt::Display,
+        role: Role,
+    ) -> Child {
         let offset = (role as usize).wrapping_sub(anchor());
         let mut process = Command::new(executable())
+            .envs(variables.iter().map(|(name, value)| (name, value)))
             .env(ROLE, format!("{offset} {} {argument}", self.name()))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

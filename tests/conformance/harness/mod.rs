@@ -33,6 +33,7 @@
 mod child;
 mod links;
 mod raw;
+mod shim;
 mod shuffle;
 mod tasks;
 mod traffic;
@@ -50,6 +51,7 @@ use netio::backend::Opener;
 use netio::{Address, Config, ErrorKind, Reactor, ReactorThread};
 pub use netio_test::{only_if, skip};
 pub use raw::Raw;
+pub use shim::shim;
 pub use tasks::*;
 pub use traffic::*;
 

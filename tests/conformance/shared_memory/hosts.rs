@@ -88,6 +88,44 @@ fn links_go_on_when_dev_shm_is_full(on: &Scheme) {
 }
 
 #[test]
+fn a_dev_shm_that_fills_just_as_a_link_opens_kills_neither_end(on: &Scheme) {
+    only_if(on.name() == "ofi+shm", "ofi+shm");
+    require_private_mounts();
+    let preload = shim("full", &["-ldl"]);
+    // A libfabric that is left as it is may write far more as it opens.
+    for (victim, patch) in [("dialer", "1"), ("listener", "1"), ("dialer", "0"), ("listener", "0")]
+    {
+        let variables =
+            [("LD_PRELOAD", preload.to_str().unwrap()), ("NETIO_PATCH_LIBFABRIC", patch)];
+        let inside = on.spawn_with(&variables, victim, |on, victim| {
+            enter_container(UnshareFlags::empty());
+            let sink = on.spawn("", |on, _| serve_as_sink(&on.start(config()), &on.url()));
+            let (net, address) = (on.start(config()), sink.hear());
+            let size_of_filler = || fs::metadata("/dev/shm/filler").unwrap().len();
+            if victim == "dialer" {
+                // The listener opens its end only after the other program has given the room back.
+                sink.freeze();
+                fs::File::create("/dev/shm/filler").unwrap();
+                let mut sender = net.sender(&address).unwrap();
+                assert!(size_of_filler() > 0);
+                fs::remove_file("/dev/shm/filler").unwrap();
+                sink.thaw();
+                send_stream(&mut sender, 9, |_| MIB);
+            } else {
+                sink.freeze();
+                let mut sender = net.sender(&address).unwrap();
+                fs::File::create("/dev/shm/filler").unwrap();
+                sink.thaw();
+                send_stream(&mut sender, 9, |_| MIB);
+                assert!(size_of_filler() > 0);
+            }
+            assert_eq!(sink.hear(), "closed 9");
+        });
+        inside.finish();
+    }
+}
+
+#[test]
 fn links_that_would_fill_dev_shm_are_refused(on: &Scheme) {
     only_if(on.is_shm(), "shared memory");
     require_private_mounts();

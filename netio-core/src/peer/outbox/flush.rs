@@ -59,7 +59,7 @@ impl Outbox {
             LockFreeSends::Off(..) => (1, now),
             _ => (BURST, now),
         };
-        if count >= BURST && has_heavy_fence() {
+        if count >= BURST && state.reactor.config.membarrier && has_heavy_fence() {
             state.lock_free = LockFreeSends::On;
             self.attention.store(false, Ordering::Relaxed);
             return Ok(state.start_timer(now));
