@@ -9,7 +9,7 @@ use std::cell::{Cell, RefCell};
 use std::mem::{self, MaybeUninit};
 use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError, Weak};
 
 use rustix::event::{EventfdFlags, eventfd};
@@ -20,7 +20,7 @@ use slab::Slab;
 use crate::error::{Error, ErrorKind};
 
 /// How many forks lie between the program's start and this process.
-static FORKS: AtomicU64 = AtomicU64::new(0);
+static FORKS: AtomicU32 = AtomicU32::new(0);
 static ENTRIES: Mutex<Slab<Entry>> = Mutex::new(Slab::new());
 
 type Entries = MutexGuard<'static, Slab<Entry>>;
@@ -42,7 +42,7 @@ pub(crate) fn count_reactor(change: isize) {
 
 /// The process that made something.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Process(u64);
+pub(crate) struct Process(u32);
 
 impl Process {
     pub fn current() -> Process {
@@ -87,7 +87,7 @@ pub(crate) enum Entry {
 /// Keeps something on the list that a forked child works through.
 #[derive(Debug)]
 pub struct ForkGuard {
-    forks: u64,
+    forks: u32,
     place: usize,
 }
 

@@ -35,14 +35,19 @@ impl Outgoing {
         self.head.clear();
         self.head.extend_from_slice(place.as_bytes());
         self.head.extend_from_slice(head);
-        (self.kind, self.written, self.len) = (kind::LOAN, 0, self.head.len());
-        self.resume(to);
+        if !write_whole(to, kind::LOAN, &self.head) {
+            (self.kind, self.written, self.len) = (kind::LOAN, 0, self.head.len());
+        }
     }
 
     /// Writes what the ring takes of a new frame, and keeps the rest for `resume`.
     #[inline]
     pub fn start(&mut self, to: &mut Duplex<impl Area>, head: &[u8], body: Option<&Body>) {
-        (self.kind, self.len) = (kind::FRAME, head.len() + body.map_or(0, Body::len));
+        let len = head.len() + body.map_or(0, Body::len);
+        if len == head.len() && write_whole(to, kind::FRAME, head) {
+            return;
+        }
+        (self.kind, self.len) = (kind::FRAME, len);
         self.written = write(to, kind::FRAME, head, body, 0, self.len);
         if self.is_pending() {
             head.clone_into(&mut self.head);
@@ -59,6 +64,14 @@ impl Outgoing {
         }
         self.written > before
     }
+}
+
+/// Writes a frame as one record, if the ring has room for that.
+#[inline]
+fn write_whole(to: &mut Duplex<impl Area>, kind: u8, frame: &[u8]) -> bool {
+    let len = frame.len();
+    (1..=to.writer.longest_record()).contains(&len)
+        && to.write(Record { kind, value: len as u32, len }, std::iter::once(frame))
 }
 
 /// Writes a frame of `len` bytes from byte `written` on, and returns how far it got.

@@ -51,6 +51,13 @@ fn footprint(len: usize) -> u64 {
     (WORD + len).next_multiple_of(CACHE_LINE) as u64
 }
 
+/// The cache lines of a record at `position`, from its second to the next record's first.
+#[inline]
+fn lines_after(position: u64, len: usize) -> impl Iterator<Item = u64> {
+    let line = CACHE_LINE as u64;
+    (0..footprint(len) / line).map(move |number| position + (number + 1) * line)
+}
+
 #[inline]
 fn longest_record(area: &impl Area) -> usize {
     (area.size() / 4).min(LONGEST_RECORD) - WORD
@@ -108,8 +115,10 @@ impl<A: Area> Writer<A> {
         for piece in pieces {
             let piece = &piece[..piece.len().min(record.len - done)];
             let (early, rest) = piece.split_at(piece.len().min(first.len().saturating_sub(done)));
-            if !early.is_empty() {
-                first[done..][..early.len()].copy_from_slice(early);
+            match early.first_chunk() {
+                Some(whole) => first = *whole,
+                None if early.is_empty() => {}
+                None => first[done..][..early.len()].copy_from_slice(early),
             }
             let at = offset(area, self.position + (WORD + done + early.len()) as u64);
             let (before_wrap, after) = rest.split_at(rest.len().min(area.size() - at));
@@ -124,7 +133,7 @@ impl<A: Area> Writer<A> {
             }
         }
         let start = offset(area, self.position);
-        area.write(start + WORD, &first[..done.min(first.len())]);
+        area.write(start + WORD, &first);
         match self.held {
             None => self.held = Some((start, record.to_word())),
             Some(_) => area.store(start, record.to_word()),
@@ -143,7 +152,7 @@ impl<A: Area> Writer<A> {
     pub fn prepare_next(&self, len: usize) {
         let end = self.position + footprint(len);
         if len <= SHORT_RECORD && end < self.consumed + self.area.size() as u64 {
-            for line in (self.position..=end).step_by(CACHE_LINE).skip(1) {
+            for line in lines_after(self.position, len) {
                 self.area.store(offset(&self.area, line), 0);
             }
         }
@@ -187,8 +196,8 @@ impl<A: Area> Reader<A> {
     #[inline]
     pub fn fetch(&self, record: Record) {
         if record.len <= SHORT_RECORD {
-            for line in (0..=footprint(record.len)).step_by(CACHE_LINE).skip(1) {
-                self.area.load(offset(&self.area, self.position + line));
+            for line in lines_after(self.position, record.len) {
+                self.area.load(offset(&self.area, line));
             }
         }
     }

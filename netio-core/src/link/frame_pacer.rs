@@ -60,7 +60,9 @@ impl FramePacer {
         }
     }
 
-    /// The peer has now `received` so many frames, and the last of them `took` this long.
+    /// The peer has now `received` so many frames, and the last of them `took` this long. Call only
+    /// while it `is_on`.
+    #[inline(never)]
     pub(super) fn handle_received(&mut self, received: u64, took: Nanos, heartbeat: Nanos) {
         while let Some(&(_, len)) = self.on_path.front().filter(|(number, _)| *number < received) {
             self.on_path.pop_front();
@@ -69,7 +71,7 @@ impl FramePacer {
         let tried = self.trial.take_if(|trial| *trial < received).is_some();
         // It falls with the square of the time, so a page is allowed up to a quarter of a heartbeat.
         let suitable = FIRST_LIMIT as f64 * (heartbeat as f64 / took.max(1) as f64).powi(2);
-        if self.is_on() && (tried || suitable < self.limit as f64) {
+        if tried || suitable < self.limit as f64 {
             // The time grows with the limit, so the cube root arrives without overshooting.
             let step = (suitable / self.limit as f64).cbrt().clamp(0.5, 2.0);
             self.limit = ((self.limit as f64 * step) as usize).max(LEAST_LIMIT).min(self.full);

@@ -89,18 +89,47 @@ impl<F> Incoming<F> {
         if cost > self.unspent() {
             return Err("it sent a frame without credit");
         }
-        (self.arrived, self.spent) = (self.arrived + 1, self.spent + cost);
+        self.count_arrival(header, cost);
         self.frames[place] = Some(frame);
-        self.known = self.known.max(number + 1);
-        if header.has(flag::PROMPT) {
-            self.prompt = self.prompt.max(number + 1);
-        }
         while let Some(Some(_)) = self.frames.get((self.counts.received - self.taken) as usize) {
-            self.counts.received += 1;
-            self.gap.reset();
-            self.ask_resend = false;
+            self.count_received();
         }
         Ok(true)
+    }
+
+    /// True for the usual frame: the next in order, with credit, and with none waiting before it.
+    #[inline]
+    pub fn is_next(&self, header: &Header, cost: u64) -> bool {
+        header.sequence.get() == self.taken
+            && self.frames.is_empty()
+            && cost <= self.unspent()
+            && !self.finished
+            && !header.has(flag::REPEAT)
+    }
+
+    /// As `insert` and `pop`, for a frame that `is_next`.
+    #[inline]
+    pub(super) fn pass(&mut self, header: &Header, cost: u64) {
+        self.count_arrival(header, cost);
+        self.count_received();
+        self.taken += 1;
+    }
+
+    #[inline]
+    fn count_arrival(&mut self, header: &Header, cost: u64) {
+        let count = header.sequence.get() + 1;
+        (self.arrived, self.spent) = (self.arrived + 1, self.spent + cost);
+        self.known = self.known.max(count);
+        if header.has(flag::PROMPT) {
+            self.prompt = self.prompt.max(count);
+        }
+    }
+
+    #[inline]
+    fn count_received(&mut self) {
+        self.counts.received += 1;
+        self.gap.reset();
+        self.ask_resend = false;
     }
 
     pub(super) fn handle_status(&mut self, header: &Header) -> Result<(), &'static str> {

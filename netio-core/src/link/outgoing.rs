@@ -90,8 +90,10 @@ impl Outgoing {
             received > self.received || delivered > self.delivered || credit > self.credit;
         if received > self.received {
             (self.resend_asked, self.stuck_since) = (false, NEVER);
-            let took = now.saturating_sub(self.waiting_since);
-            self.pacer.handle_received(received, took, terms.heartbeat());
+            if self.pacer.is_on() {
+                let took = now.saturating_sub(self.waiting_since);
+                self.pacer.handle_received(received, took, terms.heartbeat());
+            }
             self.waiting_since = if received < self.sent { now } else { NEVER };
         }
         if credit >= self.credit.max(1) {
@@ -114,6 +116,12 @@ impl Outgoing {
         // This keeps our memory in check, whatever credit a peer claims to give.
         let few = self.numbered < self.delivered + MAX_WINDOW as u64;
         self.next < self.numbered || (few && self.spent < self.credit && !self.is_paced())
+    }
+
+    /// True if a frame is to go again, or credit has been recalled.
+    #[inline]
+    pub fn owes_frame(&self) -> bool {
+        self.next < self.numbered || self.spent < self.recalled
     }
 
     /// True if a new frame must wait for the path, rather than for credit.

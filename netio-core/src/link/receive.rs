@@ -31,6 +31,7 @@ pub(crate) enum Attach<'a> {
 
 impl<F> Link<F> {
     /// Ends the link over a frame that no correct peer sends.
+    #[cold]
     pub fn violated(&mut self, now: Nanos, what: &str) -> Verdict {
         self.abort(
             now,
@@ -124,6 +125,7 @@ impl<F> Link<F> {
         if first { Verdict::Opened } else { Verdict::Accepted }
     }
 
+    #[inline]
     fn handle_counts(&mut self, now: Nanos, header: &Header) -> Verdict {
         self.hear(now);
         self.unheard_since =
@@ -160,6 +162,18 @@ impl<F> Link<F> {
             }
             Err(what) => self.violated(now, what),
         }
+    }
+
+    /// As `handle_numbered`, for a frame that `Incoming::is_next` on an open link. The owner keeps
+    /// the frame, and passes it on if it is accepted.
+    #[inline]
+    pub fn handle_next(&mut self, now: Nanos, header: &Header, cost: u64) -> Verdict {
+        let verdict = self.handle_counts(now, header);
+        if verdict == Verdict::Accepted {
+            self.incoming.pass(header, cost);
+            self.awaits_slow_frame &= self.incoming.misses_frames();
+        }
+        verdict
     }
 
     /// Takes any other frame but `Hello` and `Attach`.

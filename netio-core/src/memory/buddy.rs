@@ -22,6 +22,8 @@ pub(super) struct Buddy {
     pages: Vec<PageMap>,
     /// The pages that have room, by the order of their longest free run.
     by_order: [Vec<usize>; MAX_ORDER as usize + 1],
+    /// A free unit that is not marked as free, since short frames would take it again at once.
+    spare: Option<(usize, u8)>,
 }
 
 struct PageMap {
@@ -48,7 +50,7 @@ fn free_runs(free: u64) -> impl Iterator<Item = u64> {
 impl Buddy {
     /// A whole page has order `top`.
     pub fn new(top: u8) -> Buddy {
-        Buddy { top, pages: Vec::new(), by_order: Default::default() }
+        Buddy { top, pages: Vec::new(), by_order: Default::default(), spare: None }
     }
 
     /// Adds free pages, numbered on from the last. The first of them is taken first.
@@ -62,7 +64,14 @@ impl Buddy {
     }
 
     /// Takes a run, and returns its page and its first unit.
+    #[inline]
     pub fn take(&mut self, order: u8) -> Option<(usize, u8)> {
+        self.spare.take_if(|_| order == 0).or_else(|| self.find(order))
+    }
+
+    fn find(&mut self, order: u8) -> Option<(usize, u8)> {
+        // It could be all that keeps a page from being whole.
+        self.spare.take().into_iter().for_each(|(page, unit)| self.mark_free(page, unit, 0));
         let page = *self.by_order[order.into()..].iter().find_map(|list| list.last())?;
         let unit = free_runs(self.pages[page].free).nth(order.into())?.trailing_zeros();
         self.pages[page].free &= !(run(order) << unit);
@@ -70,7 +79,15 @@ impl Buddy {
         Some((page, unit as u8))
     }
 
+    #[inline]
     pub fn give_back(&mut self, page: usize, unit: u8, order: u8) {
+        match self.spare {
+            None if order == 0 => self.spare = Some((page, unit)),
+            _ => self.mark_free(page, unit, order),
+        }
+    }
+
+    fn mark_free(&mut self, page: usize, unit: u8, order: u8) {
         assert!(self.pages[page].free & run(order) << unit == 0, "a buffer is freed only once");
         self.pages[page].free |= run(order) << unit;
         self.relist(page);

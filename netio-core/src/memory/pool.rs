@@ -91,25 +91,21 @@ impl Pool {
         })
     }
 
-    /// Makes a received frame take no more of its link's quota than the `paid` units, although its
-    /// backend may have put it in a whole page.
+    /// Makes a received frame take no more of its link's quota than the `paid` units, when its
+    /// backend has put it in a larger buffer.
     ///
     /// A short frame is copied to a small buffer. A longer one stays where it is, at the pool's own
     /// cost, until such frames fill a sixteenth of the pool. After that they are copied too.
-    pub(crate) fn shrink(&self, mut frame: Buffer, paid: usize) -> Buffer {
+    pub(crate) fn shrink(&self, frame: &mut Buffer, paid: usize) {
         const CHEAP_TO_COPY: usize = 4096;
-        if frame.units() <= paid {
-            return frame;
-        }
         let may_stay =
             frame.len() > CHEAP_TO_COPY && lock(&self.stock).overdrawn < self.units() / 16;
         if !may_stay && let Some(mut copy) = self.take_for(frame.len()) {
-            copy.space()[..frame.len()].copy_from_slice(&frame);
+            copy.space()[..frame.len()].copy_from_slice(frame);
             copy.set_len(frame.len());
-            return copy;
+            return *frame = copy;
         }
         frame.overdraw(paid, &mut lock(&self.stock));
-        frame
     }
 
     /// Sets `pages` aside until the quota is dropped.

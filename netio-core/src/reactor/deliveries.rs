@@ -54,14 +54,7 @@ pub(crate) enum Delivery {
 }
 
 impl Delivery {
-    /// The link that may have something to confirm once this has run.
-    pub fn slot(&self) -> Option<usize> {
-        match self {
-            Delivery::Event(_, Event::Page(page)) => Some(page.peer().0.slot),
-            _ => None,
-        }
-    }
-
+    #[inline(always)]
     pub fn run(self, batch: &mut Vec<Rc<SharedHandler>>) {
         match self {
             Delivery::Event(handler, event) => {
@@ -99,12 +92,23 @@ impl Deliveries {
     }
 
     /// Returns a ticket for `has_handled`.
+    #[inline(always)]
     pub fn push(&mut self, delivery: Delivery) -> u64 {
         self.queue.push_back(delivery);
         self.pushed += 1;
         self.pushed
     }
 
+    /// The link that may have something to confirm once the next call has run.
+    #[inline]
+    pub fn next_slot(&self) -> Option<usize> {
+        match self.queue.front()? {
+            Delivery::Event(_, Event::Page(page)) => Some(page.peer().0.slot),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
     pub fn pop(&mut self) -> Option<Delivery> {
         self.queue.pop_front()
     }

@@ -208,6 +208,9 @@ impl Reactor {
         let mut worked = false;
         // Servicing yields events too, such as returned keys.
         for _ in 0..2 {
+            if self.core.borrow().is_settled() && self.batch.is_empty() {
+                break;
+            }
             worked |= self.dispatch();
             self.inside(Core::service_touched);
         }
@@ -223,8 +226,8 @@ impl Reactor {
         }
         self.handle.0.has_dispatched.get_or_init(|| ());
         for _ in 0..queued {
-            let delivery = self.core.borrow_mut().next_delivery();
-            delivery.into_iter().for_each(|delivery| delivery.run(&mut self.batch));
+            let Some(delivery) = self.core.borrow_mut().next_delivery() else { break };
+            delivery.run(&mut self.batch);
         }
         while let Some(handler) = self.batch.pop() {
             handler.end_batch();

@@ -36,6 +36,12 @@ impl Batch {
         self.count as usize
     }
 
+    /// The length of all the messages together.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.payload.len()
+    }
+
     /// The messages' bytes, and their labels and lengths.
     #[inline]
     pub fn read<'a>(&self, bytes: &'a [u8]) -> (&'a [u8], Entries<'a>) {

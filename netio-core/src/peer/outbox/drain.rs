@@ -62,6 +62,12 @@ impl OutboxState {
         Some(frame)
     }
 
+    /// False if `next_frame` would give nothing, whatever the allowance.
+    #[inline]
+    pub fn may_have_frame(&self) -> bool {
+        self.flushing || !self.queue.ready.is_empty()
+    }
+
     pub fn flush_due(&self) -> Nanos {
         self.flush_due
     }

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::collections::VecDeque;
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use zerocopy::IntoBytes;
@@ -23,11 +24,14 @@ pub(crate) enum Loan {
     Declined,
 }
 
-pub(crate) struct Frame {
+/// A frame passes through several queues, so only a pointer moves. Frames are used again.
+pub(crate) struct Frame(Box<FrameParts>);
+
+pub(crate) struct FrameParts {
     /// What the frame holds. The link adds its own fields at each sending.
     pub header: Header,
     pub body: Body,
-    /// What must wait_for_room the body's leases.
+    /// What must outlive the body's leases.
     pub keeps: Option<Arc<dyn Any + Send + Sync>>,
     /// A note's payload, which travels in the head.
     pub note: Vec<u8>,
@@ -43,11 +47,26 @@ pub(crate) struct Frame {
     is_split: bool,
 }
 
+impl Deref for Frame {
+    type Target = FrameParts;
+
+    #[inline]
+    fn deref(&self) -> &FrameParts {
+        &self.0
+    }
+}
+
+impl DerefMut for Frame {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut FrameParts {
+        &mut self.0
+    }
+}
+
 impl Frame {
     pub fn new() -> Frame {
-        let header = Header::new(Kind::Skip);
-        Frame {
-            header,
+        Frame(Box::new(FrameParts {
+            header: Header::new(Kind::Skip),
             body: Body::new(),
             keeps: None,
             note: Vec::new(),
@@ -57,7 +76,7 @@ impl Frame {
             loan: Loan::No,
             lane: None,
             is_split: false,
-        }
+        }))
     }
 
     pub fn describe(&mut self, kind: Kind, label: Label, count: usize, payload: usize) {
@@ -104,9 +123,10 @@ impl Frame {
         self.is_split = true;
         front.header = self.header;
         front.note.extend_from_slice(&self.note);
-        self.body.edit().split_front(len - HEADER - self.note.len(), front.body.edit());
+        let bytes = len - HEADER - self.note.len();
+        self.body.edit().split_front(bytes, front.body.edit());
         for part in [self, front] {
-            part.header.payload.set((part.len() - HEADER) as u32);
+            part.header.payload = ((part.len() - HEADER) as u32).into();
         }
     }
 }

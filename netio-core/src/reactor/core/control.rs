@@ -50,20 +50,25 @@ fn local_core(of: &Shared) -> Option<Rc<RefCell<Core>>> {
 }
 
 /// Runs `work` now, if this thread runs the reactor and is not already inside its core.
+#[inline]
 fn with_local_core<T>(of: &Shared, work: impl FnOnce(&mut Core) -> T) -> Option<T> {
     let core = local_core(of)?;
-    let result = deferring(|| Some(work(&mut *core.try_borrow_mut().ok()?)))?;
-    // Another event loop may be waiting on our descriptor, with a timer that is now too late.
-    of.ring();
-    Some(result)
+    Some(work(&mut *core.try_borrow_mut().ok()?))
 }
 
 impl Peer {
     /// As `wake`, but on the reactor's own thread the link's frames are posted now, while they are
     /// in the cache. `collect` also reads acknowledgements. No user code runs.
     pub(crate) fn post(&self, collect: bool) {
-        let post = || with_local_core(&self.0.reactor, |core| core.post(self.0.slot, collect));
-        if deferring_to_next(post).is_none() {
+        let (reactor, slot) = (&self.0.reactor, self.0.slot);
+        let post = |core: &mut Core| {
+            if collect || !core.send_ahead(slot) {
+                core.post(slot, collect);
+                // Another event loop may be waiting on our descriptor, with a timer that is too late.
+                reactor.ring();
+            }
+        };
+        if deferring_to_next(|| with_local_core(reactor, post)).is_none() {
             self.wake();
         }
     }
@@ -97,7 +102,8 @@ impl Control {
 
     /// Runs `work` now, if this thread runs the reactor and is not already inside its core.
     pub fn with_core<T>(&self, work: impl FnOnce(&mut Core) -> T) -> Option<T> {
-        with_local_core(&self.shared, work)
+        // As in `Peer::post`, another event loop may have to look again.
+        deferring(|| with_local_core(&self.shared, work)).inspect(|_| self.ring())
     }
 
     /// Queues `command` for the reactor's next turn. It is dropped if the reactor is gone.

@@ -231,6 +231,7 @@ impl Core {
     }
 
     /// Runs `work` on the driver in `slot`, if there is one.
+    #[inline(always)]
     fn with<T>(
         &mut self,
         slot: usize,
@@ -325,11 +326,11 @@ impl Core {
     }
 
     /// The next call into user code.
+    #[inline(always)]
     pub(super) fn next_delivery(&mut self) -> Option<Delivery> {
-        let delivery = self.deliveries.pop()?;
         self.last_traffic = self.now;
-        delivery.slot().into_iter().for_each(|slot| self.table.touch(slot));
-        Some(delivery)
+        self.deliveries.next_slot().into_iter().for_each(|slot| self.table.touch(slot));
+        self.deliveries.pop()
     }
 
     /// Takes in what other threads have queued. True if there was anything but a signal.
@@ -396,6 +397,14 @@ impl Core {
         self.slots = slots;
     }
 
+    /// Sends the frames of a link that is about to be serviced, as one whose handler replies is. That
+    /// service does all the rest. False for any other link.
+    #[inline]
+    pub(super) fn send_ahead(&mut self, slot: usize) -> bool {
+        self.table.get(slot).is_some_and(|driver| driver.touched)
+            && self.with(slot, LinkDriver::send_ahead).is_some()
+    }
+
     /// Sends a link's frames in the middle of a turn, or between turns.
     pub(super) fn post(&mut self, slot: usize, collect: bool) {
         let Some(backend) = self.table.get(slot).map(|driver| driver.backend) else {
@@ -413,10 +422,13 @@ impl Core {
 
     /// When the next turn is due if nothing arrives. Zero if there is work now.
     pub(super) fn next_due(&self) -> Nanos {
-        if self.table.has_touched() || !self.deliveries.is_empty() {
-            return 0;
-        }
-        self.table.earliest().min(self.watches.earliest())
+        if self.is_settled() { self.table.earliest().min(self.watches.earliest()) } else { 0 }
+    }
+
+    /// True if no call waits to be run, and no link to be serviced.
+    #[inline]
+    pub(super) fn is_settled(&self) -> bool {
+        !self.table.has_touched() && self.deliveries.is_empty()
     }
 
     /// Registers memory with every backend that is open.

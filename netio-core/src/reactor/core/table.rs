@@ -110,9 +110,20 @@ impl Table {
     pub fn rebind(&mut self, slot: usize, before: Option<Channel>) {
         let LinkDriver { backend, channel, .. } = self.drivers[slot];
         if channel != before {
-            before.map(|old| self.by_channel.remove(&(backend, old)));
-            channel.map(|new| self.by_channel.insert((backend, new), slot));
+            self.move_owner(slot, backend, before, channel);
         }
+    }
+
+    #[cold]
+    fn move_owner(
+        &mut self,
+        slot: usize,
+        backend: usize,
+        old: Option<Channel>,
+        new: Option<Channel>,
+    ) {
+        old.map(|old| self.by_channel.remove(&(backend, old)));
+        new.map(|new| self.by_channel.insert((backend, new), slot));
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &LinkDriver> {

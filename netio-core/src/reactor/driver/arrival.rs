@@ -14,15 +14,18 @@ pub(crate) struct Arrival {
     pub label: Label,
     pub count: usize,
     pub payload: usize,
-    /// The credit that it took.
-    pub credit: u64,
+    credit: u32,
     /// The frame, or only the header of a piece that is in its place already.
     pub buffer: Buffer,
     /// The payload, if it lies in the peer's region.
     pub borrowed: Option<Borrowed>,
 }
 
+// The compiler moves anything larger by calling `memcpy`, which here would be done for each frame.
+const _: () = assert!(size_of::<Arrival>() <= 128);
+
 impl Arrival {
+    #[inline(always)]
     pub fn check(kind: Kind, header: &Header, buffer: Buffer, terms: &Terms) -> Option<Arrival> {
         let (count, payload) = (header.count.get() as usize, header.payload.get() as usize);
         let label = Label { tag: header.tag.get(), status: header.status };
@@ -31,7 +34,7 @@ impl Arrival {
             _ => terms.our_sizes.cost(buffer.len()),
         };
         let arrival =
-            Arrival { kind, label, count, payload, credit: credit as u64, buffer, borrowed: None };
+            Arrival { kind, label, count, payload, credit: credit as u32, buffer, borrowed: None };
         arrival.is_sound(terms).then_some(arrival)
     }
 
@@ -39,7 +42,7 @@ impl Arrival {
     pub fn placed(header: &Header, head: Buffer, terms: &Terms) -> Arrival {
         let (count, payload) = (header.count.get() as usize, header.payload.get() as usize);
         let label = Label { tag: header.tag.get(), status: header.status };
-        let credit = terms.our_sizes.cost(HEADER + payload) as u64;
+        let credit = terms.our_sizes.cost(HEADER + payload) as u32;
         Arrival { kind: Kind::Piece, label, count, payload, credit, buffer: head, borrowed: None }
     }
 
@@ -51,12 +54,17 @@ impl Arrival {
             && size <= terms.max_message
             && head.len() == HEADER
             && !terms.checksum;
-        let credit = terms.our_sizes.cost(HEADER) as u64;
+        let credit = terms.our_sizes.cost(HEADER) as u32;
         is_sound.then(|| Arrival {
             credit,
             borrowed: Some(bytes),
             ..Arrival::placed(header, head, terms)
         })
+    }
+
+    /// The credit that it took.
+    pub fn credit(&self) -> u64 {
+        self.credit.into()
     }
 
     /// The frame's length on the wire.

@@ -76,7 +76,7 @@ impl LinkDriver {
         self.inbound.assembly = Some(Assembly::Message(message));
         let arrival = Arrival::placed(header, head, &self.link.terms);
         // A copy that came another way meanwhile makes this a duplicate, and takes its place.
-        match self.link.handle_numbered(io.now, header, arrival.credit, arrival) {
+        match self.link.handle_numbered(io.now, header, arrival.credit(), arrival) {
             Verdict::Bad => Verdict::Bad,
             _ => self.deliver_accepted(io),
         }

@@ -73,7 +73,10 @@ impl LinkDriver {
         let Some((header, arrival)) = header.zip(arrival) else {
             return self.link.violated(io.now, "a loan does not match its header");
         };
-        match self.link.handle_numbered(io.now, &header, arrival.credit, arrival) {
+        if self.passes_at_once(&header, &arrival) {
+            return self.pass_on(io, &header, arrival);
+        }
+        match self.link.handle_numbered(io.now, &header, arrival.credit(), arrival) {
             Verdict::Accepted if self.link.phase == Phase::Open => self.deliver_accepted(io),
             heard => heard,
         }
@@ -89,8 +92,10 @@ impl LinkDriver {
     }
 
     /// The page keeps its frame's credit, which bounds the loans that an application can hold.
+    #[inline(always)]
     pub(super) fn hand_on_borrowed(&mut self, io: &mut Io<'_>, arrival: Arrival) {
-        let Arrival { label, count, credit, borrowed: Some(bytes), .. } = arrival else { return };
+        let credit = arrival.credit();
+        let Arrival { label, count, borrowed: Some(bytes), .. } = arrival else { return };
         self.counters.frames_received += 1;
         self.counters.borrowed_bytes += count as u64;
         self.window.receipts.pages.fetch_add(1, Ordering::Relaxed);

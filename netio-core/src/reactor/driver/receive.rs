@@ -19,6 +19,7 @@ use crate::sync::Ordering;
 use crate::time::{MILLISECOND, NEVER, Nanos};
 use crate::wire::batch::Batch;
 use crate::wire::header::{HEADER, Header, Kind};
+use crate::wire::index::Entries;
 
 /// On a checked link, fewer bytes than this in a heartbeat do not show that a frame is on its way.
 /// A damaged length makes a stream swallow the peer's heartbeats as part of one frame.
@@ -68,8 +69,12 @@ impl LinkDriver {
             Some(_) if self.link.phase != Phase::Open => Verdict::Ignored,
             Some(kind) => match Arrival::check(kind, header, buffer, &self.link.terms) {
                 Some(mut arrival) => {
-                    arrival.buffer = self.window.admit(arrival.buffer, arrival.credit);
-                    self.link.handle_numbered(io.now, header, arrival.credit, arrival)
+                    let credit = arrival.credit();
+                    self.window.admit(&mut arrival.buffer, credit);
+                    if kind == Kind::Messages && self.passes_at_once(header, &arrival) {
+                        return self.pass_on(io, header, arrival);
+                    }
+                    self.link.handle_numbered(io.now, header, credit, arrival)
                 }
                 None => self.link.violated(io.now, "a frame's lengths do not add up"),
             },
@@ -97,6 +102,24 @@ impl LinkDriver {
         heard
     }
 
+    /// True if a frame of whole messages need not wait in the link's queue.
+    #[inline]
+    pub(super) fn passes_at_once(&self, header: &Header, arrival: &Arrival) -> bool {
+        let Inbound { assembly, slots, .. } = &self.inbound;
+        assembly.is_none()
+            && slots.is_none()
+            && self.link.incoming.is_next(header, arrival.credit())
+    }
+
+    #[inline(always)]
+    pub(super) fn pass_on(&mut self, io: &mut Io<'_>, header: &Header, frame: Arrival) -> Verdict {
+        let verdict = self.link.handle_next(io.now, header, frame.credit());
+        if verdict == Verdict::Accepted {
+            self.take(io, frame);
+        }
+        verdict
+    }
+
     /// Delivers what a frame that the link has accepted makes possible. Some faults only show then.
     pub(super) fn deliver_accepted(&mut self, io: &mut Io<'_>) -> Verdict {
         self.deliver(io);
@@ -120,8 +143,16 @@ impl LinkDriver {
     }
 
     /// Passes on the frames that are next in order.
+    #[inline]
     pub(super) fn deliver(&mut self, io: &mut Io<'_>) {
-        (self.inbound.waits_for_room, self.inbound.shortage) = (false, None);
+        let Inbound { waits_for_room, shortage, assembly, split, .. } = &mut self.inbound;
+        (*waits_for_room, *shortage) = (false, None);
+        if assembly.is_some() || split.is_some() || self.link.incoming.peek().is_some() {
+            self.deliver_waiting(io);
+        }
+    }
+
+    fn deliver_waiting(&mut self, io: &mut Io<'_>) {
         if matches!(self.inbound.assembly, Some(Assembly::Landing)) && !self.abandon_landing() {
             return;
         }
@@ -152,8 +183,9 @@ impl LinkDriver {
         }
     }
 
+    #[inline(always)]
     fn take(&mut self, io: &mut Io<'_>, arrival: Arrival) {
-        self.inbound.taken_credit += arrival.credit;
+        self.inbound.taken_credit += arrival.credit();
         if arrival.kind != Kind::Skip {
             self.window.count_traffic(arrival.len(), &self.link.terms);
         }
@@ -163,7 +195,7 @@ impl LinkDriver {
         if self.stays_borrowed(&arrival) {
             return self.hand_on_borrowed(io, arrival);
         }
-        self.window.absorbed += arrival.credit;
+        self.window.absorbed += arrival.credit();
         match arrival.kind {
             Kind::Piece | Kind::Segment => self.assemble(io, &arrival),
             Kind::Remote => self.handle_remote(io, &arrival.buffer[HEADER..]),
@@ -176,8 +208,10 @@ impl LinkDriver {
         }
     }
 
+    #[inline(always)]
     pub(super) fn hand_on_frame(&mut self, io: &mut Io<'_>, frame: Arrival) {
-        let Arrival { label, count, payload, credit, buffer, .. } = frame;
+        let credit = frame.credit();
+        let Arrival { label, count, payload, buffer, .. } = frame;
         self.counters.frames_received += 1;
         let messages = Batch::new(HEADER..HEADER + payload, buffer.len(), label, count);
         // A frame that was put together from segments took no credit itself.
@@ -198,6 +232,7 @@ impl LinkDriver {
     }
 
     /// Makes a page of `messages`, which come from the frame that was taken last.
+    #[inline(always)]
     pub(super) fn hand_on(
         &mut self,
         io: &mut Io<'_>,
@@ -210,22 +245,27 @@ impl LinkDriver {
         if !ends_frame {
             parts.push_back(end);
         }
-        let page = Page::new(storage, messages, std::mem::replace(paged, end)..end);
-        self.counters.received += page.len() as u64;
-        self.counters.received_bytes += page.payload().len() as u64;
+        let positions = std::mem::replace(paged, end)..end;
+        self.counters.received += messages.count() as u64;
+        self.counters.received_bytes += messages.bytes() as u64;
         if self.peer.0.config.count_tags {
-            let messages = page.iter().map(|message| (message.tag, message.data.len()));
-            self.peer.count_tags(io.now, messages, |counts, len| {
-                counts.received += 1;
-                counts.received_bytes += len;
-            });
+            self.count_tags_received(io.now, messages.read(storage.bytes()).1);
         }
-        self.inbound.last_event =
-            io.deliveries.push(Delivery::Event(self.handler.clone(), Event::Page(page)));
+        let (handler, page) = (self.handler.clone(), Page::new(storage, messages, positions));
+        self.inbound.last_event = io.deliveries.push(Delivery::Event(handler, Event::Page(page)));
     }
 
-    /// Turns what the application has done into counts for the peer. Returns when to look again.
-    pub(super) fn settle_receipts(&mut self, now: Nanos) -> Nanos {
+    #[inline(never)]
+    fn count_tags_received(&self, now: Nanos, entries: Entries<'_>) {
+        self.peer.count_tags(now, entries.map(|(label, len)| (label.tag, len)), |counts, len| {
+            counts.received += 1;
+            counts.received_bytes += len;
+        });
+    }
+
+    /// Counts the frames that the application has been handed as delivered.
+    #[inline]
+    pub(super) fn count_delivered(&mut self) {
         let handed = self.window.receipts.handed.load(Ordering::Acquire);
         let (incoming, inbound) = (&mut self.link.incoming, &mut self.inbound);
         while inbound.parts.front().is_some_and(|end| *end <= handed) {
@@ -236,8 +276,14 @@ impl LinkDriver {
             true => incoming.taken - u64::from(inbound.split.is_some()),
             false => handed - inbound.parts_handed,
         };
-        inbound.stream.take_if(|(_, until)| now >= *until && inbound.assembly.is_none());
         incoming.counts.delivered = incoming.counts.delivered.max(delivered);
+    }
+
+    /// Turns what the application has done into counts for the peer. Returns when to look again.
+    pub(super) fn settle_receipts(&mut self, now: Nanos) -> Nanos {
+        self.count_delivered();
+        let inbound = &mut self.inbound;
+        inbound.stream.take_if(|(_, until)| now >= *until && inbound.assembly.is_none());
         self.window.grant(now, self.inbound.taken_credit, &mut self.link);
         // Other links may be what fills the budget or the pool, and they do not wake this one.
         if self.inbound.waits_for_room { now + 10 * MILLISECOND } else { NEVER }

@@ -86,8 +86,12 @@ impl ReceiveWindow {
     }
 
     /// Moves a frame that took `credit` to a buffer which that pays for.
-    pub fn admit(&self, frame: Buffer, credit: u64) -> Buffer {
-        self.receipts.peer.0.reactor.pool.shrink(frame, credit as usize * self.scale)
+    #[inline]
+    pub fn admit(&self, frame: &mut Buffer, credit: u64) {
+        let paid = credit as usize * self.scale;
+        if frame.units() > paid {
+            self.receipts.peer.0.reactor.pool.shrink(frame, paid);
+        }
     }
 
     pub fn count_traffic(&mut self, len: usize, terms: &Terms) {

@@ -112,11 +112,12 @@ impl LinkDriver {
     }
 
     /// An answer may hold a copy of a page, so our own window bounds them, not the peer's credit.
+    #[inline]
     pub(super) fn has_remote_frame(&self) -> bool {
-        self.link.phase == Phase::Open
+        self.remote.as_ref().is_some_and(|remote| remote.has_frame())
+            && self.link.phase == Phase::Open
             && !self.link.outgoing.finished
             && self.remote_frames.len() < self.link.terms.frames_in_window(&self.peer.0.config)
-            && self.remote.as_ref().is_some_and(|remote| remote.has_frame())
     }
 
     pub(super) fn is_remote_idle(&self) -> bool {

@@ -8,8 +8,9 @@ use super::{Io, LinkDriver};
 use crate::backend::{MAX_HEAD, Refusal};
 use crate::link::{Allowance, Phase};
 use crate::peer::event::Event;
-use crate::peer::outbox::{Frame, Loan, OutboxState};
+use crate::peer::outbox::{Frame, Loan, Outbox, OutboxState};
 use crate::reactor::deliveries::Deliveries;
+use crate::sync::MutexGuard;
 use crate::time::{MILLISECOND, NEVER, Nanos};
 use crate::wire::checksum;
 use crate::wire::header::{Kind, flag};
@@ -60,33 +61,8 @@ impl LinkDriver {
             self.link
                 .resend(io.now, self.flight[(number - self.released) as usize].is_in_transport());
         }
-        while let Some(number) = self.link.poll_numbered().filter(|_| !self.busy) {
-            let position = (number - self.released) as usize;
-            if position == self.flight.len() {
-                if !self.settle_offer(io, &mut state) {
-                    break;
-                }
-                let terms = self.link.terms;
-                if let Some(frame) =
-                    self.next_frame(io, &mut state, self.link.outgoing.allowance(&terms))
-                {
-                    self.link.outgoing.number_frame(frame.len(), &terms);
-                    self.add_to_flight(frame);
-                } else if !state.has_backlog()
-                    && let Some(count) = self.link.outgoing.number_skip(&terms)
-                {
-                    let mut skip = state.skip();
-                    skip.header.count.set(count);
-                    self.flight.push_back(skip);
-                } else {
-                    break;
-                }
-            }
-            let (depth, more) = (state.depth(), state.next_loan().is_some());
-            // Senders must not wait for a system call.
-            drop(state);
-            self.send_numbered(io, position, depth, more);
-            state = outbox.lock();
+        if self.may_have_frame(&state) {
+            state = self.send_frames(io, outbox, state);
         }
         // After the sends, which a peer may be waiting for.
         self.release(&mut state, io.deliveries);
@@ -125,6 +101,66 @@ impl LinkDriver {
         due
     }
 
+    /// Only sends what is ready. This is for a link that will be serviced before the turn ends.
+    pub fn send_ahead(&mut self, io: &mut Io<'_>) {
+        if self.link.phase == Phase::Open && !self.link.owes_attached() {
+            self.count_delivered();
+            let peer = self.peer.clone();
+            drop(self.send_frames(io, &peer.0.outbox, peer.0.outbox.lock()));
+        }
+    }
+
+    #[inline]
+    fn may_have_frame(&self, state: &OutboxState) -> bool {
+        state.may_have_frame() || self.link.outgoing.owes_frame() || self.remote.is_some()
+    }
+
+    /// Sends numbered frames until there are no more, or the peer or the backend takes no more.
+    fn send_frames<'a>(
+        &mut self,
+        io: &mut Io<'_>,
+        outbox: &'a Outbox,
+        mut state: MutexGuard<'a, OutboxState>,
+    ) -> MutexGuard<'a, OutboxState> {
+        while let Some(number) = self.link.poll_numbered().filter(|_| !self.busy) {
+            let position = (number - self.released) as usize;
+            if position == self.flight.len() && !self.number_next_frame(io, &mut state) {
+                break;
+            }
+            let (depth, more) = (state.depth(), state.next_loan().is_some());
+            // Senders must not wait for a system call.
+            drop(state);
+            self.send_numbered(io, position, depth, more);
+            state = outbox.lock();
+            if !self.may_have_frame(&state) {
+                break;
+            }
+        }
+        state
+    }
+
+    /// Adds a new frame to the flight. False if there is none that may go now.
+    #[inline]
+    fn number_next_frame(&mut self, io: &mut Io<'_>, state: &mut OutboxState) -> bool {
+        if !self.settle_offer(io, state) {
+            return false;
+        }
+        let allowance = self.link.outgoing.allowance(&self.link.terms);
+        if let Some(frame) = self.next_frame(io, state, allowance) {
+            self.link.outgoing.number_frame(frame.len(), &self.link.terms);
+            self.add_to_flight(frame);
+        } else if !state.has_backlog()
+            && let Some(count) = self.link.outgoing.number_skip(&self.link.terms)
+        {
+            let mut skip = state.skip();
+            skip.header.count.set(count);
+            self.flight.push_back(skip);
+        } else {
+            return false;
+        }
+        true
+    }
+
     /// Gives a frame from the outbox its place in the sequence.
     pub(super) fn add_to_flight(&mut self, frame: Frame) {
         self.counters.submitted += frame.messages;
@@ -134,6 +170,7 @@ impl LinkDriver {
         self.flight.push_back(frame);
     }
 
+    #[inline]
     pub(super) fn next_from_outbox(
         &self,
         state: &mut OutboxState,
@@ -147,6 +184,7 @@ impl LinkDriver {
         })
     }
 
+    #[inline(never)]
     fn count_tags_sent(&self, now: Nanos, frame: &Frame) {
         let label = Label::from(frame.header.tag.get());
         let last = frame.body.pieces().last().map_or(&[][..], |piece| piece.bytes);
@@ -173,7 +211,9 @@ impl LinkDriver {
         header.flags |= if prompt { flag::PROMPT } else { 0 };
         io.head.clear();
         io.head.extend_from_slice(header.as_bytes());
-        io.head.extend_from_slice(&frame.note);
+        if !frame.note.is_empty() {
+            io.head.extend_from_slice(&frame.note);
+        }
         let inline = io.head.len() + frame.body.len() <= MAX_HEAD;
         if inline {
             frame.body.pieces().for_each(|piece| io.head.extend_from_slice(piece.bytes));
@@ -231,6 +271,7 @@ impl LinkDriver {
         }
     }
 
+    #[cold]
     fn handle_refusal(&mut self, io: &mut Io<'_>, refusal: Refusal) {
         match refusal {
             Refusal::Busy => self.busy = true,
