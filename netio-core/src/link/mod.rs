@@ -33,6 +33,7 @@ mod incoming;
 mod outgoing;
 mod receive;
 mod redial;
+mod silence;
 mod timers;
 mod transmit;
 
@@ -44,6 +45,7 @@ pub(crate) use outgoing::Allowance;
 use outgoing::Outgoing;
 pub(crate) use receive::{Attach, Verdict};
 use redial::Redial;
+use silence::Silence;
 
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
@@ -93,17 +95,9 @@ pub(crate) struct Link<F> {
     peer_timeout: Nanos,
     /// The end of the handshake, of the close or of the lingering.
     limit: Nanos,
-    /// When the peer was last heard from, and when we last sent it a frame.
-    heard: Nanos,
+    pub silence: Silence,
+    /// When we last sent the peer a frame.
     last_sent: Nanos,
-    /// For how long what the peer has sent may have waited behind other frames.
-    pub unread_for: Nanos,
-    /// The link has resumed after a silence, on a transport that shows only whole frames, and has
-    /// not caught up. The cause may be a frame that was cut for a faster path than this now is.
-    /// Another resume would only start that frame again, so the peer is given longer.
-    awaits_slow_frame: bool,
-    /// The longest pause of our own since the peer was last heard from.
-    pause_forgiven: Nanos,
     /// When `poll_control` was last called.
     last_polled: Nanos,
     /// Since when the peer has been saying that it does not hear us.
@@ -154,10 +148,7 @@ impl<F> Link<F> {
             timed_out: false,
             peer_timeout,
             limit: now + patience,
-            heard: now,
-            unread_for: 0,
-            awaits_slow_frame: false,
-            pause_forgiven: 0,
+            silence: Silence::new(now),
             last_sent: now,
             last_polled: now,
             unheard_since: NEVER,

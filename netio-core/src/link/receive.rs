@@ -40,8 +40,11 @@ impl<F> Link<F> {
         Verdict::Bad
     }
 
-    fn hear(&mut self, now: Nanos) {
-        (self.heard, self.pause_forgiven) = (now, 0);
+    #[inline]
+    fn note_if_caught_up(&mut self) {
+        if !self.incoming.misses_frames() {
+            self.silence.catch_up();
+        }
     }
 
     pub fn has_been_violated(&self) -> bool {
@@ -61,7 +64,7 @@ impl<F> Link<F> {
 
     /// Part of a frame has arrived.
     pub fn handle_progress(&mut self, now: Nanos) {
-        self.hear(now);
+        self.silence.hear(now);
     }
 
     pub fn handle_attach<'a>(
@@ -85,7 +88,7 @@ impl<F> Link<F> {
                 }
                 if attempt == self.attached && self.phase == Phase::Open {
                     self.owes_attached = true;
-                    self.hear(now);
+                    self.silence.hear(now);
                 }
                 Attach::Nothing(Verdict::Ignored)
             }
@@ -107,8 +110,9 @@ impl<F> Link<F> {
             self.opened();
         }
         self.resumes += u64::from(!first);
-        self.awaits_slow_frame |=
-            self.outgoing.pacer.is_on() && now >= self.heard + 2 * self.heartbeat();
+        if self.outgoing.pacer.is_on() && self.silence.length(now) >= 2 * self.heartbeat() {
+            self.silence.await_slow_frame(2 * self.peer_timeout);
+        }
         if self.handshake.dials {
             self.attached = self.attempt;
         } else {
@@ -127,7 +131,7 @@ impl<F> Link<F> {
 
     #[inline]
     fn handle_counts(&mut self, now: Nanos, header: &Header) -> Verdict {
-        self.hear(now);
+        self.silence.hear(now);
         self.unheard_since =
             if header.has(flag::UNHEARD) { self.unheard_since.min(now) } else { NEVER };
         if header.received.get() > self.outgoing.received {
@@ -148,7 +152,7 @@ impl<F> Link<F> {
         }
         match self.incoming.insert(header, cost, frame) {
             Ok(true) => {
-                self.awaits_slow_frame &= self.incoming.misses_frames();
+                self.note_if_caught_up();
                 if header.has(flag::REPEAT) {
                     self.incoming.repairs = self.incoming.repairs.saturating_add(1);
                     self.owes_answer = true;
@@ -156,7 +160,7 @@ impl<F> Link<F> {
                 self.handle_counts(now, header)
             }
             Ok(false) => {
-                self.hear(now);
+                self.silence.hear(now);
                 self.owes_answer = true;
                 Verdict::Ignored
             }
@@ -171,7 +175,7 @@ impl<F> Link<F> {
         let verdict = self.handle_counts(now, header);
         if verdict == Verdict::Accepted {
             self.incoming.pass(header, cost);
-            self.awaits_slow_frame &= self.incoming.misses_frames();
+            self.note_if_caught_up();
         }
         verdict
     }
@@ -230,7 +234,7 @@ impl<F> Link<F> {
         match self.handshake.agree() {
             Ok(terms) => {
                 (self.terms, self.phase, self.owes_answer) = (terms, Phase::Confirming, true);
-                self.hear(now);
+                self.silence.hear(now);
                 self.probe.reset();
             }
             Err(why) => self.abort(now, Error::new(ErrorKind::Refused, why)),
@@ -257,7 +261,7 @@ impl<F> Link<F> {
         if let Err(what) = self.incoming.handle_status(header) {
             return self.violated(now, what);
         }
-        self.awaits_slow_frame &= self.incoming.misses_frames();
+        self.note_if_caught_up();
         self.owes_answer |= header.has(flag::PROMPT);
         // An answer costs less than a heartbeat of its own later: the link is in the cache, and on
         // TCP the frame carries the kernel's acknowledgement.

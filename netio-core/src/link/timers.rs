@@ -10,9 +10,7 @@ impl<F> Link<F> {
     /// The channel is gone. A dialer opens another; a listener waits for it to.
     pub fn handle_break(&mut self, now: Nanos, error: Error) {
         self.has_channel = false;
-        if std::mem::take(&mut self.awaits_slow_frame) {
-            self.heard = now.min(self.heard + 2 * self.peer_timeout);
-        }
+        self.silence.handle_break(now);
         self.outgoing.stuck_since = NEVER;
         if self.phase == Phase::Welcoming {
             self.end(now, Err(error));
@@ -36,11 +34,11 @@ impl<F> Link<F> {
             (Phase::Confirming | Phase::Open, true, true) => {
                 // A channel can also fail in our direction alone, which only the peer can tell.
                 let unheard = self.unheard_since.saturating_add(2 * self.heartbeat());
-                let silent = self.last_heard()
+                let silent = self.silence.began()
                     + self.heartbeat()
                     + self.redial.jittered(2 * self.heartbeat());
                 let urgent = match self.phase {
-                    Phase::Open => self.last_heard() + self.terms.timeout / 10 * 8,
+                    Phase::Open => self.silence.began() + self.terms.timeout / 10 * 8,
                     _ => NEVER,
                 };
                 // Once the shorter timeout has passed, the peer has gone or is waiting for nothing.
@@ -76,14 +74,9 @@ impl<F> Link<F> {
     }
 
     /// Our own thread has not run for `pause`. That time is not the peer's silence.
-    ///
-    /// Within one silence only the longest pause is forgiven. Between two pauses we have read what
-    /// came, and a reactor that is always late must still find a dead peer.
     pub fn handle_pause(&mut self, now: Nanos, pause: Nanos) {
-        let pause = pause.saturating_sub(self.pause_forgiven);
-        self.pause_forgiven += pause;
+        let pause = self.silence.forgive_pause(now, pause);
         let moments = [
-            &mut self.heard,
             &mut self.unheard_since,
             &mut self.redial.dialed,
             &mut self.outgoing.stuck_since,
@@ -95,13 +88,6 @@ impl<F> Link<F> {
         if self.phase == Phase::Welcoming {
             self.limit += pause;
         }
-    }
-
-    /// When the peer's silence began, if it is silent.
-    pub fn last_heard(&self) -> Nanos {
-        self.heard
-            + self.unread_for
-            + if self.awaits_slow_frame { 2 * self.peer_timeout } else { 0 }
     }
 
     /// True if the link keeps resuming, so short frames cross, but its data never does.
@@ -119,7 +105,7 @@ impl<F> Link<F> {
     }
 
     pub fn handle_timeout(&mut self, now: Nanos) {
-        let silent = self.phase == Phase::Open && now >= self.last_heard() + self.peer_timeout;
+        let silent = self.phase == Phase::Open && now >= self.silence.began() + self.peer_timeout;
         if self.phase == Phase::Ended || !(silent || now >= self.limit) {
             return;
         }
@@ -160,7 +146,7 @@ impl<F> Link<F> {
         let mut due = self.limit.min(self.redial_due());
         if self.phase == Phase::Open {
             // The reactor finds its own pauses by how late it is, so it must always have a timer.
-            due = due.min(self.last_heard() + self.peer_timeout).min(now + self.heartbeat());
+            due = due.min(self.silence.began() + self.peer_timeout).min(now + self.heartbeat());
             if self.outgoing.resend_asked {
                 due = due.min(self.resend_pause.due);
             }

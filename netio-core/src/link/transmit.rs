@@ -44,7 +44,8 @@ impl<F> Link<F> {
         header.link.set(self.remote_id());
         header.sequence.set(self.outgoing.next);
         self.incoming.stamp(header);
-        if self.phase == Phase::Open && self.last_polled >= self.last_heard() + 2 * self.heartbeat()
+        if self.phase == Phase::Open
+            && self.last_polled >= self.silence.began() + 2 * self.heartbeat()
         {
             header.flags |= flag::UNHEARD;
         }

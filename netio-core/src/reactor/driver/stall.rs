@@ -70,7 +70,7 @@ impl fmt::Display for Stall {
 impl LinkDriver {
     /// What holds the link up now, and since when if that is known.
     fn find_stall(&self, now: Nanos) -> Option<(Stall, Nanos)> {
-        let (heard, waiting) = (self.link.last_heard(), self.link.outgoing.waiting_since);
+        let (heard, waiting) = (self.link.silence.began(), self.link.outgoing.waiting_since);
         if now >= heard + 2 * self.link.heartbeat() {
             Some((Stall::Silence, heard + self.link.heartbeat()))
         } else if now >= waiting.saturating_add(STALL) {
@@ -134,7 +134,7 @@ impl LinkDriver {
     pub(super) fn explain_loss(&self, error: Error) -> Error {
         let (len, waiting) = (self.stalls.oldest_unreceived, self.link.outgoing.waiting_since);
         let heard_meanwhile =
-            self.link.last_heard() >= waiting.saturating_add(8 * self.link.heartbeat());
+            self.link.silence.began() >= waiting.saturating_add(8 * self.link.heartbeat());
         if error.kind() != ErrorKind::PeerLost
             || error.remedy().is_some()
             || !heard_meanwhile
