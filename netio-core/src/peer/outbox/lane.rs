@@ -104,10 +104,13 @@ impl SenderLane {
         const QUICK: Nanos = 16 * MILLISECOND;
         let (size, lasted) = (self.page_size, now.saturating_sub(self.opened));
         match self.frames_cut {
+            // The first page is the smallest, which is all that a light link ever needs.
+            _ if size == 0 => 0,
             9.. => size / 2,
             ..=2 if self.sealed.len() > 2 => (share / 32).max(AMPLE),
+            ..=2 if size <= AMPLE && lasted < 3 * QUICK => 2 * AMPLE,
             ..=2 if size < AMPLE => (8 * size).min(AMPLE),
-            ..=2 if lasted < QUICK || (size <= AMPLE && lasted < 3 * QUICK) => 2 * size,
+            ..=2 if lasted < QUICK => 2 * size,
             _ if size > AMPLE && lasted > 8 * QUICK => size / 2,
             _ => size,
         }

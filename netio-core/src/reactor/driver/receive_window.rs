@@ -17,6 +17,10 @@ use crate::time::Nanos;
 /// The units that a link is guaranteed to receive into, unless two pages are fewer.
 const GUARANTEE: usize = 4;
 
+/// The bytes that a new link counts as having received. Its first credit then pays for two frames of
+/// 64 KiB, so that a crowd does not start with round after round of short ones.
+const FIRST_VOLUME: usize = 32 << 10;
+
 /// Amounts are in units of credit, unless they say otherwise.
 pub(super) struct ReceiveWindow {
     pub receipts: Arc<Receipts>,
@@ -80,9 +84,10 @@ impl ReceiveWindow {
     }
 
     /// A new link counts as having had traffic, so that one of a few starts with its full window.
+    /// If it turns out to be light, the credit is recalled after a heartbeat or two.
     pub fn open(&mut self, now: Nanos, terms: &Terms, config: &Config) {
         self.full = self.page * terms.frames_in_window(config);
-        (self.volume, self.period_ends) = ([0, 1], now + terms.heartbeat());
+        (self.volume, self.period_ends) = ([0, FIRST_VOLUME], now + terms.heartbeat());
     }
 
     /// Moves a frame that took `credit` to a buffer which that pays for.
