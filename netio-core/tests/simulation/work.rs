@@ -113,7 +113,9 @@ impl Working {
                 item.done();
             }
         }
-        let may_leave = worker.peer().is_open() && (book.is_over || one_in(&mut stage.rng, 50));
+        // On a slow path, workers that never stop leaving would all go before a large item came.
+        let is_restless = book.links < 50 && one_in(&mut stage.rng, 50);
+        let may_leave = worker.peer().is_open() && (book.is_over || is_restless);
         if !self.is_leaving && may_leave {
             stage.count(host, "leave");
             worker.start_close(Duration::MAX);
