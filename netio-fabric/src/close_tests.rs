@@ -14,7 +14,7 @@ use crate::scheme::Scheme;
 use crate::wait::Waiter;
 
 fn on_loopback(test: impl Fn(&Scheme, &Info, bool)) {
-    let scheme = Scheme::new("ofi+tcp").unwrap();
+    let scheme = Scheme::new("ofi+tcp", false).unwrap();
     let info = scheme.find(Some(([127, 0, 0, 1], 0).into()), None).unwrap();
     [false, true].into_iter().for_each(|close_fails| test(&scheme, &info, close_fails));
 }
@@ -24,7 +24,7 @@ fn on_loopback(test: impl Fn(&Scheme, &Info, bool)) {
 fn posted_pages_return_to_the_pool_only_if_their_endpoint_closes() {
     on_loopback(|scheme, info, close_fails| {
         let config = Config::default();
-        let (pool, waiter) = (Pool::new(&config).unwrap(), Waiter::new(&config).unwrap());
+        let (pool, waiter) = (Pool::new(&config).unwrap(), Waiter::new(&config, false).unwrap());
         let resources = Resources { config, pool: pool.clone(), traits: scheme.traits, waiter };
         let mut operations =
             Operations::for_endpoint(MemoryRegistry::open(info).unwrap(), &resources).unwrap();
