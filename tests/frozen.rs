@@ -122,7 +122,7 @@ fn metrics_keep_their_names() {
         received_bytes dropped_messages read_bytes written_bytes direct_bytes frames_sent \
         frames_received resumes blocked_on_credit_seconds blocked_on_transport_seconds \
         tag_submitted_messages tag_submitted_bytes tag_received_messages tag_received_bytes \
-        corrupt_frames stalls reactor_corrupt_frames reactor_stalls";
+        corrupt_frames stalls reactor_corrupt_frames reactor_stalls copied_bytes";
     const GAUGES: &str = "peers pool_pages pool_free_pages pool_low_water_pages \
         pool_reserved_pages page_size_bytes page_fill_ratio tag_idle_seconds";
 

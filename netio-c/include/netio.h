@@ -500,6 +500,8 @@ typedef struct netio_peer_counters {
     uint64_t stalls;
     // Bytes of large messages that the transport put straight where they stay.
     uint64_t placed_bytes;
+    // Bytes of spans sent, and of large messages received, that were copied on the way.
+    uint64_t copied_bytes;
 } netio_peer_counters;
 
 // The final count of a link's messages: accepted = delivered + unconfirmed. It may grow.

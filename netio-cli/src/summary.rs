@@ -44,7 +44,7 @@ impl Summary {
     /// For a command that moves data: starts `counts`, and those that all such have, at 0.
     pub fn declare(&self, verb: &'static str, counts: &'static [&'static str]) {
         self.lock().line = Some((verb, counts));
-        ["messages", "bytes", "corrupt_frames", "stalls"]
+        ["messages", "bytes", "corrupt_frames", "stalls", "copied_bytes"]
             .iter()
             .chain(counts)
             .for_each(|key| self.set(key, 0));
@@ -88,6 +88,7 @@ impl Summary {
         self.add("resumes", counters.resumes);
         self.add("corrupt_frames", counters.corrupt_frames);
         self.add("stalls", counters.stalls);
+        self.add("copied_bytes", counters.copied_bytes);
         let mut contents = self.lock();
         for (tag, counts) in peer.tag_counters() {
             let entry = &mut contents.keys.entry("tags").or_insert(json!({}))[tag.to_string()];

@@ -7,9 +7,11 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::rc::Rc;
 
-use libfabric_sys::{FI_MR_ENDPOINT, FI_RECV, FI_SEND};
+use libfabric_sys::{
+    FI_EP_RDM, FI_MR_ENDPOINT, FI_MR_VIRT_ADDR, FI_READ, FI_RECV, FI_REMOTE_READ, FI_RMA, FI_SEND,
+};
 use netio_core::Result;
-use netio_core::backend::Memory;
+use netio_core::backend::{Grant, Memory};
 
 use crate::ofi::{self, Domain, Endpoint, Fabric, Info, Registration};
 
@@ -65,7 +67,13 @@ impl MemoryRegistry {
         if !self.registers || len == 0 {
             return Ok(None);
         }
-        let access = if writable { FI_SEND | FI_RECV } else { FI_SEND };
+        let mut access = if writable { FI_SEND | FI_RECV } else { FI_SEND };
+        if self.info().get().caps & FI_RMA != 0 {
+            // iWARP refuses a read into memory that lacks `FI_READ`.
+            access |= if writable { FI_READ } else { 0 };
+            // Peers pull frames from it.
+            access |= if self.info().endpoint().type_ == FI_EP_RDM { FI_REMOTE_READ } else { 0 };
+        }
         self.last_key.set(self.last_key.get() + 1);
         // SAFETY: the caller's promise.
         let registration = unsafe {
@@ -75,6 +83,39 @@ impl MemoryRegistry {
             registration.attach(endpoint)?;
         }
         Ok(Some(registration))
+    }
+
+    /// Opens bytes to remote reads, with some of the bits of `key` if the provider lets us choose.
+    ///
+    /// # Safety
+    /// As for `pin`.
+    pub unsafe fn open_to_reads(
+        &self,
+        (start, len): (*const u8, usize),
+        key: u64,
+        owner: Rc<dyn Any>,
+    ) -> ofi::Result<(Grant, Registration)> {
+        let key = key >> (64 - 8 * self.info().domain().mr_key_size.clamp(1, 8));
+        // SAFETY: the caller's promise.
+        let registration =
+            unsafe { Registration::new(&self.domain, start, len, FI_REMOTE_READ, key, owner) }?;
+        Ok((Grant::new(self.remote_address(start, start), registration.key()), registration))
+    }
+
+    /// What a peer needs in order to read `bytes` of `memory`, on a provider that needs local memory
+    /// to be registered. The key opens the whole block.
+    pub fn grant(&self, memory: &Memory, bytes: &[u8], endpoint: &Endpoint) -> Result<Grant> {
+        self.descriptor(memory, Some(endpoint))?;
+        let registered = self.registered.borrow();
+        let registration = registered.get(&memory.id()).and_then(|(it, _)| it.as_ref());
+        let key = registration.expect("it has a descriptor").key();
+        Ok(Grant::new(self.remote_address(memory.as_ptr(), bytes.as_ptr()), key))
+    }
+
+    /// How a peer names the `byte` of a registration that begins at `start`.
+    fn remote_address(&self, start: *const u8, byte: *const u8) -> u64 {
+        let is_virtual = self.info().domain().mr_mode & FI_MR_VIRT_ADDR != 0;
+        (byte.addr() - if is_virtual { 0 } else { start.addr() }) as u64
     }
 
     /// The descriptor to post with bytes of `memory`. Registers the memory on first use.

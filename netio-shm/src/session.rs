@@ -143,6 +143,7 @@ impl Session {
         if self.outgoing.is_pending() {
             return Err(Refusal::Busy);
         }
+        body.into_iter().for_each(Body::note_copy);
         self.outgoing.start(&mut self.duplex, head, body);
         self.ring_bell(socket);
         Ok(())

@@ -41,6 +41,7 @@ pub(super) const LINK: &[Metric<PeerCounters>] = &[
     ("received_bytes", "Payload from the peer.", Count(|c| c.received_bytes)),
     ("placed_bytes", "Bytes of large messages that were received with no copy.", Count(|c| c.placed_bytes)),
     ("borrowed_bytes", "Bytes of messages that the peer lent from shared regions.", Count(|c| c.borrowed_bytes)),
+    ("copied_bytes", "Bytes that were copied on a zero-copy path.", Count(|c| c.copied_bytes)),
     ("dropped_messages", "Messages dropped for a lossy subscriber.", Count(|c| c.dropped)),
     ("read_bytes", "Bytes read from the peer's memory.", Count(|c| c.read_bytes)),
     ("written_bytes", "Bytes written to the peer's memory.", Count(|c| c.written_bytes)),

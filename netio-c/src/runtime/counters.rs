@@ -118,6 +118,8 @@ pub struct netio_peer_counters {
     stalls: u64,
     /// Bytes of large messages that the transport put straight where they stay.
     placed_bytes: u64,
+    /// Bytes of spans sent, and of large messages received, that were copied on the way.
+    copied_bytes: u64,
 }
 
 impl From<PeerCounters> for netio_peer_counters {
@@ -141,6 +143,7 @@ impl From<PeerCounters> for netio_peer_counters {
             written_bytes: counters.written_bytes,
             direct_bytes: counters.direct_bytes,
             placed_bytes: counters.placed_bytes,
+            copied_bytes: counters.copied_bytes,
             corrupt_frames: counters.corrupt_frames,
             stalls: counters.stalls,
         }

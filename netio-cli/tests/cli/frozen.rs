@@ -54,7 +54,7 @@ fn every_report_keeps_its_keys_and_columns() {
     let moved = |process: Process, own: &str| {
         has(
             &process.success().json(),
-            &format!("ok messages bytes resumes corrupt_frames stalls seconds {own}"),
+            &format!("ok messages bytes resumes corrupt_frames stalls copied_bytes seconds {own}"),
         )
     };
 

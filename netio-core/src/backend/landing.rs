@@ -14,7 +14,7 @@ use crate::sync::{Mutex, lock};
 use crate::wire::header::{HEADER, Header, Kind};
 
 /// A shorter piece costs less to copy than the turn of the reactor that finds its place.
-const WORTH_PLACING: usize = 8 << 10;
+pub(crate) const WORTH_PLACING: usize = 8 << 10;
 
 /// What a header says of the piece behind it. Nothing in it has been checked.
 #[derive(Clone, Copy, Debug)]
@@ -51,6 +51,22 @@ impl Landing {
         let (message, len) = lent.as_mut().expect("a message stays until its landing is dropped");
         work(&mut message.rest()[..*len])
     }
+
+    /// For a landing that is [shared](LandingSite::share): calls `work` with the message's next
+    /// `len` bytes.
+    pub(crate) fn with_next<T>(&self, len: usize, work: impl FnOnce(&[u8]) -> T) -> T {
+        let mut lent = lock(&self.0);
+        let (message, _) = lent.as_mut().expect("a message stays until its landing is dropped");
+        work(&message.rest()[..len])
+    }
+
+    /// Counts those bytes as having come. True if the message is whole.
+    pub(crate) fn finish_piece(self, len: usize) -> bool {
+        let mut lent = lock(&self.0);
+        let (message, _) = lent.as_mut().expect("a message stays until its landing is dropped");
+        message.advance(len);
+        message.filled() == message.size()
+    }
 }
 
 impl fmt::Debug for Landing {
@@ -59,7 +75,7 @@ impl fmt::Debug for Landing {
     }
 }
 
-/// A link's end of its landings, which it makes one at a time.
+/// A link's end of its landings in one message.
 #[derive(Default)]
 pub(crate) struct LandingSite(Arc<Mutex<Option<(Large, usize)>>>);
 
@@ -70,13 +86,23 @@ impl LandingSite {
         Landing(self.0.clone())
     }
 
+    /// Keeps the message for one more piece, whose place the caller knows.
+    pub fn share(&self) -> Landing {
+        Landing(self.0.clone())
+    }
+
+    /// True if every landing has been dropped.
+    pub fn is_unused(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
+    }
+
     pub fn has_lent(&self, landing: &Landing) -> bool {
         Arc::ptr_eq(&self.0, &landing.0)
     }
 
     /// The message, as long as it was when it was lent, once its landing has been dropped.
     pub fn take_back(&self) -> Option<Large> {
-        let lent = (Arc::strong_count(&self.0) == 1).then(|| lock(&self.0).take())?;
+        let lent = self.is_unused().then(|| lock(&self.0).take())?;
         lent.map(|(message, _)| message)
     }
 }

@@ -8,6 +8,7 @@
 
 pub(crate) mod direct;
 pub(crate) mod landing;
+pub(crate) mod pull;
 
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
@@ -22,6 +23,8 @@ pub use crate::wire::limits::{MAX_HEAD, MAX_REPLY_ADDRESS};
 pub use direct::{DirectAccess as Window, Grant, Transfer};
 #[doc(hidden)]
 pub use landing::{Announcement, Landing};
+#[doc(hidden)]
+pub use pull::{Exposure, MAX_SOURCES, Pull, PullPart};
 
 /// A way to send to one peer: a connection, or an entry in an address vector.
 /// The backend picks the number, and never uses it again.
@@ -78,6 +81,9 @@ pub enum Completion {
     /// A frame from [`Backend::lend`] has arrived: its head, and the body where the peer has it.
     #[doc(hidden)]
     Borrowed(Channel, Buffer, Borrowed),
+    /// All of a [`Backend::pull`] has been read.
+    #[doc(hidden)]
+    Pulled(Channel, Pull),
     /// As [`Broken`](Completion::Broken), but the peer is known to have died or cannot be believed
     /// any more. An open link ends with this error at once, instead of waiting to resume.
     Gone(Channel, Error),
@@ -289,6 +295,42 @@ pub trait Backend {
     ) -> Result<(), Refusal> {
         Err(Refusal::Fatal(indirect()))
     }
+
+    /// True if the backend has the four methods below. Frames may then exceed [`Limits::frame`], on
+    /// a link whose other end has them too.
+    #[doc(hidden)]
+    fn pulls(&self) -> bool {
+        false
+    }
+
+    /// Lets the channel's peer read `body`, which belongs to the frame of this `number`. A second
+    /// call for a frame gives the same answer, for as long as that holds.
+    #[doc(hidden)]
+    fn expose(
+        &mut self,
+        _channel: Channel,
+        _number: u64,
+        _body: &Body,
+    ) -> Result<Exposure, Refusal> {
+        Err(Refusal::Fatal(indirect()))
+    }
+
+    /// Drops the exposed bodies of the frames that the peer has `received`. If the link `has_ended`,
+    /// changes the guard and drops the others too, as [`disconnect`](Backend::disconnect) does.
+    #[doc(hidden)]
+    fn release_exposed(&mut self, _channel: Channel, _received: u64, _has_ended: bool) {}
+
+    /// True if the provider can read into `memory`, which is not the pool's.
+    #[doc(hidden)]
+    fn can_pull_into(&mut self, _channel: Channel, _memory: &Memory) -> bool {
+        false
+    }
+
+    /// Reads from the channel's peer, and reports [`Completion::Pulled`]. After a failure it drops
+    /// `pull`, and reports [`Completion::Ready`]. [`disconnect`](Backend::disconnect) treats it like
+    /// a body.
+    #[doc(hidden)]
+    fn pull(&mut self, _channel: Channel, _pull: Pull) {}
 
     /// Makes progress, and appends a bounded batch of completions, fairly among peers.
     /// True if bytes moved, even with nothing to report.

@@ -77,7 +77,7 @@ impl Sender {
                 outbox.lock().push_large(
                     self.lane,
                     writer.as_mut(),
-                    &LargeMessage { label, header, spans, size, key },
+                    &LargeMessage { label, header, spans, size, key, is_buffered: false },
                 )?;
                 self.peer.post(true);
             }
@@ -99,9 +99,21 @@ impl Sender {
     }
 
     /// Sends a large message that `prepare` has let in. It is not refused as full.
-    pub(super) fn send_admitted(&mut self, label: Label, span: Span<'_>) -> Result<(), SendError> {
-        let message =
-            LargeMessage { label, header: &[], spans: &[span], size: span.len(), key: None };
+    /// `is_buffered` says that the span is our own copy of it.
+    pub(super) fn send_admitted(
+        &mut self,
+        label: Label,
+        span: Span<'_>,
+        is_buffered: bool,
+    ) -> Result<(), SendError> {
+        let message = LargeMessage {
+            label,
+            header: &[],
+            spans: &[span],
+            size: span.len(),
+            key: None,
+            is_buffered,
+        };
         self.peer.lock_outbox()?.push_large(self.lane, None, &message)?;
         self.peer.post(true);
         Ok(())
@@ -114,7 +126,7 @@ impl Sender {
         copy: Region,
         size: usize,
     ) -> Result<(), SendError> {
-        self.send_admitted(label, copy.span(..size).expect("a copy holds its message"))?;
+        self.send_admitted(label, copy.span(..size).expect("a copy holds its message"), true)?;
         self.peer.0.outbox.lock().keep_copy(copy);
         Ok(())
     }

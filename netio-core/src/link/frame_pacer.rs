@@ -45,6 +45,11 @@ impl FramePacer {
         self.limit
     }
 
+    /// True if the path has proved so slow that frames are shorter than at the start.
+    pub(super) fn is_slow(&self) -> bool {
+        self.limit < FIRST_LIMIT.min(self.full)
+    }
+
     /// True if another frame may go on the path.
     pub(super) fn allows_more(&self) -> bool {
         self.limit >= self.full || self.bytes <= self.limit

@@ -24,6 +24,8 @@ pub(crate) struct Terms {
     pub their_sizes: SizeClasses,
     pub our_sizes: SizeClasses,
     pub checksum: bool,
+    /// Long frames and pieces travel as `Pull` frames.
+    pub pulls: bool,
 }
 
 impl Terms {
@@ -119,6 +121,7 @@ impl Handshake {
             their_sizes,
             our_sizes,
             checksum: checksum && buffers.is_some(),
+            pulls: dialer.has(Offer::PULLS) && listener.has(Offer::PULLS) && buffers.is_some(),
             max_message: dialer.max_message.min(listener.max_message).get() as usize,
             timeout: Nanos::from(dialer.timeout_ms.min(listener.timeout_ms).get()) * MILLISECOND,
             peer_only_sends: self.theirs.offer.has(Offer::ONLY_SENDS),

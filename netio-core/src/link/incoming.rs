@@ -41,6 +41,8 @@ pub(crate) struct Incoming<F> {
     ack_due: Nanos,
     gap: Backoff,
     ask_resend: bool,
+    /// The owner is reading frames from the peer's memory, so a gap does not show a loss.
+    pub is_pulling: bool,
     /// How many frames first came as a `REPEAT`, and so had been lost rather than late.
     pub(super) repairs: u32,
 }
@@ -62,6 +64,7 @@ impl<F> Incoming<F> {
             ack_due: NEVER,
             gap: Backoff::new(GAP_DELAY),
             ask_resend: false,
+            is_pulling: false,
             repairs: 0,
         }
     }
@@ -150,6 +153,12 @@ impl<F> Incoming<F> {
         self.counts.received < self.known
     }
 
+    /// True if the frame with this number has arrived.
+    pub fn has(&self, number: u64) -> bool {
+        let place = number.checked_sub(self.taken);
+        place.is_none_or(|place| self.frames.get(place as usize).is_some_and(Option::is_some))
+    }
+
     /// The next frame in order.
     pub fn peek(&self) -> Option<&F> {
         self.frames.front()?.as_ref()
@@ -191,7 +200,9 @@ impl<F> Incoming<F> {
 
     /// Whether the peer should hear from us now. If not, sets the timers for when it should.
     pub(super) fn wants_status(&mut self, now: Nanos, heartbeat: Nanos) -> bool {
-        if self.misses_frames() {
+        if self.is_pulling {
+            self.gap.reset();
+        } else if self.misses_frames() {
             self.ask_resend |= self.gap.expire(now);
             self.gap.start(now, heartbeat);
         }

@@ -129,6 +129,11 @@ impl Outgoing {
         !self.pacer.allows_more()
     }
 
+    /// True if each byte and each round trip is dear.
+    pub fn has_slow_path(&self) -> bool {
+        self.pacer.is_slow()
+    }
+
     /// The longest frame that the peer can take, if need be after a wait for credit.
     pub fn advised_frame(&self, terms: &Terms) -> usize {
         let advised = self.advice.map_or(usize::MAX, |order| terms.their_sizes.size(order));

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{Ordering, fence};
+use std::sync::atomic::{AtomicBool, Ordering, fence};
 use std::{fmt, slice};
 
 use super::lease::Hold;
@@ -18,6 +18,7 @@ pub(crate) struct Contents {
     len: usize,
     page: Option<BufferRef>,
     leases: Vec<Hold>,
+    copied: AtomicBool,
 }
 
 struct Run {
@@ -44,6 +45,7 @@ impl Body {
             len: 0,
             page: None,
             leases: Vec::new(),
+            copied: AtomicBool::new(false),
         }))
     }
 
@@ -66,6 +68,28 @@ impl Body {
             let bytes = unsafe { slice::from_raw_parts(memory.as_ptr().add(run.offset), run.len) };
             Piece { bytes, memory }
         })
+    }
+
+    /// For a backend that copies the body in user space as it takes it, so that the link counts that.
+    #[doc(hidden)]
+    #[inline]
+    pub fn note_copy(&self) {
+        self.0.copied.store(true, Ordering::Relaxed);
+    }
+
+    /// True if a copy has been noted since the last call.
+    #[inline]
+    pub(crate) fn take_note_of_copy(&self) -> bool {
+        let copied = self.0.copied.load(Ordering::Relaxed);
+        if copied {
+            self.0.copied.store(false, Ordering::Relaxed);
+        }
+        copied
+    }
+
+    /// The bytes that lie in spans, rather than in the page.
+    pub(crate) fn span_bytes(&self) -> usize {
+        self.0.runs.iter().filter(|run| run.lease.is_some()).map(|run| run.len).sum()
     }
 
     /// True while a backend holds a clone.
@@ -172,6 +196,7 @@ impl Contents {
         self.len = 0;
         self.page = None;
         self.leases.clear();
+        *self.copied.get_mut() = false;
     }
 }
 

@@ -59,6 +59,12 @@ impl Large {
         }
     }
 
+    /// The block that the rest belongs in, and its offset there.
+    pub fn place_of_rest(&self) -> (Memory, usize) {
+        let offset = self.bytes().as_ptr().addr() - self.memory().as_ptr().addr();
+        (self.memory().clone(), offset + self.len)
+    }
+
     /// Counts the first `len` bytes of the rest as having come.
     pub fn advance(&mut self, len: usize) {
         assert!(len <= self.size - self.len);

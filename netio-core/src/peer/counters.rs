@@ -73,6 +73,9 @@ pub struct PeerCounters {
     pub placed_bytes: u64,
     /// The bytes of messages that were read in the peer's shared regions, with no copy at all.
     pub borrowed_bytes: u64,
+    /// Bytes that were copied on a zero-copy path: those of spans that we sent, and those of large
+    /// messages or messages for slots that we received. The kernel's copies do not count.
+    pub copied_bytes: u64,
 }
 
 impl PeerCounters {

@@ -66,6 +66,8 @@ impl Offer {
     pub const EXTENDED: u16 = 8;
     /// It asks for checksums.
     pub const CHECKSUM: u16 = 16;
+    /// It can read the bodies of frames from its peer's memory, and have its own read.
+    pub const PULLS: u16 = 32;
 
     pub fn has(&self, flag: u16) -> bool {
         self.flags.get() & flag != 0

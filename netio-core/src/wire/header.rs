@@ -15,6 +15,8 @@ pub(crate) enum Kind {
     Attached = 4,
     Refuse = 5,
     Status = 6,
+    /// Names the bytes of a numbered frame, for its receiver to read.
+    Pull = 7,
     // The rest are numbered, and each spends a credit.
     Messages = 16,
     /// Part of one message that is larger than a page.
@@ -107,7 +109,7 @@ impl Header {
         use Kind::*;
         let all = [
             Messages, Status, Piece, Note, Skip, Remote, Segment, Hello, Welcome, Attach, Attached,
-            Refuse,
+            Refuse, Pull,
         ];
         all.into_iter().find(|kind| *kind as u8 == self.kind)
     }

@@ -6,3 +6,4 @@ pub(crate) mod greeting;
 pub(crate) mod header;
 pub(crate) mod index;
 pub(crate) mod limits;
+pub(crate) mod pull;

@@ -6,7 +6,7 @@ use libc::iovec;
 use libfabric_sys::*;
 use netio_core::backend::Grant;
 
-use super::endpoint::Endpoint;
+use super::endpoint::{Endpoint, Gather};
 use super::error::{Result, check};
 
 /// One read or write.
@@ -18,6 +18,34 @@ pub(crate) struct Rma {
 }
 
 impl Endpoint {
+    /// Posts one read of several `remote` ranges, which are as long as the pieces of `into`.
+    ///
+    /// # Safety
+    /// As for `send`, and the pieces are the provider's to write.
+    #[inline]
+    pub unsafe fn read(
+        &self,
+        into: Gather,
+        remote: &[fi_rma_iov],
+        peer: fi_addr_t,
+        context: *mut c_void,
+    ) -> Result<()> {
+        let raw = self.handle.raw();
+        let message = fi_msg_rma {
+            msg_iov: into.pieces.as_ptr(),
+            desc: into.descriptors.as_ptr().cast_mut(),
+            iov_count: into.pieces.len(),
+            addr: peer,
+            rma_iov: remote.as_ptr(),
+            rma_iov_count: remote.len(),
+            context,
+            data: 0,
+        };
+        // SAFETY: the caller's promise.
+        check("fi_readmsg", unsafe { call!(raw, rma.readmsg(raw, &message, FI_COMPLETION)) })
+            .map(drop)
+    }
+
     /// Posts a read or a write, whose completion means that the data has arrived.
     ///
     /// # Safety

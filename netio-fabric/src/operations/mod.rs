@@ -1,7 +1,10 @@
 //! A completion queue, with the sends, receives, reads and writes that report to it.
 
+mod exposed;
 mod poll;
+mod pull;
 mod queue;
+mod reads;
 mod receive;
 mod send;
 mod shares;

@@ -147,7 +147,9 @@ impl Operations {
         completions: &mut Vec<Completion>,
     ) {
         let sending = self.sends.number(context).and_then(|number| self.sends.take(number));
-        let Some(PendingSend { channel, body, transfer, .. }) = sending else { return };
+        let Some(PendingSend { channel, body, transfer, .. }) = sending else {
+            return self.reads.finish(context, succeeded, completions);
+        };
         self.shares.count_finished(channel);
         let awaited = body.is_some() || transfer.is_some();
         transfer.filter(|_| succeeded).into_iter().for_each(Transfer::confirm);

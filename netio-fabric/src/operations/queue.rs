@@ -7,6 +7,8 @@ use libfabric_sys::FI_EP_MSG;
 use netio_core::backend::{Body, Buffer, Channel, Pool, Transfer};
 use netio_core::{Result, Wait};
 
+use super::exposed::Exposed;
+use super::reads::Reads;
 use super::receive::Receives;
 use super::shares::SendShares;
 use super::slots::Slots;
@@ -54,6 +56,8 @@ pub(crate) struct Operations {
     /// How many receives the next `visit` adds.
     pub(super) extra_receives: usize,
     pub grants: Grants,
+    pub(super) reads: Reads,
+    pub exposed: Exposed,
     pub registry: Rc<MemoryRegistry>,
     pub(super) pool: Pool,
     /// The longest frame that the provider copies at once, with no completion.
@@ -78,6 +82,8 @@ impl Drop for Operations {
     fn drop(&mut self) {
         if self.queue.close_failed() {
             self.sends.leak();
+            self.reads.posted.leak();
+            std::mem::forget(std::mem::take(&mut self.exposed));
             self.receives.slots.leak();
             std::mem::forget((std::mem::take(&mut self.grants), self.registry.clone()));
         }
@@ -176,6 +182,8 @@ impl Operations {
             queue,
             sends: Slots::new(),
             grants: Grants::default(),
+            reads: Reads::new(),
+            exposed: Exposed::default(),
             shares,
             receives,
             extra_receives: 0,
@@ -235,7 +243,7 @@ impl Operations {
     pub fn sleep(&self) -> Sleep {
         if !self.drained || self.shares.can_call() || !self.queue.try_wait() {
             Sleep::Forbidden
-        } else if self.watch.is_none() || self.receives.needs_more() {
+        } else if self.watch.is_none() || self.receives.needs_more() || self.reads.is_held_up() {
             Sleep::Unsignalled
         } else {
             Sleep::Safe

@@ -4,11 +4,12 @@ use std::ptr::{self, null_mut};
 
 use libc::iovec;
 use libfabric_sys::fi_addr_t;
-use netio_core::backend::{Body, Buffer, Channel, Limits, MAX_HEAD, Refusal};
+use netio_core::backend::{Body, Buffer, Channel, Limits, MAX_HEAD, Pool, Refusal};
 use netio_core::{Error, ErrorKind};
 
 use super::queue::{MAX_PIECES, Operations, PendingSend, SHORT_QUEUE};
 use crate::ofi::{Endpoint, Gather};
+use crate::registry::MemoryRegistry;
 
 /// Where a frame goes.
 #[derive(Clone, Copy)]
@@ -22,6 +23,35 @@ pub(crate) struct Destination<'a> {
 
 fn piece(bytes: &[u8]) -> iovec {
     iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() }
+}
+
+/// Registers the body's memory on first use. False if the card cannot pin some of it.
+#[inline]
+pub(super) fn is_registered(
+    registry: &MemoryRegistry,
+    body: &Body,
+    endpoint: &Endpoint,
+) -> Result<bool, Refusal> {
+    body.pieces().try_fold(true, |so_far, part| {
+        Ok(so_far && registry.try_register(part.memory, Some(endpoint)).map_err(Refusal::Fatal)?)
+    })
+}
+
+/// Copies a whole frame into one buffer.
+#[cold]
+pub(super) fn bounce(pool: &Pool, head: &[u8], body: &Body) -> Result<Buffer, Refusal> {
+    let mut copy = pool.take_for(head.len() + body.len()).ok_or(Refusal::Busy)?;
+    let mut len = 0;
+    for bytes in std::iter::once(head).chain(body.pieces().map(|part| part.bytes)) {
+        let Some(room) = copy.space().get_mut(len..len + bytes.len()) else {
+            return Err(Refusal::Fatal(Error::new(ErrorKind::TooLarge, "a frame is over a page")));
+        };
+        room.copy_from_slice(bytes);
+        len += bytes.len();
+    }
+    copy.set_len(len);
+    body.note_copy();
+    Ok(copy)
 }
 
 impl Operations {
@@ -67,7 +97,9 @@ impl Operations {
         let mut descriptors = [null_mut(); MAX_PIECES];
         let mut count = 1;
         let bounce = match body {
-            Some(body) if !self.can_gather(body, to.endpoint)? => Some(self.bounce(head, body)?),
+            Some(body) if !self.can_gather(body, to.endpoint)? => {
+                Some(bounce(&self.pool, head, body)?)
+            }
             _ => None,
         };
         let describe =
@@ -88,6 +120,10 @@ impl Operations {
         // SAFETY: the caller's promise. The slot keeps all that the pieces point to.
         unsafe { to.endpoint.send(from, to.peer, to.data, slot.context()) }?;
         self.shares.count_posted(to.channel, to.peer, len);
+        // rxm copies each frame to a buffer of its own, and shm those that it could inject.
+        if self.traits.rxm || (self.traits.shared_memory && len <= self.inject) {
+            body.into_iter().for_each(Body::note_copy);
+        }
         self.sends.fill(
             slot,
             PendingSend {
@@ -103,38 +139,17 @@ impl Operations {
     /// True if the provider can read the body where it lies.
     #[inline]
     fn can_gather(&self, body: &Body, endpoint: &Endpoint) -> Result<bool, Refusal> {
-        body.pieces().try_fold(body.pieces().len() < self.gather, |so_far, part| {
-            Ok(so_far
-                && self
-                    .registry
-                    .try_register(part.memory, Some(endpoint))
-                    .map_err(Refusal::Fatal)?)
-        })
-    }
-
-    /// Copies a whole frame into one buffer.
-    #[cold]
-    fn bounce(&self, head: &[u8], body: &Body) -> Result<Buffer, Refusal> {
-        let mut copy = self.pool.take_for(head.len() + body.len()).ok_or(Refusal::Busy)?;
-        let mut len = 0;
-        for bytes in std::iter::once(head).chain(body.pieces().map(|part| part.bytes)) {
-            let Some(room) = copy.space().get_mut(len..len + bytes.len()) else {
-                return Err(Refusal::Fatal(Error::new(
-                    ErrorKind::TooLarge,
-                    "a frame is over a page",
-                )));
-            };
-            room.copy_from_slice(bytes);
-            len += bytes.len();
-        }
-        copy.set_len(len);
-        Ok(copy)
+        Ok(body.pieces().len() < self.gather && is_registered(&self.registry, body, endpoint)?)
     }
 
     /// True if a lack of room cannot be why a send was refused.
     pub fn has_room(&self) -> bool {
-        // The shortest queue of a provider that `reconnects` holds 128.
-        self.pending() < SHORT_QUEUE && !self.shares.can_call() && self.pool.counters().free > 0
+        !self.has_many_pending() && !self.shares.can_call() && self.pool.counters().free > 0
+    }
+
+    /// False if the provider's queue cannot be full. The shortest holds 128.
+    pub(super) fn has_many_pending(&self) -> bool {
+        self.pending() + self.reads.posted.len() >= SHORT_QUEUE
     }
 
     /// How many sends have not completed.
@@ -144,12 +159,13 @@ impl Operations {
     }
 
     pub fn is_sending(&self, channel: Channel) -> bool {
-        self.shares.is_sending(channel)
+        self.shares.is_sending(channel) || self.reads.posted_by().any(|reader| reader == channel)
     }
 
     /// Forgets a channel that has nothing pending.
     pub fn forget(&mut self, channel: Channel) {
         self.shares.forget(channel);
+        self.forget_pulls(channel);
     }
 
     /// True if a poll will report the channel as `Ready` when its turn has come.
@@ -158,9 +174,11 @@ impl Operations {
         self.shares.is_in_line(channel)
     }
 
-    /// The channels that wait for a send to complete or for a turn, some of them more than once.
+    /// The channels that wait for an operation to complete or for a turn, some of them more than once.
     pub fn waiting(&self) -> impl Iterator<Item = Channel> {
-        self.sends.iter().map(|(_, sending)| sending.channel).chain(self.shares.in_line())
+        let senders = self.sends.iter().map(|(_, sending)| sending.channel);
+        let readers = self.reads.posted_by().chain(self.reads.waiting_for());
+        senders.chain(self.shares.in_line()).chain(readers)
     }
 
     /// Drops the sends that a closed endpoint never completed.

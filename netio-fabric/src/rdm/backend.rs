@@ -4,8 +4,8 @@ use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use netio_core::backend::{
-    Backend, Body, Channel, Completion, Grant, Limits, Memory, Origin, Port, Refusal, Transfer,
-    Window as DirectAccess,
+    Backend, Body, Channel, Completion, Exposure, Grant, Limits, Memory, Origin, Port, Pull,
+    Refusal, Transfer, Window as DirectAccess,
 };
 use netio_core::{Address, Error, ErrorKind, Result};
 
@@ -41,6 +41,7 @@ impl Steps for RdmBackend {
 
     fn tick(&mut self, now: Instant) {
         self.registries.iter().for_each(|registry| registry.sweep());
+        self.tick_pulls();
         self.forget_routes(now);
         self.restart_stuck_endpoints(now);
     }
@@ -48,7 +49,10 @@ impl Steps for RdmBackend {
     fn has_chores(&self) -> bool {
         self.slots.iter().any(|(_, slot)| {
             slot.endpoint.as_ref().map(RdmEndpoint::operations).is_none_or(|operations| {
-                operations.cannot_receive() || operations.grants.has_withdrawn()
+                operations.cannot_receive()
+                    || operations.grants.has_withdrawn()
+                    || operations.is_reading()
+                    || operations.exposed.is_closing_keys()
             })
         })
     }
@@ -105,11 +109,12 @@ impl Backend for RdmBackend {
             None if self.naming == Naming::Opaque => self.reply_slot(interface)?,
             None => key,
         };
-        Ok((self.add_route(slot, peer)?, url))
+        Ok((self.add_route(slot, key, peer)?, url))
     }
 
     fn disconnect(&mut self, channel: Channel) {
         self.base.retry.forget(channel);
+        self.stop_pulling(channel);
         if let Some(route) = self.routes.get_mut(channel.0).filter(|route| !route.disconnected) {
             route.disconnected = true;
             self.base.linger(channel);
@@ -133,7 +138,9 @@ impl Backend for RdmBackend {
             (Some(endpoint), Some(entry)) => {
                 let outcome = endpoint.send(channel, entry, head, body);
                 // A timer for each of a thousand links in line would take all the reactor's time.
-                if outcome.is_err() && endpoint.operations().is_in_line(channel) {
+                if matches!(outcome, Err(Refusal::Busy))
+                    && endpoint.operations().is_in_line(channel)
+                {
                     self.base.retry.forget(channel);
                     return Err(Refusal::Busy);
                 }
@@ -180,6 +187,27 @@ impl Backend for RdmBackend {
 
     fn transfer(&mut self, channel: Channel, transfer: Transfer) -> Result<(), Refusal> {
         self.post_transfer(channel, transfer)
+    }
+
+    fn pulls(&self) -> bool {
+        let traits = &self.base.scheme.traits;
+        traits.enforces_keys && traits.rxm
+    }
+
+    fn expose(&mut self, channel: Channel, number: u64, body: &Body) -> Result<Exposure, Refusal> {
+        self.expose_body(channel, number, body)
+    }
+
+    fn release_exposed(&mut self, channel: Channel, received: u64, has_ended: bool) {
+        self.release_bodies(channel, received, has_ended);
+    }
+
+    fn can_pull_into(&mut self, channel: Channel, memory: &Memory) -> bool {
+        self.pin_landing(channel, memory)
+    }
+
+    fn pull(&mut self, channel: Channel, pull: Pull) {
+        self.post_pull(channel, pull);
     }
 
     fn poll(&mut self, completions: &mut Vec<Completion>) -> bool {

@@ -6,7 +6,9 @@ use std::time::Instant;
 
 use libfabric_sys::fi_addr_t;
 use netio_core::Result;
-use netio_core::backend::{Body, Channel, Completion, Memory, Origin, Port, Refusal, Transfer};
+use netio_core::backend::{
+    Body, Channel, Completion, Exposure, Memory, Origin, Port, Pull, Refusal, Transfer,
+};
 
 use crate::diagnosis;
 use crate::direct_access::Grants;
@@ -86,6 +88,11 @@ impl RdmEndpoint {
         self.operations.registry.try_register(memory, Some(&self.endpoint)).map(drop)
     }
 
+    /// As `register`, for memory that the card is to write.
+    pub fn pin(&self, memory: &Memory) -> Result<()> {
+        self.operations.registry.descriptor(memory, Some(&self.endpoint)).map(drop)
+    }
+
     pub fn peers(&self) -> usize {
         self.peers.len()
     }
@@ -148,6 +155,23 @@ impl RdmEndpoint {
         unsafe { self.operations.transfer(to, transfer) }
     }
 
+    pub fn expose(&mut self, frame: (Channel, u64), body: &Body) -> Result<Exposure, Refusal> {
+        self.operations.expose(&self.endpoint, frame, body)
+    }
+
+    pub fn pull(
+        &mut self,
+        channel: Channel,
+        entry: &PeerEntry,
+        pull: Pull,
+        completions: &mut Vec<Completion>,
+    ) {
+        assert!(self.owns(entry));
+        self.operations.queue_pull(channel, entry.index, pull);
+        // SAFETY: as in `send`. A channel's pulls are forgotten before its entry is removed.
+        unsafe { self.operations.post_reads(&self.endpoint, completions) }
+    }
+
     #[inline]
     pub fn poll(
         &mut self,
@@ -156,9 +180,12 @@ impl RdmEndpoint {
         completions: &mut Vec<Completion>,
     ) -> bool {
         let origin = |_| Some(Origin::new(port, None));
-        // SAFETY: as in `open`.
+        let target = ReceiveTarget::Endpoint(&self.endpoint);
+        // SAFETY: as in `open` and `pull`.
         unsafe {
-            self.operations.poll(ReceiveTarget::Endpoint(&self.endpoint), now, completions, origin)
+            let worked = self.operations.poll(target, now, completions, origin);
+            self.operations.post_reads(&self.endpoint, completions);
+            worked
         }
     }
 

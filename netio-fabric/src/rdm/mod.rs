@@ -7,6 +7,7 @@ mod backend;
 mod direct_access;
 mod endpoint;
 mod naming;
+mod pulling;
 mod recovery;
 mod routes;
 

@@ -30,6 +30,7 @@ impl RdmBackend {
                 now >= endpoint.operations().last_received + self.base.resources.waiter.tick;
             if unused
                 || (quiet && endpoint.operations().cannot_receive())
+                || endpoint.operations().exposed.holds_retired_memory()
                 || endpoint.operations().grants.channels_to_close().next().is_some()
                 || long_ago.is_some_and(|time| endpoint.operations().stuck_since(time) > tolerated)
             {

@@ -49,6 +49,8 @@ pub(super) enum Role {
 /// A channel: a peer, and the endpoint that sends to it.
 pub(super) struct Route {
     pub slot: u64,
+    /// The slot that the peer sends to. It differs for a listener that answers through another.
+    pub home: u64,
     /// Missing while the slot has no endpoint.
     pub entry: Option<PeerEntry>,
     /// The provider's address of the peer.
@@ -109,11 +111,12 @@ impl RdmBackend {
         self.slots.get(self.routes.get(channel.0)?.slot)?.endpoint.as_ref()
     }
 
-    pub(super) fn add_route(&mut self, slot: u64, peer: Vec<u8>) -> Result<Channel> {
+    pub(super) fn add_route(&mut self, slot: u64, home: u64, peer: Vec<u8>) -> Result<Channel> {
         let endpoint = self.slots.get_mut(slot).and_then(|slot| slot.endpoint.as_mut());
         let entry = endpoint.map(|endpoint| endpoint.insert(&peer)).transpose()?;
         let route = Route {
             slot,
+            home,
             entry,
             peer,
             disconnected: false,
@@ -142,7 +145,7 @@ impl RdmBackend {
             Some(slot) => slot,
             None => self.open_slot(interface, Role::Dialer)?,
         };
-        self.add_route(slot, peer)
+        self.add_route(slot, slot, peer)
     }
 
     /// The slot of the endpoint that replies for the listener at `interface`.

@@ -111,6 +111,7 @@ class PeerCounters:
     blocked_on_transport: float
     corrupt_frames: int
     stalls: int
+    copied_bytes: int
 
 
 @dataclass(frozen=True, kw_only=True)

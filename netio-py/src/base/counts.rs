@@ -25,7 +25,7 @@ records! {
     PeerCounters as "PeerCounters":
         submitted, submitted_bytes, delivered, delivered_bytes, received, received_bytes, dropped,
         frames_sent, frames_received, page_size, resumes, blocked_on_credit, blocked_on_transport,
-        corrupt_frames, stalls;
+        corrupt_frames, stalls, copied_bytes;
     TagCounters as "TagCounters": submitted, submitted_bytes, received, received_bytes, idle;
     WorkCounts as "WorkCounts": offered, done, failed, unsettled, repeated, workers, workers_lost;
     EventCounts as "EventCounts":

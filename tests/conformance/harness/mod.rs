@@ -174,10 +174,9 @@ impl Scheme {
         self.prefix().split('+').any(|part| part == "tcp")
     }
 
-    /// The page size that a link with these settings gets.
-    pub fn page_size(&self, config: &Config) -> usize {
-        let is_rxm = self.0 == "ofi+verbs" || self.0.ends_with("+rxm");
-        if is_rxm { config.page_size.min(16 * KIB) } else { config.page_size }
+    /// True if a receiver reads long frames from their sender's memory.
+    pub fn pulls(&self) -> bool {
+        self.0 == "ofi+verbs" || self.0.ends_with("+rxm")
     }
 
     /// A fresh place to listen on.

@@ -1,6 +1,8 @@
 //! Messages land where they will stay, and can be passed on from there.
 
+mod copies;
 mod forwarding;
+mod pulling;
 mod readout;
 mod slots;
 
@@ -44,10 +46,10 @@ fn large_messages_start_at_a_multiple_of_4_kib(on: &Scheme) {
 }
 
 #[test]
-fn tcp_and_shm_read_every_piece_straight_into_its_message(on: &Scheme) {
-    only_if(matches!(on.name(), "tcp" | "shm"), "tcp and shm");
+fn tcp_shm_and_rxm_read_every_piece_straight_into_its_message(on: &Scheme) {
+    only_if(matches!(on.name(), "tcp" | "shm") || on.pulls(), "tcp, shm and rxm");
     for (checksum, slots) in [(false, false), (true, false), (false, true)] {
-        let config = config_with(|config| config.checksum = checksum);
+        let config = config_with(|it| (it.checksum, it.peer_timeout) = (checksum, 10 * patience()));
         let [near, far] = [(); 2].map(|()| netio::start(config.clone()).unwrap());
         let mut options = netio::pattern::LinkOptions::default();
         // One is enough for a handler, since the next message is given its place after that has run.

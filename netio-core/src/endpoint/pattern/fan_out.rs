@@ -54,7 +54,9 @@ where
         for index in self.chosen.clone() {
             let Some(sender) = self.sender(index) else { continue };
             let sent = match span {
-                Some(span) if sender.needs_pieces(data.len()) => sender.send_admitted(label, span),
+                Some(span) if sender.needs_pieces(data.len()) => {
+                    sender.send_admitted(label, span, true)
+                }
                 _ => sender.try_send(label, data),
             };
             taken += usize::from(sent.is_ok());

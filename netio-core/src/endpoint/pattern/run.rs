@@ -25,7 +25,7 @@ impl Sender {
         self.check_process()?;
         self.prepare(size, 0)?;
         let Some(writer) = self.writer.as_mut().filter(|_| size <= self.small) else {
-            return self.send_admitted(label, span.split_at(size).0).map(|()| 1);
+            return self.send_admitted(label, span.split_at(size).0, false).map(|()| 1);
         };
         let (mut count, mut bytes) = (0, 0);
         for (_, len) in messages.iter().take_while(|(_, len)| *len <= self.small) {

@@ -40,6 +40,12 @@ pub(crate) struct FrameParts {
     /// The messages that end here, and all their bytes.
     pub messages: u64,
     pub bytes: u64,
+    /// The bytes of spans that have been copied into the page.
+    pub copied_bytes: u64,
+    /// Its spans are our own copy of a buffered message, so this is not a zero-copy send.
+    pub is_buffered: bool,
+    /// The peer reads the body from our memory.
+    pub is_pulled: bool,
     pub loan: Loan,
     /// The lane that it came from. Of a frame that is split, only the last part has it.
     pub(super) lane: Option<usize>,
@@ -73,6 +79,9 @@ impl Frame {
             keys: Vec::new(),
             messages: 0,
             bytes: 0,
+            copied_bytes: 0,
+            is_buffered: false,
+            is_pulled: false,
             loan: Loan::No,
             lane: None,
             is_split: false,
@@ -96,6 +105,7 @@ impl Frame {
         self.header = Header::new(Kind::Skip);
         self.body.edit().clear();
         (self.keeps, self.loan) = (None, Loan::No);
+        (self.copied_bytes, self.is_buffered, self.is_pulled) = (0, false, false);
         self.note.clear();
         self.keys.clear();
         (self.messages, self.bytes, self.lane, self.is_split) = (0, 0, None, false);
@@ -121,7 +131,7 @@ impl Frame {
                 (Kind::Segment as u8, (self.body.len() as u32).into());
         }
         self.is_split = true;
-        front.header = self.header;
+        (front.header, front.is_buffered) = (self.header, self.is_buffered);
         front.note.extend_from_slice(&self.note);
         let bytes = len - HEADER - self.note.len();
         self.body.edit().split_front(bytes, front.body.edit());

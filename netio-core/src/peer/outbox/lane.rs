@@ -147,6 +147,7 @@ impl SenderLane {
     fn emit_piece(&mut self, queue: &mut FrameQueue, message: &LargeMessage<'_>) {
         let mut frame = mem::replace(&mut self.draft, queue.blank());
         frame.describe(Kind::Piece, message.label, message.size, frame.body.len());
+        frame.is_buffered = message.is_buffered;
         self.enqueue(queue, frame);
     }
 
@@ -247,6 +248,7 @@ impl SenderLane {
                 writer.charge(span.len());
             } else {
                 self.draft.body.edit().hold(span);
+                self.draft.copied_bytes += span.len() as u64;
                 self.copy(writer, &span);
             }
         }
@@ -298,4 +300,6 @@ pub(crate) struct LargeMessage<'a> {
     pub spans: &'a [Span<'a>],
     pub size: usize,
     pub key: Option<u64>,
+    /// The one span is our own copy of the message.
+    pub is_buffered: bool,
 }

@@ -123,7 +123,7 @@ impl Core {
         }
         let isolated = theirs.offer.has(Offer::ISOLATED);
         let answer = |core: &mut Core, options: &Options, channel| {
-            let ours = core.greeting(options, backend, Some(channel))?;
+            let ours = core.greeting(options, backend, Some(channel), Some(&theirs))?;
             let mut link = Link::answer(core.now, ours, theirs, &core.config_for(options));
             if let Err(full) = core.admission.check_room(&core.control) {
                 link.refuse_for_now(core.now, &full);

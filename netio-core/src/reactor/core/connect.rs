@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::Core;
 use crate::address::Address;
 use crate::backend::Channel;
+use crate::backend::landing::WORTH_PLACING;
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::link::Link;
@@ -57,7 +58,7 @@ impl Core {
             unknown.is_none().then(|| self.transports.get(backend).connect(address)).transpose()?;
         // Loading a provider may have taken a while.
         self.read_clock();
-        let reserved = self.greeting(options, backend, channel).and_then(|ours| {
+        let reserved = self.greeting(options, backend, channel, None).and_then(|ours| {
             let link = Link::dial(self.now, ours, &self.config_for(options), self.random.u64(..));
             let mut driver =
                 self.new_driver(link, address.clone(), options, handler, (backend, channel))?;
@@ -73,11 +74,13 @@ impl Core {
         Ok(user)
     }
 
+    /// A listener knows `theirs` already.
     pub(super) fn greeting(
         &mut self,
         options: &Options,
         backend: usize,
         channel: Option<Channel>,
+        theirs: Option<&Greeting>,
     ) -> Result<Greeting> {
         assert!(options.introduction.len() <= MAX_INTRODUCTION);
         let no_randomness =
@@ -91,7 +94,12 @@ impl Core {
         offer.flags.set(if options.isolated { Offer::ISOLATED } else { 0 });
         offer.flags |= if options.only_sends { Offer::ONLY_SENDS } else { 0 };
         let config = self.config_for(options);
-        offer.page_size.set(config.page_size.min(frame.saturating_sub(FRAME_OVERHEAD)) as u32);
+        let pushed = config.page_size.min(frame.saturating_sub(FRAME_OVERHEAD));
+        let pulls = self.transports.get(backend).pulls()
+            && (config.page_size > pushed || config.page_size >= WORTH_PLACING)
+            && theirs.is_none_or(|theirs| theirs.offer.has(Offer::PULLS));
+        offer.flags |= if pulls { Offer::PULLS } else { 0 };
+        offer.page_size.set(if pulls { config.page_size } else { pushed } as u32);
         let mut greeting =
             Greeting { offer, introduction: options.introduction.clone(), ..Greeting::default() };
         greeting.extend(self.shared.pool.buffer_size(), &config.name);

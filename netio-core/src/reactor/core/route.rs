@@ -3,6 +3,7 @@
 use super::Core;
 use crate::backend::{Buffer, Completion, Landing, Origin};
 use crate::link::Verdict;
+use crate::reactor::driver::LinkDriver;
 use crate::sync::Ordering;
 use crate::wire::checksum;
 use crate::wire::header::{Header, Kind, flag};
@@ -81,6 +82,16 @@ impl Core {
                 if let Some(slot) = self.table.owner(backend, channel) {
                     let heard =
                         self.with(slot, |driver, io| driver.handle_borrowed(io, head, bytes));
+                    if heard == Some(Verdict::Bad) {
+                        self.control.registry.refused_frames.fetch_add(1, Ordering::Relaxed);
+                    }
+                    self.table.touch(slot);
+                }
+            }
+            // If the link has left the channel meanwhile, the frame is sent again.
+            Completion::Pulled(channel, pull) => {
+                if let Some(slot) = self.table.owner(backend, channel) {
+                    let heard = self.with(slot, |driver, io| driver.handle_pulled(io, pull));
                     if heard == Some(Verdict::Bad) {
                         self.control.registry.refused_frames.fetch_add(1, Ordering::Relaxed);
                     }
@@ -172,13 +183,7 @@ impl Core {
     fn drop_corrupt_frame(&mut self, slot: Option<usize>) -> Verdict {
         self.control.registry.corrupt_frames.fetch_add(1, Ordering::Relaxed);
         if let Some(slot) = slot {
-            self.with(slot, |driver, io| {
-                driver.count_corrupt_frame();
-                let address = driver.peer.address();
-                io.warnings.warn(format_args!(
-                    "a frame from {address} failed its checksum; check the path to it"
-                ));
-            });
+            self.with(slot, LinkDriver::count_corrupt_frame);
             self.table.touch(slot);
         }
         Verdict::Ignored

@@ -91,7 +91,9 @@ impl Core {
         let mut completions = mem::take(&mut self.completions);
         let (transport, rounds) = self.transports.with_rounds(backend);
         let worked = transport.poll(&mut completions) || !completions.is_empty();
-        let had_frames = completions.iter().any(|it| matches!(it, Completion::Received(..)));
+        let had_frames = completions
+            .iter()
+            .any(|it| matches!(it, Completion::Received(..) | Completion::Pulled(..)));
         rounds.handle_poll(self.now, had_frames, |slot| self.table.touch(slot));
         if worked {
             if completions.is_empty() || !completions.iter().all(may_be_heartbeat) {

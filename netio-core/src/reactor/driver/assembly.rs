@@ -10,6 +10,7 @@ use crate::sync::Ordering;
 use crate::time::{MILLISECOND, Nanos};
 use crate::wire::batch::Batch;
 use crate::wire::header::{HEADER, Kind};
+use crate::wire::index::Label;
 
 /// For so long after a link's last large message, the budget keeps memory for its next.
 const STREAM_LASTS: Nanos = 2000 * MILLISECOND;
@@ -17,7 +18,7 @@ const STREAM_LASTS: Nanos = 2000 * MILLISECOND;
 pub(super) enum Assembly {
     /// A large message, from pieces.
     Message(Large),
-    /// The same, while a backend has the place of its next piece.
+    /// The same, while a backend has the places of its next pieces.
     Landing,
     /// A frame from segments, and its length behind the header.
     Frame(Buffer, usize),
@@ -124,17 +125,20 @@ impl LinkDriver {
         self.received(Place::Large(large), debt)
     }
 
+    pub(super) fn hand_on_large(&mut self, io: &mut Io<'_>, large: Large, label: Label) {
+        let message = Batch::single(label, large.size());
+        self.hand_on(io, self.hold_large(large), message, true);
+    }
+
     pub(super) fn assemble(&mut self, io: &mut Io<'_>, arrival: &Arrival) {
         if arrival.kind == Kind::Piece {
             self.counters.frames_received += 1;
             self.counters.placed_bytes += (arrival.payload - arrival.part().len()) as u64;
+            self.counters.copied_bytes += arrival.part().len() as u64;
         }
         match self.inbound.assembly.take_if(|assembly| assembly.add(arrival)) {
             None | Some(Assembly::Landing) => {}
-            Some(Assembly::Message(large)) => {
-                let message = Batch::single(arrival.label, large.size());
-                self.hand_on(io, self.hold_large(large), message, true);
-            }
+            Some(Assembly::Message(large)) => self.hand_on_large(io, large, arrival.label),
             Some(Assembly::Frame(buffer, _)) => {
                 match Arrival::assembled(arrival, buffer, &self.link.terms) {
                     Some(whole) => {

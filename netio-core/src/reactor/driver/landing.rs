@@ -31,7 +31,12 @@ impl LinkDriver {
     }
 
     /// Takes the message that `piece` starts or continues. Any fault is left for when it has arrived.
-    fn message_for(&mut self, now: Nanos, channel: Channel, piece: Announcement) -> Option<Large> {
+    pub(super) fn message_for(
+        &mut self,
+        now: Nanos,
+        channel: Channel,
+        piece: Announcement,
+    ) -> Option<Large> {
         let (link, Announcement { len, size, .. }) = (&self.link, piece);
         let is_next = link.phase == Phase::Open
             && (Some(channel), piece.link) == (self.channel, link.local_id())
@@ -83,11 +88,9 @@ impl LinkDriver {
     }
 
     /// Takes back the message if its landing has been dropped unreported. False while a backend has it.
-    #[cold]
     pub(super) fn abandon_landing(&mut self) -> bool {
-        let Some(message) = self.inbound.site.as_ref().and_then(|site| site.take_back()) else {
-            return false;
-        };
+        let announced = self.inbound.site.as_ref().and_then(|site| site.take_back());
+        let Some(message) = announced.or_else(|| self.take_back_placed()) else { return false };
         // The size of a message with no piece yet may have come from a damaged header.
         self.inbound.assembly = match message.filled() {
             0 => {

@@ -5,6 +5,8 @@ mod assembly;
 mod by_name;
 mod landing;
 mod lending;
+mod placing;
+mod pulling;
 mod receive;
 mod receive_window;
 mod remote;
@@ -100,6 +102,8 @@ pub(super) struct LinkDriver {
     /// Pending while a control frame is in the backend.
     control: Body,
     has_refused: bool,
+    /// On a link that pulls, the longest frame that travels whole.
+    longest_pushed: usize,
     /// The backend has refused a frame, and has not yet said that it is ready.
     pub busy: bool,
     /// What the backlog is waiting for, and since when.
@@ -150,6 +154,7 @@ impl LinkDriver {
             lent: Vec::new(),
             control: Body::new(),
             has_refused: false,
+            longest_pushed: usize::MAX,
             busy: false,
             blocked: None,
             unprompted: 0,
@@ -191,6 +196,7 @@ impl LinkDriver {
         if limits.slow_start && self.link.terms.sized_credit {
             self.link.outgoing.pacer = FramePacer::up_to(self.link.terms.longest_frame());
         }
+        self.longest_pushed = limits.frame;
         self.link.keeps_silent_channel = limits.reports_breaks;
         self.counters.page_size = self.link.terms.page_size as u64;
         self.was_open = true;
@@ -230,6 +236,7 @@ impl LinkDriver {
             std::mem::replace(&mut self.channel, channel).filter(|old| Some(*old) != channel)
         {
             backend.disconnect(old);
+            self.give_up_pulls();
         }
         if self.control.is_pending() {
             self.control = Body::new();
@@ -303,6 +310,7 @@ impl LinkDriver {
             due = self.settle(io);
         }
         self.answer_announcement(io);
+        due = due.min(self.start_pulls(io));
         self.link.handle_timeout(io.now);
         self.watch_for_stall(io);
         // If turns are far apart, each new channel would be given up before it had been tried.
@@ -332,6 +340,7 @@ impl LinkDriver {
         if over {
             self.disconnect(io.backend);
         }
+        self.release_exposed(io);
         self.finish(io.deliveries, io.registry);
         match (over, self.flight.is_empty() && self.lent.is_empty()) {
             (true, true) => None,

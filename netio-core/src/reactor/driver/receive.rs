@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use super::arrival::Arrival;
 use super::assembly::Assembly;
+use super::pulling::Pulls;
 use super::slots::SplitFrame;
 use super::stall::Stall;
 use super::{Io, LinkDriver};
@@ -41,6 +42,8 @@ pub(super) struct Inbound {
     /// A piece whose backend waits to be told its place, and where such places are lent from.
     pub announced: Option<(Channel, Announcement)>,
     pub site: Option<LandingSite>,
+    /// From the first frame that is to be read from the peer's memory.
+    pub pulls: Option<Box<Pulls>>,
     pub slots: Option<SlotTaker>,
     /// A frame whose next message waits for a slot.
     pub split: Option<SplitFrame>,
@@ -63,6 +66,7 @@ impl LinkDriver {
             // A later version may add control frames, but data must never be skipped.
             None if header.kind < Kind::Messages as u8 => Verdict::Ignored,
             None => self.link.violated(io.now, "a numbered frame is of no known kind"),
+            Some(Kind::Pull) => return self.handle_pull(io.now, buffer),
             Some(kind) if !kind.is_numbered() => {
                 self.link.handle_control(io.now, kind, header, &buffer[HEADER..])
             }
@@ -138,8 +142,11 @@ impl LinkDriver {
         }
     }
 
-    pub fn count_corrupt_frame(&mut self) {
+    pub fn count_corrupt_frame(&mut self, io: &mut Io<'_>) {
         self.counters.corrupt_frames += 1;
+        let address = self.peer.address();
+        io.warnings
+            .warn(format_args!("a frame from {address} failed its checksum; check the path to it"));
     }
 
     /// Passes on the frames that are next in order.
@@ -184,7 +191,7 @@ impl LinkDriver {
     }
 
     #[inline(always)]
-    fn take(&mut self, io: &mut Io<'_>, arrival: Arrival) {
+    pub(super) fn take(&mut self, io: &mut Io<'_>, arrival: Arrival) {
         self.inbound.taken_credit += arrival.credit();
         if arrival.kind != Kind::Skip {
             self.window.count_traffic(arrival.len(), &self.link.terms);
@@ -292,7 +299,7 @@ impl LinkDriver {
     pub(super) fn stop_receiving(&mut self) {
         self.link.incoming.clear();
         let inbound = &mut self.inbound;
-        (inbound.assembly, inbound.site, inbound.split) = (None, None, None);
+        (inbound.assembly, inbound.site, inbound.split, inbound.pulls) = (None, None, None, None);
         (inbound.budget_ticket, inbound.stream, inbound.slots) = (None, None, None);
         self.window.close(self.inbound.taken_credit);
     }

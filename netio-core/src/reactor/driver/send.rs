@@ -32,6 +32,7 @@ pub(super) enum Blocked {
 impl LinkDriver {
     /// Sends what may be sent, and returns when the outbox next needs a look.
     pub(super) fn transmit(&mut self, io: &mut Io<'_>) -> Nanos {
+        self.release_exposed(io);
         let remote_due = self.advance_remote(io);
         let peer = self.peer.clone();
         let outbox = &peer.0.outbox;
@@ -58,8 +59,9 @@ impl LinkDriver {
         self.flush_expired |= io.now >= state.flush_due();
         outbox.tick(&mut state, io.now);
         if let Some(number) = self.link.poll_missing(io.now) {
-            self.link
-                .resend(io.now, self.flight[(number - self.released) as usize].is_in_transport());
+            // The peer does not ask for a frame while it reads it.
+            let frame = &self.flight[(number - self.released) as usize];
+            self.link.resend(io.now, frame.is_in_transport() && !frame.is_pulled);
         }
         if self.may_have_frame(&state) {
             state = self.send_frames(io, outbox, state);
@@ -146,8 +148,9 @@ impl LinkDriver {
             return false;
         }
         let allowance = self.link.outgoing.allowance(&self.link.terms);
-        if let Some(frame) = self.next_frame(io, state, allowance) {
+        if let Some(mut frame) = self.next_frame(io, state, allowance) {
             self.link.outgoing.number_frame(frame.len(), &self.link.terms);
+            frame.is_pulled = self.is_for_pulling(&frame);
             self.add_to_flight(frame);
         } else if !state.has_backlog()
             && let Some(count) = self.link.outgoing.number_skip(&self.link.terms)
@@ -165,6 +168,7 @@ impl LinkDriver {
     pub(super) fn add_to_flight(&mut self, frame: Frame) {
         self.counters.submitted += frame.messages;
         self.counters.submitted_bytes += frame.bytes;
+        self.counters.copied_bytes += frame.copied_bytes;
         let carries_messages = frame.is(Kind::Piece) || frame.messages > 0;
         self.counters.frames_sent += u64::from(carries_messages);
         self.flight.push_back(frame);
@@ -214,7 +218,7 @@ impl LinkDriver {
         if !frame.note.is_empty() {
             io.head.extend_from_slice(&frame.note);
         }
-        let inline = io.head.len() + frame.body.len() <= MAX_HEAD;
+        let inline = !frame.is_pulled && io.head.len() + frame.body.len() <= MAX_HEAD;
         if inline {
             frame.body.pieces().for_each(|piece| io.head.extend_from_slice(piece.bytes));
         }
@@ -225,6 +229,16 @@ impl LinkDriver {
             );
         }
         let sent = match !inline && frame.is(Kind::Piece) && frame.messages == 0 {
+            _ if frame.is_pulled => io
+                .backend
+                .expose(channel, header.sequence.get(), &frame.body)
+                .and_then(|exposure| {
+                    exposure.describe(io.head);
+                    if self.link.terms.checksum {
+                        checksum::seal(io.head, std::iter::empty());
+                    }
+                    io.backend.send(channel, io.head, None)
+                }),
             true => io.backend.send_more(channel, io.head, &frame.body),
             false if frame.loan == Loan::Agreed => {
                 io.backend.lend(channel, io.head, &frame.body, more)
@@ -233,6 +247,10 @@ impl LinkDriver {
         };
         match sent {
             Ok(()) => {
+                let is_zero_copy = !frame.is_buffered && !frame.is(Kind::Remote);
+                if (inline || frame.body.take_note_of_copy()) && is_zero_copy {
+                    self.counters.copied_bytes += frame.body.span_bytes() as u64;
+                }
                 self.unprompted = if prompt { 0 } else { self.unprompted + 1 };
                 io.flush_load.count_frame(self.last_sent, frame.body.len(), self.flush_expired);
                 self.last_sent = io.now;
@@ -240,6 +258,24 @@ impl LinkDriver {
                 self.link.numbered_sent(io.now);
             }
             Err(refusal) => self.handle_refusal(io, refusal),
+        }
+    }
+
+    /// True if the peer is to read the frame's body from our memory. It does that for short pieces
+    /// too, so that it can put them all in their place, unless the path costs more than a copy.
+    fn is_for_pulling(&self, frame: &Frame) -> bool {
+        let is_placed = || frame.is(Kind::Piece) && !self.link.outgoing.has_slow_path();
+        self.link.terms.pulls
+            && (frame.len() > self.longest_pushed || is_placed())
+            && !frame.body.is_empty()
+    }
+
+    /// Has the backend let go of the bodies that the peer will not read any more.
+    #[inline]
+    pub(super) fn release_exposed(&mut self, io: &mut Io<'_>) {
+        if let Some(channel) = self.channel.filter(|_| self.link.terms.pulls) {
+            let has_ended = self.link.phase == Phase::Ended;
+            io.backend.release_exposed(channel, self.link.outgoing.received, has_ended);
         }
     }
 

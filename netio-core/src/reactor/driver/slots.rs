@@ -74,6 +74,7 @@ impl LinkDriver {
         let mut message = self.reserve_slot(entries.next()?.1)?;
         let (label, data) = frame.rest.pop_front(bytes)?;
         message.append(data);
+        self.counters.copied_bytes += data.len() as u64;
         Some((self.hold_large(message), Batch::single(label, data.len())))
     }
 }

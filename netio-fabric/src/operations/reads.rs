@@ -1,0 +1,70 @@
+//! The pulls of one endpoint, posted and waiting.
+
+use std::collections::VecDeque;
+use std::ffi::c_void;
+
+use foldhash::HashMap;
+use libfabric_sys::fi_addr_t;
+use netio_core::backend::{Channel, Completion, Pull};
+
+use super::slots::Slots;
+
+pub(super) struct Reads {
+    pub posted: Slots<Read>,
+    /// The pulls that wait for room in the provider's queue, oldest first.
+    pub waiting: VecDeque<Read>,
+    /// For each peer with a read posted, the ticks since one of its reads last completed.
+    pub ages: HashMap<fi_addr_t, u32>,
+    /// The reads whose peers had stalled at the last tick. Others may be posted in their place.
+    pub stalled: usize,
+}
+
+pub(super) struct Read {
+    pub channel: Channel,
+    pub peer: fi_addr_t,
+    pub pull: Pull,
+    /// The bytes that the posted read takes.
+    pub len: usize,
+}
+
+impl Reads {
+    pub fn new() -> Reads {
+        Reads {
+            posted: Slots::new(),
+            waiting: VecDeque::new(),
+            ages: HashMap::default(),
+            stalled: 0,
+        }
+    }
+
+    /// The channel of each read that is posted.
+    pub fn posted_by(&self) -> impl Iterator<Item = Channel> {
+        self.posted.iter().map(|(_, read)| read.channel)
+    }
+
+    pub fn waiting_for(&self) -> impl Iterator<Item = Channel> {
+        self.waiting.iter().map(|read| read.channel)
+    }
+
+    /// True if a pull waits, and no read will complete to say that there is room.
+    pub fn is_held_up(&self) -> bool {
+        !self.waiting.is_empty() && self.posted.len() <= self.stalled
+    }
+
+    /// Ends the read behind `context`, if there is one.
+    pub fn finish(&mut self, context: *mut c_void, succeeded: bool, out: &mut Vec<Completion>) {
+        let read = self.posted.number(context).and_then(|number| self.posted.take(number));
+        let Some(mut read) = read else { return };
+        if !self.ages.is_empty() {
+            self.ages.remove(&read.peer);
+        }
+        if !succeeded {
+            self.posted.quarantine(context);
+            out.push(Completion::Ready(read.channel));
+        } else if read.pull.advance(read.len) {
+            out.push(Completion::Pulled(read.channel, read.pull));
+        } else {
+            self.waiting.push_front(read);
+        }
+    }
+}
