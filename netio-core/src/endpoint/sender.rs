@@ -13,7 +13,7 @@ use crate::peer::counters::Totals;
 use crate::sync::Ordering;
 use crate::time::deadline;
 use crate::wire::header::HEADER;
-use crate::wire::index::{Label, MAX_ENTRY, NEW_STATUS, NEW_TAG};
+use crate::wire::index::{Label, MAX_ENTRY, NEW_STATUS, NEW_TAG, tagged_entry};
 
 /// A page with less room than this holds a page size of data, and is full.
 const SLACK: usize = FRAME_OVERHEAD - HEADER;
@@ -106,6 +106,9 @@ impl Sender {
             {
                 if label == self.label {
                     writer.push_both(data, (data.len() as u32).to_le_bytes());
+                } else if label.status == self.label.status {
+                    self.label.tag = label.tag;
+                    writer.push_both(data, tagged_entry(label.tag, data.len()));
                 } else {
                     writer.push_front(data);
                     publish(writer, &mut self.label, label, data.len());

@@ -87,7 +87,7 @@ impl Writer {
 
     /// As `push_front`, `push_back` and `publish`, but reads and writes each field only once.
     #[inline(always)]
-    pub fn push_both(&mut self, bytes: &[u8], entry: [u8; 4]) {
+    pub fn push_both<const N: usize>(&mut self, bytes: &[u8], entry: [u8; N]) {
         let Writer { start, front, back, room, .. } = *self;
         assert!(bytes.len() + entry.len() <= room);
         let (end, back) = (front + bytes.len(), back - entry.len());

@@ -31,7 +31,20 @@ impl From<(u64, u8)> for Label {
 
 pub(crate) const NEW_TAG: u32 = 1 << 31;
 pub(crate) const NEW_STATUS: u32 = 1 << 30;
-pub(crate) const MAX_ENTRY: usize = 4 + 8 + 1;
+/// The length of an entry with a new tag, and of one with a new status too.
+pub(crate) const TAGGED: usize = 4 + 8;
+pub(crate) const MAX_ENTRY: usize = TAGGED + 1;
+/// So many entries of one kind are checked together.
+const BLOCK: usize = 16;
+
+/// The entry of a message that changes the tag but not the status.
+#[inline(always)]
+pub(crate) fn tagged_entry(tag: u64, len: usize) -> [u8; TAGGED] {
+    let mut entry = [0; TAGGED];
+    entry[..8].copy_from_slice(&tag.to_le_bytes());
+    entry[8..].copy_from_slice(&(len as u32 | NEW_TAG).to_le_bytes());
+    entry
+}
 
 /// Yields each message's label and length.
 #[derive(Clone, Copy, Debug)]
@@ -98,17 +111,10 @@ impl Entries<'_> {
         summary.add(count, len as usize);
         self.next().into_iter().for_each(|(_, len)| summary.add(1, len));
         let (first, later_entries) = (summary.messages, self.index.len());
-        // Runs of one length and label are common, and compare many entries at a time.
-        while let Some((rest, block)) = self.index.split_last_chunk::<64>() {
-            let len = u32::from_le_bytes([block[60], block[61], block[62], block[63]]);
-            if len >= NEW_STATUS || block[4..] != block[..60] {
-                for (_, len) in self.by_ref().take(16) {
-                    summary.add(1, len);
-                }
-                continue;
+        while self.index.len() >= BLOCK * TAGGED {
+            if !self.summarise_block(&mut summary) {
+                self.by_ref().take(BLOCK).for_each(|(_, len)| summary.add(1, len));
             }
-            summary.add(16, len as usize);
-            self.index = rest;
         }
         for (_, len) in self.by_ref() {
             summary.add(1, len);
@@ -118,6 +124,25 @@ impl Entries<'_> {
             && summary.bytes == u64::from(summary.messages) * summary.longest as u64;
         self.index.is_empty().then_some(summary)
     }
+
+    /// Takes a block of entries at once, if none changes the label or each changes only the tag.
+    #[inline]
+    fn summarise_block(&mut self, summary: &mut Summary) -> bool {
+        if let Some((rest, block)) = self.index.split_last_chunk::<{ BLOCK * 4 }>()
+            && summary.add_block(block.as_chunks::<4>().0, 0)
+        {
+            self.index = rest;
+            return true;
+        }
+        if let Some((rest, block)) = self.index.split_last_chunk::<{ BLOCK * TAGGED }>()
+            && summary.add_block(block.as_chunks::<TAGGED>().0, NEW_TAG)
+        {
+            (self.index, self.label.tag) =
+                (rest, u64::from_le_bytes(std::array::from_fn(|at| block[at])));
+            return true;
+        }
+        false
+    }
 }
 
 impl Summary {
@@ -126,6 +151,29 @@ impl Summary {
         self.messages += messages;
         self.bytes += u64::from(messages) * len as u64;
         self.longest = self.longest.max(len);
+    }
+
+    /// Adds all the `entries` if each has just these `flags`, and otherwise none.
+    #[inline(always)]
+    fn add_block<const N: usize>(&mut self, entries: &[[u8; N]], flags: u32) -> bool {
+        let len = |entry: &[u8; N]| {
+            u32::from_le_bytes(std::array::from_fn(|at| entry[N - 4 + at])) ^ flags
+        };
+        let last = entries.last().map_or(0, len);
+        if last >= NEW_STATUS {
+            return false;
+        }
+        if entries.iter().fold(0, |odd, entry| odd | (len(entry) ^ last)) == 0 {
+            self.add(entries.len() as u32, last as usize);
+            return true;
+        }
+        let longest = entries.iter().map(len).max().unwrap_or(0);
+        if longest < NEW_STATUS {
+            self.messages += entries.len() as u32;
+            self.bytes += entries.iter().map(|entry| u64::from(len(entry))).sum::<u64>();
+            self.longest = self.longest.max(longest as usize);
+        }
+        longest < NEW_STATUS
     }
 }
 
@@ -148,10 +196,38 @@ mod tests {
     }
 
     #[test]
+    fn a_summary_agrees_with_the_entries_one_by_one() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for round in 0..2000 {
+            let [tags, statuses, lengths] =
+                [(); 3].map(|()| random.choice([1, 40, 1 << 20]).unwrap());
+            let mut next = (Label::default(), 0);
+            let messages = Vec::from_iter((0..round % 200).map(|_| {
+                next.0.tag += u64::from(random.u32(..tags) == 0);
+                next.0.status ^= u8::from(random.u32(..statuses) == 0);
+                next.1 = if random.u32(..lengths) == 0 { random.usize(..1 << 30) } else { next.1 };
+                next
+            }));
+            let index = index_of(&messages);
+            let summarise =
+                |index| Entries { index, label: Label::default(), alike: (0, 0) }.summarise();
+            let expected = Summary {
+                messages: messages.len() as u32,
+                bytes: messages.iter().map(|(_, len)| *len as u64).sum(),
+                longest: messages.iter().map(|(_, len)| *len).max().unwrap_or(0),
+                label: next.0,
+                alike: messages.iter().all(|message| *message == next),
+            };
+            assert_eq!(summarise(&index), Some(expected));
+            assert!(index.is_empty() || summarise(&index[1..]).is_none());
+        }
+    }
+
+    #[test]
     fn messages_are_alike_only_if_no_length_or_label_differs() {
         let usual = (Label::from((7, 9)), 64);
         let odd = [usual, (usual.0, 63), (usual.0, 65), ((8, 9).into(), 64), ((7, 0).into(), 64)];
-        for (count, odd) in (1..40).flat_map(|count| odd.map(|odd| (count, odd))) {
+        for (count, odd) in (1..70).flat_map(|count| odd.map(|odd| (count, odd))) {
             for place in 0..count {
                 let mut messages = vec![usual; count];
                 messages[place] = odd;

@@ -24,14 +24,16 @@ impl Publisher {
     /// [required](Publisher::require) tag gets while it has no lossless subscriber.
     /// [`SendError::NoSubscribers`] means that nobody wants it. A message that a lossy subscriber
     /// has no room for is accepted, and counted as dropped.
-    #[inline]
+    #[inline(always)]
     pub fn try_publish(&mut self, label: impl Into<Label>, data: &[u8]) -> Result<(), SendError> {
         let label = label.into();
         let audience = self.audience(label.tag);
-        match audience.sole().map(|place| self.links[place].sender.try_send(label, data)) {
-            Some(Ok(())) => Ok(()),
-            _ => self.copy_to(audience, label, data),
+        if let Some(place) = audience.sole()
+            && self.links[place].sender.try_send(label, data).is_ok()
+        {
+            return Ok(());
         }
+        self.copy_to(audience, label, data)
     }
 
     /// As [`try_publish`](Publisher::try_publish), but waits up to `timeout` for room. It waits for
@@ -75,7 +77,7 @@ impl Publisher {
         self.retry_until(timeout, |publisher| publisher.lend(label, header, spans, key))
     }
 
-    #[inline]
+    #[inline(always)]
     fn audience(&mut self, tag: u64) -> Audience {
         self.follow_changes();
         self.routes.find(tag, &self.links)
@@ -165,6 +167,7 @@ impl Publisher {
         }
     }
 
+    #[inline(never)]
     fn copy_to(&mut self, audience: Audience, label: Label, data: &[u8]) -> Result<(), SendError> {
         let (count, audience) =
             self.attempt_or_await_room(audience, (label.tag, data.len(), 0), |this, audience| {

@@ -14,6 +14,17 @@ use crate::patterns::pubsub::{Mode, Tags};
 const MOST_TAGS: usize = 900_000;
 const MOST_PLACES: usize = 1 << 19;
 
+/// The entries of [`Routes::cache`].
+const CACHED: usize = 1 << 12;
+
+/// A tag's entry in the cache. Neighbouring tags get neighbouring entries, which the processor
+/// fetches ahead for a readout that takes its channels in turn.
+#[inline(always)]
+fn cache_entry(tag: u64) -> usize {
+    let scattered = (tag / CACHED as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+    tag.wrapping_add(scattered) as usize % CACHED
+}
+
 /// The subscribers of a tag: a run of [`Routes::places`], with the lossless ones first.
 ///
 /// It is one word, which keeps the table of tags small. From the lowest bit, it has the run's start,
@@ -54,6 +65,8 @@ pub(super) struct Routes {
     pub required: Arc<Tags>,
     /// The first and last tag of a range that has one audience. Often this is all that is needed.
     recent: Option<(u64, u64, Audience)>,
+    /// Some entries of `by_tag`, which are found here with one load. Empty until that is needed.
+    cache: Vec<(u64, Audience)>,
     by_tag: HashMap<u64, Audience>,
     by_places: HashMap<Vec<u32>, Audience>,
     /// Places among the links. It starts 0, 1, 2..., which serves every audience of one.
@@ -65,17 +78,21 @@ impl Routes {
     /// Must be called when the links, their tags or the required tags have changed.
     pub fn reset(&mut self, links: usize) {
         self.recent = None;
+        self.cache.clear();
         self.by_tag.clear();
         self.by_places.clear();
         self.places.clear();
         self.places.extend(0..links as u32);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&mut self, tag: u64, links: &[SubscriberLink]) -> Audience {
         match self.recent {
             Some((first, last, audience)) if first <= tag && tag <= last => audience,
-            _ => self.look_up(tag, links),
+            _ => match self.cache.get(cache_entry(tag)) {
+                Some(&(cached, audience)) if cached == tag => audience,
+                _ => self.look_up(tag, links),
+            },
         }
     }
 
@@ -86,8 +103,15 @@ impl Routes {
         self.places[start..start + lossless + lossy].split_at(lossless)
     }
 
+    #[inline(never)]
     fn look_up(&mut self, tag: u64, links: &[SubscriberLink]) -> Audience {
-        self.by_tag.get(&tag).copied().unwrap_or_else(|| self.compute(tag, links))
+        let audience = self.by_tag.get(&tag).copied().unwrap_or_else(|| self.compute(tag, links));
+        if self.cache.is_empty() && self.by_tag.len() > 1 {
+            // An unused entry holds a tag that belongs in another.
+            self.cache.extend((0..CACHED as u64).map(|entry| (entry ^ 1, Audience::default())));
+        }
+        self.cache.get_mut(cache_entry(tag)).into_iter().for_each(|entry| *entry = (tag, audience));
+        audience
     }
 
     #[cold]
