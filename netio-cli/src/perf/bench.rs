@@ -152,12 +152,17 @@ impl Bench {
         let now = Instant::now();
         if now >= self.polled + Duration::from_millis(1) {
             self.polled = now;
-            if let Engine::Here(reactor) = &mut self.engine {
-                reactor.poll(Duration::ZERO);
-            }
+            self.poll();
             return now < end && !self.signals.is_stopping();
         }
         now < end
+    }
+
+    /// Lets the reactor do what is ready, unless it has a thread of its own.
+    pub fn poll(&mut self) {
+        if let Engine::Here(reactor) = &mut self.engine {
+            reactor.poll(Duration::ZERO);
+        }
     }
 
     /// The messages to send between calls of `goes_on`, so that the clock costs little.

@@ -53,32 +53,46 @@ impl Meter {
     }
 }
 
+/// The times that many messages took.
+pub struct Times(Histogram<u64>);
+
+impl Times {
+    pub fn new() -> Times {
+        Times(Histogram::new_with_max(3600 * 1_000_000_000, 3).expect("the bounds are valid"))
+    }
+
+    #[inline]
+    pub fn add(&mut self, nanoseconds: u64) {
+        self.0.saturating_record(nanoseconds);
+    }
+
+    /// The median, and the 99th and 99.9th percentiles, in microseconds.
+    pub fn percentiles(&self) -> [f64; 3] {
+        [0.5, 0.99, 0.999].map(|share| self.0.value_at_quantile(share) as f64 / 1e3)
+    }
+}
+
 /// Round trips, one after another.
 pub struct Trips {
-    nanoseconds: Histogram<u64>,
+    times: Times,
     total: Duration,
 }
 
 impl Trips {
     pub fn new() -> Trips {
-        let nanoseconds =
-            Histogram::new_with_max(3600 * 1_000_000_000, 3).expect("the bounds are valid");
-        Trips { nanoseconds, total: Duration::ZERO }
+        Trips { times: Times::new(), total: Duration::ZERO }
     }
 
     pub fn add(&mut self, trip: Duration) {
-        self.nanoseconds.saturating_record(trip.as_nanos() as u64);
+        self.times.add(trip.as_nanos() as u64);
         self.total += trip;
     }
 
     pub fn outcome(&self) -> Outcome {
-        let rtt_us = Some(
-            [0.5, 0.99, 0.999].map(|share| self.nanoseconds.value_at_quantile(share) as f64 / 1e3),
-        );
         Outcome {
-            messages: self.nanoseconds.len(),
+            messages: self.times.0.len(),
             seconds: self.total.as_secs_f64(),
-            rtt_us,
+            rtt_us: Some(self.times.percentiles()),
             ..Outcome::default()
         }
     }
@@ -90,6 +104,9 @@ pub struct Outcome {
     pub seconds: f64,
     /// The median, and the 99th and 99.9th percentiles.
     pub rtt_us: Option<[f64; 3]>,
+    /// The same for the time from when a message was due until it was handled.
+    #[serde(default)]
+    pub latency_us: Option<[f64; 3]>,
     pub cpu_seconds: f64,
     pub server_cpu_seconds: f64,
 }
@@ -110,18 +127,21 @@ impl Outcome {
     }
 
     pub fn describe(&self, plan: &Plan) -> String {
-        let (size, rate) = (ByteSize(plan.size as u64), self.rate());
-        match self.rtt_us {
-            Some([p50, p99, p999]) => format!(
-                "{} round trips of {size}: p50 {p50:.2} us, p99 {p99:.2} us, p99.9 {p999:.2} us",
-                self.messages
-            ),
-            None => format!(
-                "{} messages of {size}: {rate:.0} messages/s, {:.2} Gb/s",
-                self.messages,
-                rate * plan.size as f64 * 8e-9
-            ),
+        let (messages, rate) = (self.messages, self.rate());
+        let most = plan.max_size.map(|most| format!(" to {}", ByteSize(most as u64)));
+        let size = format!("{}{}", ByteSize(plan.size as u64), most.unwrap_or_default());
+        let times = |[p50, p99, p999]: [f64; 3]| {
+            format!("p50 {p50:.2} us, p99 {p99:.2} us, p99.9 {p999:.2} us")
+        };
+        if let Some(trips) = self.rtt_us {
+            return format!("{messages} round trips of {size}: {}", times(trips));
         }
+        let latency = self.latency_us.map(|it| format!(", latency {}", times(it)));
+        format!(
+            "{messages} messages of {size}: {rate:.0} messages/s, {:.2} Gb/s{}",
+            rate * plan.sizes().mean() * 8e-9,
+            latency.unwrap_or_default()
+        )
     }
 
     pub fn to_json(self, plan: &Plan, scheme: &str) -> Map<String, Value> {
@@ -133,7 +153,7 @@ impl Outcome {
             "messages": self.messages,
             "seconds": self.seconds,
             "messages_per_s": self.rate(),
-            "bytes_per_s": self.rate() * plan.size as f64,
+            "bytes_per_s": self.rate() * plan.sizes().mean(),
             "cpu_ns_per_message": {"driver": each(self.cpu_seconds), "server": each(self.server_cpu_seconds)},
             "settings": {
                 "page_size": plan.page_size,
@@ -146,8 +166,13 @@ impl Outcome {
                 "worker": plan.worker,
             },
         });
-        if let Some([p50, p99, p999]) = self.rtt_us {
-            object["rtt_us"] = json!({"p50": p50, "p99": p99, "p999": p999});
+        for (key, times) in [("rtt_us", self.rtt_us), ("latency_us", self.latency_us)] {
+            if let Some([p50, p99, p999]) = times {
+                object[key] = json!({"p50": p50, "p99": p99, "p999": p999});
+            }
+        }
+        if let Some(most) = plan.max_size {
+            object["max_size"] = most.into();
         }
         object.as_object().cloned().unwrap_or_default()
     }

@@ -8,12 +8,14 @@ mod build;
 mod control;
 mod local;
 mod meter;
+mod paced;
 mod pingpong;
 mod plan;
 mod plot;
 mod pubsub;
 mod remote;
 mod rpc;
+mod sizes;
 mod source;
 mod stream;
 mod sweep;
@@ -78,7 +80,10 @@ impl Job {
     /// Listens at `address`, calls `ready`, and returns once the driver's links have ended.
     fn serve(self, bench: &mut Bench, address: &Address, ready: Ready<'_>) -> Result<Outcome> {
         match self {
-            Job::Stream => stream::serve(bench, address, ready),
+            Job::Stream => match bench.plan.rate {
+                Some(rate) => paced::serve(bench, address, ready, rate),
+                None => stream::serve(bench, address, ready),
+            },
             Job::Pingpong => pingpong::serve(bench, address, ready),
             Job::Rpc => rpc::serve(bench, address, ready),
             Job::Read => remote::serve_reads(bench, address, ready),
@@ -92,7 +97,10 @@ impl Job {
     /// A side that measures nothing returns the default outcome.
     fn drive(self, bench: &mut Bench, address: &Address) -> Result<Outcome> {
         match self {
-            Job::Stream => stream::drive(bench, address),
+            Job::Stream => match bench.plan.rate {
+                Some(rate) => paced::drive(bench, address, rate),
+                None => stream::drive(bench, address),
+            },
             Job::Pingpong => pingpong::drive(bench, address),
             Job::Rpc => rpc::drive(bench, address),
             Job::Read => remote::read(bench, address),

@@ -9,6 +9,7 @@ use netio::{Config, Wait};
 use netio_cli::{parse_size, parse_time};
 use serde::{Deserialize, Serialize};
 
+use super::sizes::Sizes;
 use crate::failure::{Failure, Result};
 use crate::session::Session;
 
@@ -36,6 +37,12 @@ pub struct Load {
     /// The size of each message, 8 bytes or more
     #[arg(long, value_parser = parse_size, default_value = "64")]
     pub size: usize,
+    /// For stream and pubsub: draw each message's size at random, from --size up to this
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, conflicts_with = "zero_copy")]
+    pub max_size: Option<usize>,
+    /// For a stream with --local: send so many messages a second, and time each from when it was due
+    #[arg(long, value_name = "N", requires = "local", conflicts_with_all = ["zero_copy", "links"])]
+    pub rate: Option<u64>,
     /// How long to measure
     #[arg(long, value_name = "TIME", value_parser = parse_time, default_value = "2s")]
     pub duration: Duration,
@@ -63,6 +70,10 @@ pub struct Load {
 pub struct Plan {
     pub job: Job,
     pub size: usize,
+    #[serde(default)]
+    pub max_size: Option<usize>,
+    #[serde(default)]
+    pub rate: Option<u64>,
     pub duration: Duration,
     pub zero_copy: bool,
     /// The scheme lends shared regions.
@@ -94,7 +105,18 @@ impl Plan {
             config.flush_interval = options.flush_interval.unwrap_or(tuned.flush_interval);
             config.wait = options.wait.map_or(tuned.wait, |_| config.wait);
         }
-        let Load { size, duration, zero_copy, links, tags, depth, defaults, worker } = *load;
+        let Load {
+            size,
+            max_size,
+            rate,
+            duration,
+            zero_copy,
+            links,
+            tags,
+            depth,
+            defaults,
+            worker,
+        } = *load;
         let Config { page_size, window, flush_interval, .. } = config;
         let wait = WAITS
             .iter()
@@ -104,6 +126,8 @@ impl Plan {
         let plan = Plan {
             job,
             size,
+            max_size,
+            rate,
             duration,
             zero_copy,
             lends: false,
@@ -129,6 +153,19 @@ impl Plan {
             ))),
         };
         within("--size", self.size, SEQUENCE, config.max_message)?;
+        let only_for = |flag, jobs| Err(Failure::usage(format_args!("{flag} is only for {jobs}")));
+        match (self.max_size, self.job) {
+            (None, _) => {}
+            (Some(most), Job::Stream | Job::Pubsub) => {
+                within("--max-size", most, self.size, config.max_message)?
+            }
+            _ => return only_for("--max-size", "stream and pubsub"),
+        }
+        match (self.rate, self.job) {
+            (None, _) => {}
+            (Some(rate), Job::Stream) => within("--rate", rate as usize, 1, 1_000_000_000)?,
+            _ => return only_for("--rate", "stream"),
+        }
         within(
             "--links",
             self.links,
@@ -160,6 +197,10 @@ impl Plan {
         }
         config.validate()?;
         Ok(config)
+    }
+
+    pub fn sizes(&self) -> Sizes {
+        Sizes::new(self.size, self.max_size.unwrap_or(self.size))
     }
 
     /// How many reads or writes are in flight, or why there cannot be so many.

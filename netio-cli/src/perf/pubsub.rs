@@ -38,24 +38,30 @@ fn wait_for_room(bench: &mut Bench, refusal: SendError) -> Result {
 
 fn publish(bench: &mut Bench, publisher: &mut Publisher) -> Result {
     let (tags, mut channel) = (bench.plan.tags, 0);
-    source::generate(bench, publisher, Publisher::flush, |bench, publisher, _, message| {
-        while let Err(refusal) = match message {
-            Message::Copy(bytes) => publisher.try_publish(tag(channel), bytes).map(drop),
-            Message::Lend(span) => {
-                publisher.try_publish_spans(tag(channel), &[], &[span], 0).map(drop)
+    source::generate(
+        bench,
+        publisher,
+        Publisher::flush,
+        #[inline(always)]
+        |bench, publisher, _, message| {
+            while let Err(refusal) = match message {
+                Message::Copy(bytes) => publisher.try_publish(tag(channel), bytes).map(drop),
+                Message::Lend(span) => {
+                    publisher.try_publish_spans(tag(channel), &[], &[span], 0).map(drop)
+                }
+            } {
+                wait_for_room(bench, refusal)?;
             }
-        } {
-            wait_for_room(bench, refusal)?;
-        }
-        channel = if channel + 1 == tags { 0 } else { channel + 1 };
-        Ok(())
-    })
+            channel = if channel + 1 == tags { 0 } else { channel + 1 };
+            Ok(())
+        },
+    )
 }
 
 pub fn drive(bench: &mut Bench, address: &Address) -> Result<Outcome> {
     let subscriber = bench.handle().subscriber(Mode::Lossless);
     subscriber.subscribe(address, (0..bench.plan.tags).map(tag).collect::<Tags>())?;
-    let (size, mut expected, mut meter) = (bench.plan.size, 0, Meter::default());
+    let (sizes, mut expected, mut meter) = (bench.plan.sizes(), 0, Meter::default());
     bench.start();
     loop {
         let event = match bench.plan.worker {
@@ -64,7 +70,7 @@ pub fn drive(bench: &mut Bench, address: &Address) -> Result<Outcome> {
         };
         match event {
             Some(SubscriberEvent::Page(page)) => {
-                check_page(&page, size, &mut expected, 1)?;
+                check_page(&page, sizes, &mut expected, 1)?;
                 meter.add(page.len());
             }
             Some(SubscriberEvent::Left { error: None, .. }) => return Ok(meter.outcome()),

@@ -7,6 +7,7 @@ use netio::{Region, Span};
 use super::bench::Bench;
 use super::meter::{payload, stamp};
 use super::plan::Plan;
+use super::sizes::Sizes;
 use crate::failure::{Failure, Result};
 
 /// Messages to copy from. Each has its sequence number written a few messages ahead, as a real
@@ -15,24 +16,26 @@ pub struct Buffers {
     messages: [Vec<u8>; 8],
     /// One less than the number that are used.
     mask: u64,
+    sizes: Sizes,
 }
 
 impl Buffers {
-    pub fn new(size: usize) -> Buffers {
+    pub fn new(sizes: Sizes) -> Buffers {
+        let size = sizes.most();
         let count = if size <= 1024 { 8 } else { 1 };
         let mut messages: [Vec<u8>; 8] = Default::default();
         for (sequence, message) in (0..count).zip(&mut messages) {
             *message = payload(size);
             stamp(message, sequence);
         }
-        Buffers { messages, mask: count - 1 }
+        Buffers { messages, mask: count - 1, sizes }
     }
 
     /// Calls `send` with message `sequence`. Sequence numbers must come in order from 0.
     #[inline(always)]
     pub fn with(&mut self, sequence: u64, send: impl FnOnce(&[u8]) -> Result) -> Result {
         let message = &mut self.messages[(sequence & self.mask) as usize % 8][..];
-        send(message)?;
+        send(&message[..self.sizes.of(sequence)])?;
         stamp(message, sequence + self.mask + 1);
         Ok(())
     }
@@ -75,7 +78,7 @@ pub fn generate<T>(
 ) -> Result {
     let mut regions = if bench.plan.zero_copy { regions(&bench.plan)? } else { Vec::new() };
     regions.first().map_or(Ok(()), |region| bench.handle().register(region))?;
-    let (mut buffers, count) = (Buffers::new(bench.plan.size), regions.len());
+    let (mut buffers, count) = (Buffers::new(bench.plan.sizes()), regions.len());
     let (stride, end, mut first) =
         (bench.stride().div_ceil(bench.plan.links) as u64, bench.start(), 0);
     while bench.goes_on(end) {

@@ -8,11 +8,12 @@ use netio::{Address, Event, Page, SendError, Sender};
 use super::Ready;
 use super::bench::{Bench, Verdict};
 use super::meter::{Meter, Outcome, check, stamp};
+use super::sizes::Sizes;
 use super::source::{self, Buffers};
 use crate::failure::{Failure, Result};
 
 pub fn serve(bench: &mut Bench, address: &Address, ready: Ready<'_>) -> Result<Outcome> {
-    let (size, links, (report, verdict)) = (bench.plan.size, bench.plan.links, Verdict::new());
+    let (sizes, links, (report, verdict)) = (bench.plan.sizes(), bench.plan.links, Verdict::new());
     let (mut expected, mut meter, mut ended) = (HashMap::new(), Meter::default(), 0);
     let listener = bench.handle().listen(address, move |event| match event {
         Event::Page(page) => {
@@ -20,7 +21,7 @@ pub fn serve(bench: &mut Bench, address: &Address, ready: Ready<'_>) -> Result<O
             let first = || page.iter().next().map_or(0, |message| message.tag);
             match check_page(
                 &page,
-                size,
+                sizes,
                 expected.entry(page.peer().id()).or_insert_with(first),
                 links as u64,
             ) {
@@ -42,10 +43,10 @@ pub fn serve(bench: &mut Bench, address: &Address, ready: Ready<'_>) -> Result<O
     bench.serve_until(|| verdict.take())
 }
 
-pub fn check_page(page: &Page, size: usize, expected: &mut u64, step: u64) -> Result {
+pub fn check_page(page: &Page, sizes: Sizes, expected: &mut u64, step: u64) -> Result {
     let mut sequence = *expected;
     for message in page {
-        check(message.data, size, sequence)?;
+        check(message.data, sizes.of(sequence), sequence)?;
         sequence += step;
     }
     *expected = sequence;
@@ -74,7 +75,7 @@ pub fn drive(bench: &mut Bench, address: &Address) -> Result<Outcome> {
 
 #[inline(never)]
 fn send_copies(bench: &mut Bench, senders: &mut [Sender]) -> Result {
-    let (mut buffers, stride) = (Buffers::new(bench.plan.size), bench.stride() as u64);
+    let (mut buffers, stride) = (Buffers::new(bench.plan.sizes()), bench.stride() as u64);
     let (end, mut first, mut links) = (bench.start(), 0, (0..senders.len()).cycle());
     while bench.goes_on(end) {
         let mut sequences = first..first + stride;
@@ -93,7 +94,7 @@ fn send_copies(bench: &mut Bench, senders: &mut [Sender]) -> Result {
 }
 
 #[inline(always)]
-fn send_copy(bench: &mut Bench, sender: &mut Sender, tag: u64, message: &[u8]) -> Result {
+pub fn send_copy(bench: &mut Bench, sender: &mut Sender, tag: u64, message: &[u8]) -> Result {
     sender.try_send(tag, message).or_else(|refusal| resend(bench, sender, tag, message, refusal))
 }
 

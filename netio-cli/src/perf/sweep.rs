@@ -90,6 +90,8 @@ impl Sweep {
             let zero_copy = size >= ZERO_COPY_FROM;
             let load = Load {
                 size,
+                max_size: None,
+                rate: None,
                 duration: self.duration,
                 zero_copy,
                 links: 1,

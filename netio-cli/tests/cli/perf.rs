@@ -50,6 +50,26 @@ fn every_job_reports_consistent_figures(scheme: &str) {
 }
 
 #[test]
+fn mixed_sizes_and_tags_are_checked_and_counted_at_their_mean() {
+    for (job, flags) in [("stream", "--links 3"), ("pubsub", "--tags 100")] {
+        let flags = format!("--local --size 40 --max-size 400 {flags}");
+        let report = perf(job, &any_url("tcp"), &flags).success().json();
+        let [bytes, messages] =
+            ["bytes_per_s", "messages_per_s"].map(|key| report[key].as_f64().unwrap());
+        assert_eq!(((bytes / messages).round(), report["max_size"].as_u64()), (220.0, Some(400)));
+    }
+}
+
+#[test]
+fn a_paced_stream_sends_no_message_early_and_reports_latency() {
+    let ended = perf("stream", &any_url("tcp"), "--local --rate 1000").success();
+    assert!(ended.count("messages") <= 501, "{}", ended.json());
+    let times = ["p50", "p99", "p999"].map(|key| ended.json()["latency_us"][key].as_f64().unwrap());
+    assert!(times[0] > 0.0 && times.is_sorted(), "{times:?}");
+    perf("pingpong", &any_url("tcp"), "--local --rate 1000").exit(2).says(&["only for stream"]);
+}
+
+#[test]
 fn one_server_takes_job_after_job() {
     let (server, url) = netio(&["perf", "serve", &any_url("tcp")]).listening();
     for job in ["stream", "pingpong", "stream"] {
@@ -78,6 +98,8 @@ fn an_impossible_load_is_bad_usage() {
     for (flags, named) in [
         ("--size 7", "--size"),
         ("--links 0", "--links"),
+        ("--max-size 63", "--max-size"),
+        ("--rate 0", "--rate"),
         ("--duration 0s", "--duration"),
         ("--cpus 0", "--cpus"),
         ("--cpus 99999,0", "CPU 99999"),
