@@ -34,7 +34,9 @@ pub const ALREADY_RELEASED: u8 = 3;
 
 /// Reads a source's URL, which has no host name, so that no peer can cause a look-up.
 pub fn parse_address(url: &[u8]) -> Result<Address> {
-    let url = str::from_utf8(url).ok().filter(|url| url.bytes().all(|b| b.is_ascii_graphic()));
+    // The bytes may lie in a peer's shared region, so only a copy stays as it was checked.
+    let url = String::from_utf8(url.to_vec()).ok();
+    let url = url.as_deref().filter(|url| url.bytes().all(|b| b.is_ascii_graphic()));
     let parse = |url| Address::parse_with(url, |_| Err(violation("it has a host name"))).ok();
     url.and_then(parse).ok_or_else(|| violation("a source's address is malformed"))
 }
