@@ -26,8 +26,8 @@ pub(crate) const ENVIRONMENT: &[&CStr] = &[
     c"FI_MR_CACHE_MONITOR=disabled",
     // rxm over tcp would post 4096 buffers of 16 KiB for each endpoint.
     c"FI_OFI_RXM_MSG_RX_SIZE=128",
-    // Otherwise rxm 1.17 over verbs crashes if a frame arrives as a connection closes: it posts the
-    // receive again, to the endpoint that it has just freed. Over tcp this is the default.
+    // Otherwise rxm posts a receive again to a connection that it has just freed. Over tcp this is
+    // the default, and over verbs `rxm_guard` is in charge whatever this says.
     c"FI_OFI_RXM_USE_SRX=1",
     // A page of 16 KiB and its header. Released peers have this size, and refuse any other.
     c"FI_OFI_RXM_BUFFER_SIZE=16640",
@@ -85,6 +85,11 @@ pub(crate) struct Traits {
     /// Each read of a queue visits all of its connections, in a fixed order, and the first ones get
     /// the posted receives. So only a few connections may share a queue.
     pub scans_connections: bool,
+    /// Each MSG connection needs receives of its own, and must know that its peer has posted one
+    /// before it sends. The provider reports every one of them when the connection closes.
+    pub own_receives: bool,
+    /// rxm uses a connection that it has freed, and can overrun its queue: see `rxm_guard`.
+    pub needs_rxm_guard: bool,
     /// The send and receive queue sizes to ask for, or 0 for the default.
     pub queue_size: usize,
 }
@@ -110,6 +115,8 @@ const OTHER: Traits = Traits {
     enforces_keys: false,
     max_frame: usize::MAX,
     scans_connections: false,
+    own_receives: false,
+    needs_rxm_guard: false,
     queue_size: 0,
 };
 
@@ -153,12 +160,18 @@ pub(crate) fn traits(provider: &str, connected: bool, version: (u32, u32)) -> Tr
         }
         ("net", Layer::None) => TCP,
         ("tcp", Layer::None) => Traits { scans_connections: before_1_18, ..TCP },
-        ("tcp" | "net", Layer::Rxm) => Traits { stalls_spread: true, queue_size: 256, ..TCP },
+        ("tcp" | "net", Layer::Rxm) => Traits {
+            stalls_spread: true,
+            needs_shared_receives: core == "net",
+            queue_size: 256,
+            ..TCP
+        },
         ("verbs", Layer::None | Layer::Rxm) => Traits {
             rdma: true,
             enforces_keys: true,
             cache_ignores_rights: true,
-            needs_shared_receives: rxm,
+            own_receives: !rxm,
+            needs_rxm_guard: rxm,
             ..OTHER
         },
         ("shm", Layer::None) => Traits {

@@ -11,6 +11,7 @@ use netio_core::{Address, Result};
 
 use super::connections::{ConnectionState, Listener, MsgBackend};
 use super::domain::MsgDomain;
+use super::group::Remote;
 use crate::direct_access::{Grants, no_direct_access};
 use crate::ofi::{EventQueue, PassiveEndpoint};
 use crate::skeleton::{self, Base, Steps, connection_closed};
@@ -26,7 +27,8 @@ impl Steps for MsgBackend {
         let (source, peer) = sockaddr::route(address)?;
         let (domain, mut info) = self.domain_at(source, address.domain())?;
         info.set_destination(&sockaddr::encode(peer));
-        self.add(domain, &mut info, None, peer, 0)
+        self.domains[domain].check_room()?;
+        self.add(domain, &mut info, None, peer, Remote::default())
     }
 
     #[inline]
@@ -103,7 +105,7 @@ impl Backend for MsgBackend {
         if let Some(listener) = self.listeners.remove(port.0) {
             // Its connections hold the port until they are closed.
             let domain = &mut self.domains[listener.domain];
-            domain.finish_closing(Instant::now(), true, &mut self.base.pending);
+            domain.finish_closing(Instant::now(), &mut self.base.pending);
         }
     }
 
@@ -159,14 +161,19 @@ impl Backend for MsgBackend {
         match &connection.state {
             ConnectionState::Open => {}
             ConnectionState::Connecting => return Err(Refusal::Busy),
-            ConnectionState::Incompatible(error) => return Err(Refusal::Fatal(error.clone())),
+            ConnectionState::Unusable(error) => return Err(Refusal::Fatal(error.clone())),
             ConnectionState::Closing => return Err(Refusal::Broken(connection_closed())),
         }
         let group = self.domains[connection.domain].activate(connection.place.group);
         // SAFETY: the connection is open only after its `Connected` event.
         let outcome =
-            unsafe { group.send((connection.place.token, connection.remote_token), head, body) };
-        self.base.retry.record(channel, &outcome);
+            unsafe { group.send((connection.place.token, connection.remote.token), head, body) };
+        // A timer for each of a thousand links in line would take all the reactor's time.
+        if outcome.is_err() && group.will_call(connection.place.token, channel) {
+            self.base.retry.forget(channel);
+        } else {
+            self.base.retry.record(channel, &outcome);
+        }
         outcome
     }
 

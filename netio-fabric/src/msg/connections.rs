@@ -8,7 +8,7 @@ use netio_core::support::handshakes::Handshakes;
 use netio_core::{Error, Result};
 
 use super::domain::{MsgDomain, Place};
-use super::group::Token;
+use super::group::Remote;
 use crate::event_timer::EventTimer;
 use crate::ofi::{EventQueue, Info, PassiveEndpoint};
 use crate::scheme::Scheme;
@@ -45,7 +45,7 @@ pub(super) struct Connection {
     /// An index into `MsgBackend::domains`.
     pub domain: usize,
     pub place: Place,
-    pub remote_token: Token,
+    pub remote: Remote,
     pub state: ConnectionState,
     /// The listener that accepted the connection, unless it was dialled.
     pub port: Option<Port>,
@@ -55,8 +55,8 @@ pub(super) struct Connection {
 pub(super) enum ConnectionState {
     Connecting,
     Open,
-    /// The other end is not a netio listener on MSG endpoints.
-    Incompatible(Error),
+    /// The other end is not a netio listener on MSG endpoints, or no receives can be posted for it.
+    Unusable(Error),
     /// Disconnected, but kept open for a moment so that its last frames can leave.
     Closing,
 }

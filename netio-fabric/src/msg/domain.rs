@@ -12,8 +12,8 @@ use netio_core::backend::{Channel, Completion, Origin};
 use netio_core::{Error, ErrorKind, Result};
 
 use super::group::{Group, Token};
-use crate::ofi::{self, Endpoint, EventQueue, Info};
-use crate::operations::Operations;
+use crate::ofi::{EventQueue, Info};
+use crate::operations::{Operations, OwnReceives};
 use crate::registry::MemoryRegistry;
 use crate::resources::Resources;
 use crate::table::Table;
@@ -60,8 +60,11 @@ impl MsgDomain {
         let events = EventQueue::open(registry.domain.fabric())?;
         let _watch = resources.waiter.watch(events.descriptor())?;
         let mut groups = Table::new();
-        let first = groups.try_insert_with_key(|key| {
-            Group::open(Operations::for_shared_receives(registry.clone(), resources, key)?)
+        let first = groups.try_insert_with_key(|key| match resources.traits.own_receives {
+            true => OwnReceives::open(registry.clone(), resources).map(Group::with_own_receives),
+            false => {
+                Group::open(Operations::for_shared_receives(registry.clone(), resources, key)?)
+            }
         })?;
         let group_size = match resources.traits.scans_connections {
             true => (Operations::max_shared_receives(resources) / 2).max(4),
@@ -110,6 +113,11 @@ impl MsgDomain {
         })
     }
 
+    /// As `Group::check_room`.
+    pub fn check_room(&self) -> Result<()> {
+        self.group(self.first).check_room()
+    }
+
     /// Finds a place for a new connection. If no group can be opened, the smallest takes it.
     pub fn place(&mut self, resources: &Resources) -> Place {
         let group = self.vacant.first().copied().unwrap_or_else(|| {
@@ -123,21 +131,15 @@ impl MsgDomain {
         Place { group, token: self.group(group).new_token() }
     }
 
-    /// Opens an endpoint whose frames come from `origin`, and has `start` connect or accept it.
-    pub fn add(
-        &mut self,
-        (place, origin): (Place, Origin),
-        info: &mut Info,
-        start: impl FnOnce(&Endpoint) -> ofi::Result<()>,
-    ) -> ofi::Result<()> {
+    /// Opens an endpoint whose frames come from `origin`.
+    pub fn add(&mut self, place: Place, origin: Origin, info: &mut Info) -> Result<&mut Group> {
         let events = self.events.clone();
-        let endpoint = self.activate(place.group).add(place.token, info, &events, origin)?;
-        let (id, started) = (endpoint.id(), start(endpoint));
+        let id = self.activate(place.group).add(place.token, info, &events, origin)?;
         self.channels.extend(origin.connection.map(|channel| (id, channel)));
         if self.group(place.group).len() >= self.group_size {
             self.vacant.remove(&place.group);
         }
-        started
+        Ok(self.activate(place.group))
     }
 
     /// The channel of the endpoint that an event is about.
@@ -175,16 +177,10 @@ impl MsgDomain {
 
     /// As `Group::finish_closing`, for all groups.
     #[cold]
-    pub fn finish_closing(
-        &mut self,
-        now: Instant,
-        at_once: bool,
-        completions: &mut Vec<Completion>,
-    ) {
+    pub fn finish_closing(&mut self, now: Instant, completions: &mut Vec<Completion>) {
         for key in std::mem::take(&mut self.closing) {
-            if !self.activate(key).finish_closing(now, at_once, completions) {
-                self.closing.insert(key);
-            } else if key != self.first && self.group(key).len() == 0 {
+            self.activate(key).finish_closing(now, completions);
+            if key != self.first && self.group(key).len() == 0 {
                 self.groups.remove(key);
                 self.vacant.remove(&key);
                 self.granting.remove(&key);
@@ -197,7 +193,7 @@ impl MsgDomain {
     #[inline]
     pub fn poll(&mut self, ready: &[u64], now: Instant, completions: &mut Vec<Completion>) -> bool {
         if !self.closing.is_empty() {
-            self.finish_closing(now, false, completions);
+            self.finish_closing(now, completions);
         }
         if !self.is_crowded() {
             return self.activate(self.first).poll(now, completions);
@@ -232,7 +228,7 @@ impl MsgDomain {
         if !self.closing.is_empty() || !self.events.try_wait() {
             Sleep::Forbidden
         } else if !self.is_crowded() {
-            self.group(self.first).operations().sleep()
+            self.group(self.first).sleep()
         } else if self.active.is_empty() {
             Sleep::Safe
         } else {

@@ -1,43 +1,53 @@
-//! Connections that share a completion queue and their receives.
+//! Connections that share a completion queue, and on most providers their receives.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use libfabric_sys::FI_ADDR_UNSPEC;
-use netio_core::backend::{Body, Completion, Origin, Refusal, Transfer};
+use netio_core::backend::{Body, Channel, Completion, Origin, Refusal, Transfer};
 use netio_core::{Error, ErrorKind, Result};
 
-use crate::ofi::{self, Endpoint, EventQueue, Info, SharedReceive};
-use crate::operations::{Destination, Operations, ReceiveTarget};
+use crate::ofi::{Endpoint, EventQueue, Info, SharedReceive};
+use crate::operations::{Destination, Operations, OwnReceives, RECEIVES, ReceiveTarget, SENDS};
 use crate::random::random;
-
-/// How long a card is given to report what became of a connection's receives, once that is shut
-/// down. mlx5 deletes the unread completions of a connection that is closed, and the shared receives
-/// behind them would never be posted again.
-const CARD_SETTLES: Duration = Duration::from_millis(5);
+use crate::wait::Sleep;
 
 pub(super) struct Group {
-    /// These and `shared` come first, so that they close before their operations' memory is freed.
+    /// These and `receives` come first, so that they close before their operations' memory is freed.
     endpoints: BTreeMap<Token, (Endpoint, Origin)>,
     /// The connections that are ending, oldest first.
     ending: VecDeque<Ending>,
-    shared: Rc<SharedReceive>,
+    receives: Receives,
     operations: Operations,
     /// It is in its domain's list of groups to visit.
     pub active: bool,
 }
 
+enum Receives {
+    Shared(Rc<SharedReceive>),
+    Own(Box<OwnReceives>),
+}
+
 struct Ending {
     token: Token,
     origin: Origin,
-    /// On a card: the endpoint, which is only shut down, and when to close it.
-    open: Option<(Endpoint, Instant)>,
+    /// On a card: the endpoint, which is only shut down until its last frames have been read. mlx5
+    /// deletes the unread completions of a connection that is closed.
+    open: Option<Endpoint>,
 }
 
 /// A shared receive does not say which connection filled it. So each end picks a random token for
 /// the connection, and the other end sends it as the CQ data of every frame.
 pub(super) type Token = u32;
+
+/// What the other end has said as it connected.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Remote {
+    pub token: Token,
+    /// It has receives of its own, tells us of each, and waits to be told of ours.
+    pub counts_receives: bool,
+}
 
 #[inline]
 fn origin(endpoints: &BTreeMap<Token, (Endpoint, Origin)>, data: Option<u64>) -> Option<Origin> {
@@ -48,11 +58,22 @@ impl Group {
     pub fn open(operations: Operations) -> Result<Group> {
         let size = operations.registry.info().receive().size;
         let shared = SharedReceive::open(&operations.registry.domain, size, &operations.queue)?;
-        let (endpoints, ending) = Default::default();
-        let mut group = Group { endpoints, ending, shared, operations, active: false };
-        // SAFETY: every endpoint on `shared` reports to this queue, and all are dropped first.
-        unsafe { group.operations.start(ReceiveTarget::Shared(&group.shared)) }?;
+        let mut group = Group::new(operations, Receives::Shared(shared));
+        if let Receives::Shared(shared) = &group.receives {
+            // SAFETY: every endpoint on `shared` reports to this queue, and all are dropped first.
+            unsafe { group.operations.start(ReceiveTarget::Shared(shared)) }?;
+        }
         Ok(group)
+    }
+
+    /// A group whose connections have their own receives. It is the only one of its domain.
+    pub fn with_own_receives((operations, receives): (Operations, OwnReceives)) -> Group {
+        Group::new(operations, Receives::Own(Box::new(receives)))
+    }
+
+    fn new(operations: Operations, receives: Receives) -> Group {
+        let (endpoints, ending) = Default::default();
+        Group { endpoints, ending, receives, operations, active: false }
     }
 
     pub fn operations(&self) -> &Operations {
@@ -70,10 +91,17 @@ impl Group {
     pub fn new_token(&self) -> Token {
         loop {
             let token = random() as Token;
-            if !self.endpoints.contains_key(&token) {
+            let is_ending = self.ending.iter().any(|ending| ending.token == token);
+            if !self.endpoints.contains_key(&token) && !is_ending {
                 return token;
             }
         }
+    }
+
+    /// Fails if the completion queue has no room for another connection.
+    pub fn check_room(&self) -> Result<()> {
+        let Receives::Own(own) = &self.receives else { return Ok(()) };
+        own.check_room(self.endpoints.len() + self.ending.len())
     }
 
     /// Opens an endpoint whose frames come from `origin`.
@@ -83,22 +111,55 @@ impl Group {
         info: &mut Info,
         events: &Rc<EventQueue>,
         origin: Origin,
-    ) -> ofi::Result<&Endpoint> {
-        let endpoint = Endpoint::connected(info, &self.operations.queue, events, &self.shared)?;
-        Ok(&self.endpoints.entry(token).or_insert((endpoint, origin)).0)
+    ) -> Result<usize> {
+        let shared = match &self.receives {
+            Receives::Shared(shared) => Some(shared),
+            Receives::Own(_) => {
+                info.set_queue_sizes(SENDS, RECEIVES);
+                None
+            }
+        };
+        let endpoint = Endpoint::connected(info, &self.operations.queue, events, shared)?;
+        Ok(self.endpoints.entry(token).or_insert((endpoint, origin)).0.id())
     }
 
-    /// Returns the id of the endpoint. Call `finish_closing` before each poll or visit, until that
-    /// returns true.
+    pub fn endpoint(&self, token: Token) -> &Endpoint {
+        &self.endpoints[&token].0
+    }
+
+    /// Posts a connection's own receives, if it has any. That must happen before its peer sends.
+    pub fn start_receiving(
+        &mut self,
+        token: Token,
+        channel: Channel,
+        remote: Remote,
+    ) -> Result<()> {
+        let Receives::Own(own) = &mut self.receives else { return Ok(()) };
+        let (endpoint, origin) = &self.endpoints[&token];
+        let released = (!remote.counts_receives).then_some(remote.token);
+        // SAFETY: every endpoint reports to this queue, and all are dropped first.
+        unsafe { own.start((token, endpoint), (*origin, channel), released) }
+    }
+
+    /// # Safety
+    /// The endpoint has reported that it is connected.
+    pub unsafe fn handle_connected(&mut self, token: Token) {
+        if let Receives::Own(own) = &mut self.receives {
+            // SAFETY: the caller's promise.
+            unsafe { own.handle_connected(token) };
+        }
+    }
+
+    /// Returns the id of the endpoint. Call `finish_closing` before the next poll or visit.
     pub fn close(&mut self, token: Token, connected: bool) -> Option<usize> {
         let (endpoint, origin) = self.endpoints.remove(&token)?;
         let id = endpoint.id();
         if connected {
             let _ = endpoint.shutdown();
         }
-        if connected && self.operations.traits().rdma {
-            let open = Some((endpoint, Instant::now() + CARD_SETTLES));
-            self.ending.push_back(Ending { token, origin, open });
+        if let Receives::Own(own) = &mut self.receives {
+            own.stop(token);
+            self.ending.push_back(Ending { token, origin, open: Some(endpoint) });
         } else if endpoint.close() {
             self.ending.push_back(Ending { token, origin, open: None });
         }
@@ -126,7 +187,19 @@ impl Group {
             data: Some(remote_token.into()),
         };
         // SAFETY: as in `open`, and the caller's promise.
-        unsafe { self.operations.send(to, head, body) }
+        unsafe {
+            match &mut self.receives {
+                Receives::Shared(_) => self.operations.send(to, head, body),
+                Receives::Own(own) => own.send(&mut self.operations, (local_token, to), head, body),
+            }
+        }
+    }
+
+    /// True if a poll will report the channel as `Ready` as soon as a refused send can go.
+    #[inline]
+    pub fn will_call(&self, token: Token, channel: Channel) -> bool {
+        self.operations.is_in_line(channel)
+            || matches!(&self.receives, Receives::Own(own) if own.is_waiting(token))
     }
 
     /// # Safety
@@ -147,46 +220,46 @@ impl Group {
     }
 
     fn drain(&mut self, now: Instant, completions: &mut Vec<Completion>) {
+        if let Receives::Own(own) = &mut self.receives {
+            return own.drain(&mut self.operations, now, completions);
+        }
         self.operations.drain(now, completions, |data| {
             let ending = self.ending.iter().find(|ending| data == Some(ending.token.into()));
             ending.map(|ending| ending.origin).or_else(|| origin(&self.endpoints, data))
         });
     }
 
-    /// Reports the last frames of the connections that are ending. Closes those that have settled,
-    /// or all `at_once`, and drops their sends. True if none is left.
-    pub fn finish_closing(
-        &mut self,
-        now: Instant,
-        at_once: bool,
-        completions: &mut Vec<Completion>,
-    ) -> bool {
+    /// Reports the last frames of the connections that are ending, and drops their sends.
+    pub fn finish_closing(&mut self, now: Instant, completions: &mut Vec<Completion>) {
         self.drain(now, completions);
-        let mut any_closed = false;
-        self.ending.retain_mut(|ending| {
-            let settled = ending.open.take_if(|(_, due)| at_once || now >= *due);
-            any_closed |= settled.is_some();
-            settled.is_none_or(|(endpoint, _)| endpoint.close())
-        });
-        if any_closed {
+        if self.ending.iter().any(|ending| ending.open.is_some()) {
+            self.ending.retain_mut(|ending| ending.open.take().is_none_or(Endpoint::close));
             self.drain(now, completions);
         }
-        self.ending.retain(|ending| {
-            if let (None, Some(channel)) = (&ending.open, ending.origin.connection) {
+        for Ending { token, origin, .. } in self.ending.drain(..) {
+            if let Receives::Own(own) = &mut self.receives {
+                own.remove(token);
+            }
+            if let Some(channel) = origin.connection {
                 // SAFETY: its endpoint is closed, and the queue has been drained since.
                 unsafe { self.operations.abandon(channel) };
                 completions.push(Completion::Ready(channel));
             }
-            ending.open.is_some()
-        });
-        self.ending.is_empty()
+        }
     }
 
     /// Serves a group that is the only one of its domain.
     #[inline]
     pub fn poll(&mut self, now: Instant, completions: &mut Vec<Completion>) -> bool {
+        let target = match &mut self.receives {
+            Receives::Shared(shared) => ReceiveTarget::Shared(shared),
+            Receives::Own(own) => {
+                let endpoint_of = |token| Some(&self.endpoints.get(&token)?.0);
+                // SAFETY: as in `start_receiving`.
+                return unsafe { own.poll(&mut self.operations, now, completions, endpoint_of) };
+            }
+        };
         self.operations.share_among(self.endpoints.len().max(1));
-        let target = ReceiveTarget::Shared(&self.shared);
         // SAFETY: as in `open`.
         unsafe {
             self.operations.poll(target, now, completions, |data| origin(&self.endpoints, data))
@@ -195,7 +268,8 @@ impl Group {
 
     /// Serves a group that is one of several.
     pub fn visit(&mut self, now: Instant, completions: &mut Vec<Completion>) -> bool {
-        let target = (ReceiveTarget::Shared(&self.shared), self.endpoints.len());
+        let Receives::Shared(shared) = &self.receives else { return self.poll(now, completions) };
+        let target = (ReceiveTarget::Shared(shared), self.endpoints.len());
         // SAFETY: as in `open`.
         unsafe {
             self.operations.visit(target, now, completions, |data| origin(&self.endpoints, data))
@@ -203,6 +277,17 @@ impl Group {
     }
 
     pub fn tick(&mut self, now: Instant) {
-        self.operations.tick(ReceiveTarget::Shared(&self.shared), now, self.endpoints.len());
+        let Receives::Shared(shared) = &self.receives else {
+            return self.operations.registry.sweep();
+        };
+        self.operations.tick(ReceiveTarget::Shared(shared), now, self.endpoints.len());
+    }
+
+    /// For a group that is the only one of its domain.
+    pub fn sleep(&self) -> Sleep {
+        match &self.receives {
+            Receives::Shared(_) => self.operations.sleep(),
+            Receives::Own(own) => self.operations.sleep().max(own.sleep()),
+        }
     }
 }

@@ -7,7 +7,7 @@ use netio_core::backend::{Channel, Completion, Origin, Port};
 use netio_core::{Error, ErrorKind, Result};
 
 use super::connections::{Connection, ConnectionState, MsgBackend};
-use super::group::Token;
+use super::group::{Remote, Token};
 use crate::ofi::{Event, Info, Request};
 use crate::skeleton::connection_closed;
 use crate::sockaddr;
@@ -19,12 +19,18 @@ const MAGIC: [u8; 8] = *b"netiomsg";
 /// The most events that one poll reads from one queue.
 const MAX_EVENTS: usize = 64;
 
-fn greeting(token: Token) -> Vec<u8> {
-    [&MAGIC[..], &token.to_le_bytes()].concat()
+/// Follows the token if this end counts receives. The first release ends its greeting before that.
+const COUNTS_RECEIVES: [u8; 8] = *b"receives";
+
+fn greeting(token: Token, counts_receives: bool) -> Vec<u8> {
+    [&MAGIC[..], &token.to_le_bytes(), if counts_receives { &COUNTS_RECEIVES } else { &[] }]
+        .concat()
 }
 
-fn token_in(greeting: &[u8]) -> Option<Token> {
-    greeting.strip_prefix(&MAGIC)?.first_chunk().copied().map(Token::from_le_bytes)
+fn parse(greeting: &[u8]) -> Option<Remote> {
+    let (token, rest) = greeting.strip_prefix(&MAGIC)?.split_first_chunk()?;
+    let counts_receives = rest.starts_with(&COUNTS_RECEIVES);
+    Some(Remote { token: Token::from_le_bytes(*token), counts_receives })
 }
 
 fn mismatch() -> Error {
@@ -40,18 +46,24 @@ impl MsgBackend {
         info: &mut Info,
         port: Option<Port>,
         peer: SocketAddr,
-        remote_token: Token,
+        remote: Remote,
     ) -> Result<Channel> {
         let place = self.domains[domain].place(&self.base.resources);
         let state = ConnectionState::Connecting;
-        let connection = Connection { domain, place, remote_token, state, port, peer };
+        let connection = Connection { domain, place, remote, state, port, peer };
         let channel = Channel(self.connections.insert(connection));
         let deadlines = if port.is_some() { &mut self.handshakes } else { &mut self.dials };
         deadlines.begin(channel, Instant::now());
         let origin = Origin::new(port, Some(channel));
-        let started = self.domains[domain].add((place, origin), info, |endpoint| match port {
-            Some(_) => endpoint.accept(&greeting(place.token)),
-            None => endpoint.connect(&sockaddr::encode(peer), &greeting(place.token)),
+        let greeting = greeting(place.token, self.base.scheme.traits.own_receives);
+        let started = self.domains[domain].add(place, origin, info).and_then(|group| {
+            if port.is_none() {
+                return Ok(group
+                    .endpoint(place.token)
+                    .connect(&sockaddr::encode(peer), &greeting)?);
+            }
+            group.start_receiving(place.token, channel, remote)?;
+            Ok(group.endpoint(place.token).accept(&greeting)?)
         });
         self.event_timer.request();
         started.inspect_err(|_| self.remove(channel))?;
@@ -111,12 +123,16 @@ impl MsgBackend {
     fn admit(&mut self, port: u64, mut request: Request) {
         let Some(listener) = self.listeners.get(port) else { return };
         let peer = sockaddr::decode(request.info.destination());
-        let (Some(remote_token), Some(peer)) = (token_in(&request.data), peer) else {
+        let (Some(remote), Some(peer)) = (parse(&request.data), peer) else {
             let _ = listener.endpoint.reject(request, &MAGIC);
             return self.base.pending.push(Completion::Discarded);
         };
+        if let Err(error) = self.domains[listener.domain].check_room() {
+            let _ = listener.endpoint.reject(request, &MAGIC);
+            return self.base.warnings.warn(format_args!("cannot accept {peer}: {error}"));
+        }
         if let Err(error) =
-            self.add(listener.domain, &mut request.info, Some(Port(port)), peer, remote_token)
+            self.add(listener.domain, &mut request.info, Some(Port(port)), peer, remote)
         {
             match error.kind() {
                 ErrorKind::Io => log::debug!("cannot accept {peer}: {error}"),
@@ -135,14 +151,23 @@ impl MsgBackend {
             return;
         }
         self.dials.end(channel);
-        self.domains[domain].activate(connection.place.group);
-        connection.state = match (connection.port, token_in(data)) {
-            (Some(_), _) => ConnectionState::Open,
-            (None, Some(remote_token)) => {
-                connection.remote_token = remote_token;
-                ConnectionState::Open
+        let (group, token) =
+            (self.domains[domain].activate(connection.place.group), connection.place.token);
+        let started = match (connection.port, parse(data)) {
+            (Some(_), _) => Ok(()),
+            // A listener never sends first, so these receives are in time.
+            (None, Some(remote)) => {
+                connection.remote = remote;
+                group.start_receiving(token, channel, remote)
             }
-            (None, None) => ConnectionState::Incompatible(mismatch()),
+            (None, None) => Err(mismatch()),
+        };
+        // SAFETY: this is that event.
+        unsafe { group.handle_connected(token) };
+        connection.state = match started {
+            Ok(()) => ConnectionState::Open,
+            Err(error) if error.kind() == ErrorKind::Io => return self.fail(channel, error),
+            Err(error) => ConnectionState::Unusable(error),
         };
         self.base.pending.push(Completion::Ready(channel));
     }
@@ -152,7 +177,7 @@ impl MsgBackend {
         if !self
             .connections
             .get(channel.0)
-            .is_some_and(|connection| matches!(connection.state, ConnectionState::Incompatible(_)))
+            .is_some_and(|connection| matches!(connection.state, ConnectionState::Unusable(_)))
         {
             self.fail(channel, error);
         }

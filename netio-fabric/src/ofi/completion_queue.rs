@@ -10,33 +10,43 @@ use libfabric_sys::*;
 
 use super::domain::Domain;
 use super::error::Result;
-use super::handle::Handle;
+use super::handle::{Handle, open_largest};
 
 pub(crate) type Entry = fi_cq_data_entry;
 
 pub(crate) struct CompletionQueue {
+    /// How many entries it holds.
+    pub size: usize,
     pub(super) handle: Handle<fid_cq>,
     descriptor: Option<RawFd>,
     pub(super) close_failed: Cell<bool>,
-    domain: Rc<Domain>,
+    pub(super) domain: Rc<Domain>,
 }
 
 impl CompletionQueue {
-    /// Opens a queue, with a wait descriptor if `waitable`.
+    /// Opens a queue of `size` or the most that the card allows, with a wait descriptor if `waitable`.
     pub fn open(domain: &Rc<Domain>, size: usize, waitable: bool) -> Result<Rc<CompletionQueue>> {
         let raw = domain.handle.raw();
         let wait_obj = if waitable { FI_WAIT_FD } else { FI_WAIT_NONE };
-        let mut attributes =
-            fi_cq_attr { size, format: FI_CQ_FORMAT_DATA, wait_obj, ..Default::default() };
-        // SAFETY: the domain is open, and `fi_cq_open` stores a queue.
-        let handle = unsafe {
-            Handle::open("fi_cq_open", |out| {
-                call!(raw, ops.cq_open(raw, &mut attributes, out, null_mut()))
-            })
-        }?;
+        let (handle, size) = open_largest(size, |size| {
+            let mut attributes =
+                fi_cq_attr { size, format: FI_CQ_FORMAT_DATA, wait_obj, ..Default::default() };
+            // SAFETY: the domain is open, and `fi_cq_open` stores a queue.
+            unsafe {
+                Handle::open("fi_cq_open", |out| {
+                    call!(raw, ops.cq_open(raw, &mut attributes, out, null_mut()))
+                })
+            }
+        })?;
         let descriptor = waitable.then(|| handle.wait_descriptor()).transpose()?;
         let close_failed = Cell::new(false);
-        Ok(Rc::new(CompletionQueue { handle, descriptor, close_failed, domain: domain.clone() }))
+        Ok(Rc::new(CompletionQueue {
+            size,
+            handle,
+            descriptor,
+            close_failed,
+            domain: domain.clone(),
+        }))
     }
 
     /// True if an endpoint that reports here would not close, so that its operations may go on.

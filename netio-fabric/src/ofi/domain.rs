@@ -5,9 +5,12 @@ use std::rc::Rc;
 
 use libfabric_sys::*;
 
-use super::error::Result;
+use super::error::{Error, Result};
 use super::handle::Handle;
 use super::info::Info;
+use super::{overlay, rxm_guard};
+use crate::provider;
+use crate::random::random;
 
 pub(crate) struct Fabric {
     pub(super) handle: Handle<fid_fabric>,
@@ -43,13 +46,25 @@ pub(crate) struct Domain {
 impl Domain {
     /// Opens the domain that the fabric's `Info` describes.
     pub fn open(fabric: &Rc<Fabric>) -> Result<Rc<Domain>> {
-        let raw = fabric.handle.raw();
+        let (raw, info) = (fabric.handle.raw(), &fabric.info);
+        let context = std::ptr::without_provenance_mut(random() as usize);
         // SAFETY: the fabric is open, and `fi_domain` stores a domain.
         let handle = unsafe {
-            Handle::open("fi_domain", |out| {
-                call!(raw, ops.domain(raw, fabric.info.raw(), out, null_mut()))
-            })
+            Handle::open("fi_domain", |out| call!(raw, ops.domain(raw, info.raw(), out, context)))
         }?;
+        if provider::traits(info.provider_name(), false, info.library.version).needs_rxm_guard {
+            let call = "finding the domain under rxm, without which only +msg is safe";
+            // SAFETY: the domain has just been opened, with a context of its own.
+            match unsafe { overlay::core_domain(handle.raw(), context) } {
+                // SAFETY: as above.
+                Ok(Some(core)) => unsafe { rxm_guard::guard(core) },
+                Ok(None) => return Err(Error { call, code: libc::ENOSYS }),
+                Err(cause) => {
+                    let code = cause.raw_os_error().unwrap_or(libc::EIO);
+                    return Err(Error { call: "socketpair", code });
+                }
+            }
+        }
         Ok(Rc::new(Domain { handle, fabric: fabric.clone() }))
     }
 

@@ -65,20 +65,22 @@ impl Endpoint {
     }
 
     /// Opens and enables a MSG endpoint, ready for `connect`, or for `accept` if `info` is a
-    /// request's.
+    /// request's. Without shared `receives`, it has its own.
     pub fn connected(
         info: &mut Info,
         completions: &Rc<CompletionQueue>,
         events: &Rc<EventQueue>,
-        receives: &Rc<SharedReceive>,
+        receives: Option<&Rc<SharedReceive>>,
     ) -> Result<Endpoint> {
-        info.share_receive_context();
-        let handle = Endpoint::open(&receives.domain, info)?;
+        if receives.is_some() {
+            info.share_receive_context();
+        }
+        let handle = Endpoint::open(&completions.domain, info)?;
         handle.bind(&events.handle, 0)?;
-        handle.bind(&receives.handle, 0)?;
+        receives.map_or(Ok(()), |receives| handle.bind(&receives.handle, 0))?;
         handle.bind(&completions.handle, FI_SEND | FI_RECV)?;
         handle.enable()?;
-        let bound: Vec<Rc<dyn Any>> = vec![receives.clone(), events.clone()];
+        let bound: Vec<Rc<dyn Any>> = vec![Rc::new(receives.cloned()), events.clone()];
         Ok(Endpoint { handle, bound, completions: completions.clone() })
     }
 

@@ -77,6 +77,20 @@ impl<T> Drop for Handle<T> {
     }
 }
 
+/// Has `open` try a queue of this `size`, and then ever smaller ones, since libfabric does not tell
+/// a card's limit. Returns what it opened, with its size.
+pub(super) fn open_largest<T>(
+    mut size: usize,
+    mut open: impl FnMut(usize) -> Result<T>,
+) -> Result<(T, usize)> {
+    loop {
+        match open(size) {
+            Err(error) if error.code == libc::EINVAL && size > 4096 => size /= 2,
+            outcome => return outcome.map(|opened| (opened, size)),
+        }
+    }
+}
+
 /// Leaks the memory and objects that were `given` to an object which failed to close, since the
 /// provider may go on using them.
 #[cold]

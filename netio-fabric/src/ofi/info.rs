@@ -184,6 +184,12 @@ impl Info {
         }
     }
 
+    /// Sets how many sends and receives an endpoint can have posted.
+    pub fn set_queue_sizes(&mut self, sends: usize, receives: usize) {
+        // SAFETY: we own the structure and its attributes.
+        unsafe { ((*self.get().tx_attr).size, (*self.get().rx_attr).size) = (sends, receives) };
+    }
+
     pub(super) fn share_receive_context(&mut self) {
         // SAFETY: we own the structure and its attributes.
         unsafe { (*self.get().ep_attr).rx_ctx_cnt = FI_SHARED_CONTEXT };

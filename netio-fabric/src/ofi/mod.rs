@@ -15,12 +15,14 @@ mod event_queue;
 mod handle;
 mod info;
 mod library;
+mod overlay;
 mod passive_endpoint;
 #[cfg(test)]
 mod pingpong;
 mod receive;
 mod registration;
 mod rma;
+mod rxm_guard;
 
 pub(crate) use address::AddressVector;
 pub(crate) use completion_queue::{CompletionQueue, Entry};

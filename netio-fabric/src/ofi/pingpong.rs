@@ -78,7 +78,7 @@ impl Server {
             panic!("no request")
         };
         let endpoint =
-            Endpoint::connected(&mut request.info, &completions, &events, &shared).unwrap();
+            Endpoint::connected(&mut request.info, &completions, &events, Some(&shared)).unwrap();
         endpoint.accept(&[]).unwrap();
         assert!(
             matches!(retry_until(|| events.read()), Event::Connected(id, _) if id == endpoint.id())

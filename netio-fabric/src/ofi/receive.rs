@@ -46,7 +46,7 @@ pub(crate) struct SharedReceive {
     completions: Rc<CompletionQueue>,
     /// The provider let us bind `completions`, so cancelled receives are reported there.
     cancels: bool,
-    pub(super) domain: Rc<Domain>,
+    _domain: Rc<Domain>,
 }
 
 impl Drop for SharedReceive {
@@ -74,7 +74,7 @@ impl SharedReceive {
         }?;
         let cancels = handle.bind(&completions.handle, FI_RECV).is_ok();
         let (completions, domain) = (completions.clone(), domain.clone());
-        Ok(Rc::new(SharedReceive { handle, completions, cancels, domain }))
+        Ok(Rc::new(SharedReceive { handle, completions, cancels, _domain: domain }))
     }
 
     /// # Safety

@@ -14,12 +14,12 @@ use crate::ofi;
 
 /// The completions that one read takes, and the reads that one poll makes.
 pub(super) const BATCH: usize = 32;
-const MAX_READS: usize = 16;
+pub(super) const MAX_READS: usize = 16;
 /// A poll returns once it has received this much, so that it is used while it is in the cache.
 const MAX_BYTES: usize = 128 << 10;
 /// A poll also returns after this many frames. Even a short frame takes a page, and an RDMA card
 /// pins every page that the pool has ever used.
-const MAX_FRAMES: usize = 16;
+pub(super) const MAX_FRAMES: usize = 16;
 /// Under this many bytes, latency matters more than rate.
 const SHORT: usize = 4 << 10;
 
@@ -140,7 +140,7 @@ impl Operations {
     }
 
     #[inline]
-    fn finish_send(
+    pub(super) fn finish_send(
         &mut self,
         context: *mut c_void,
         succeeded: bool,
@@ -162,7 +162,7 @@ impl Operations {
 
     /// Ends an operation that failed. Its frame is lost, and the link sends it again.
     #[cold]
-    fn fail(
+    pub(super) fn fail(
         &mut self,
         context: *mut c_void,
         code: i32,

@@ -148,7 +148,7 @@ impl Operations {
     }
 
     /// With a `key`, the queue's descriptor is watched, if the provider has one.
-    fn open(
+    pub(super) fn open(
         registry: Rc<MemoryRegistry>,
         resources: &Resources,
         receives: Receives,
@@ -199,10 +199,6 @@ impl Operations {
             warned: false,
             registry,
         })
-    }
-
-    pub fn traits(&self) -> &Traits {
-        &self.traits
     }
 
     /// For shared receives: says how many connections they serve. A provider that `holds_frames`
