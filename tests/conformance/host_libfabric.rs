@@ -121,7 +121,7 @@ fn a_libfabric_that_the_program_started_is_left_alone_and_used_safely(on: &Schem
 #[test]
 fn a_program_that_started_libfabric_reaches_an_ordinary_listener(on: &Scheme) {
     only_libfabric(on);
-    let settings = [(BUFFER_SIZE, "16640"), ("FI_OFI_RXM_USE_SRX", "1")];
+    let settings = [(BUFFER_SIZE, "16640")];
     let client = on.spawn_with(&settings, "", |on, _| {
         Host::start();
         visit(on, on.spawn("", |on, _| serve(on)));

@@ -14,6 +14,7 @@ mod addresses;
 mod admission;
 mod by_address;
 mod callers;
+mod cards;
 mod checksums;
 mod closing;
 mod crowds;

@@ -112,20 +112,41 @@ fn cut_own_connections() {
     }
 }
 
+/// The same on verbs, through `tests/shims/purge.c`. If that is done `silently`, no peer is told.
+fn cut_own_queue_pairs(silently: bool) {
+    // SAFETY: the shim's function has this prototype.
+    let count = unsafe {
+        let cut: extern "C" fn(libc::c_int) -> libc::c_int = std::mem::transmute(cutting_shim());
+        cut(silently.into())
+    };
+    assert!(count > 0);
+}
+
+fn cutting_shim() -> *mut libc::c_void {
+    // SAFETY: the name is a C string.
+    unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"cut_connections".as_ptr()) }
+}
+
 #[test]
 fn cut_connections_lose_and_repeat_nothing(on: &Scheme) {
-    only_if(on.is_over_tcp(), "schemes over TCP");
+    only_if(on.is_over_tcp() || on.is_verbs(), "schemes over TCP, and verbs");
+    if on.is_verbs() && cutting_shim().is_null() {
+        skip("tests/shims/purge.c is not preloaded");
+    }
     on.alone(|on, _| {
         let mut link = on.pair(config_with(|config| config.peer_timeout = millis(2500)));
         let len = |number| [64, 20 * KIB, 300 * KIB][number as usize % 3];
-        let (cuts, between) = (volume(4) as u64, 40);
+        let (cuts, between) = (volume(4).max(2) as u64, 40);
         thread::scope(|scope| {
             let receiving = scope.spawn(|| check_stream(&link.receiver, len));
             for number in 0..(cuts + 1) * between {
                 Way::ALL[number as usize / 3 % 3].send(&mut link.sender, number, len(number));
                 if number % between == 0 && number > 0 {
                     await_delivered(&link.sender, number - between / 2);
-                    cut_own_connections();
+                    match on.is_verbs() {
+                        true => cut_own_queue_pairs(number / between % 2 == 0),
+                        false => cut_own_connections(),
+                    }
                 }
             }
             link.sender.close(patience()).unwrap();
@@ -138,7 +159,7 @@ fn cut_connections_lose_and_repeat_nothing(on: &Scheme) {
 }
 
 /// The receiver hears of each death before it has read that sender's last frames. A card deletes
-/// those, so `scripts/providers` also runs this under `tests/shims/purge.c`.
+/// those, as `tests/shims/purge.c` does when `scripts/providers` runs this.
 fn outlive_senders(on: &Scheme, rounds: usize) {
     let (sink, address) = on.spawn_sink(on.url());
     for _ in 0..rounds {
@@ -149,7 +170,7 @@ fn outlive_senders(on: &Scheme, rounds: usize) {
             eventually("a message is delivered", || sender.peer().counters().delivered == 1);
             say("connected");
             hear();
-            for number in 1..=32 {
+            for number in 1..=48 {
                 sender.send(number, payload(number, 64), patience()).unwrap();
                 sender.flush();
                 thread::sleep(millis(1));

@@ -1,28 +1,21 @@
-/* Preloaded, this makes Soft-RoCE do as an mlx5 card does: destroying a queue pair deletes its
- * unread completions, and with them the shared receives that they stand for. */
-#define _GNU_SOURCE
-#include <dlfcn.h>
-#include <pthread.h>
-#include <rdma/rdma_cma.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+/* Makes Soft-RoCE close a connection as an mlx5 card does, which deletes its unread completions.
+ * libfabric finds a connection's own receives again, but not shared ones: losing one is a fault.
+ * It also lets a test cut connections. */
+#include "shim.h"
 
-enum { MOST_KEPT = 16384 };
+enum { MOST_KEPT = 32768, MOST_CONNECTIONS = 16384 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int (*real_poll)(struct ibv_cq *, int, struct ibv_wc *);
 
-/* The completions of other queue pairs that had to be read to find those to delete. */
+/* The completions of other connections that had to be read to find those to delete. */
 static struct {
     struct ibv_cq *cq;
     struct ibv_wc wc;
 } kept[MOST_KEPT];
 static int kept_count;
 
-static void remove_kept(int at) {
-    memmove(kept + at, kept + at + 1, (size_t)(--kept_count - at) * sizeof *kept);
-}
+static struct rdma_cm_id *connections[MOST_CONNECTIONS];
+static int connection_count;
 
 static int poll_kept_first(struct ibv_cq *cq, int room, struct ibv_wc *wc) {
     pthread_mutex_lock(&lock);
@@ -31,36 +24,60 @@ static int poll_kept_first(struct ibv_cq *cq, int room, struct ibv_wc *wc) {
     int found = at < kept_count;
     if (found) {
         *wc = kept[at].wc;
-        remove_kept(at);
+        memmove(kept + at, kept + at + 1, (size_t)(--kept_count - at) * sizeof *kept);
     }
     pthread_mutex_unlock(&lock);
     return found ? 1 : real_poll(cq, room, wc);
 }
 
+int rdma_create_qp(struct rdma_cm_id *id, struct ibv_pd *pd, struct ibv_qp_init_attr *attributes) {
+    int status = REAL("librdmacm", rdma_create_qp)(id, pd, attributes);
+    if (status) return status;
+    pthread_mutex_lock(&lock);
+    if (is_new(id->verbs)) {
+        real_poll = id->verbs->ops.poll_cq;
+        id->verbs->ops.poll_cq = poll_kept_first;
+    }
+    if (connection_count == MOST_CONNECTIONS) fail("too many connections to follow");
+    connections[connection_count++] = id;
+    pthread_mutex_unlock(&lock);
+    return 0;
+}
+
 void rdma_destroy_ep(struct rdma_cm_id *id) {
-    void (*destroy)(struct rdma_cm_id *) =
-        dlsym(dlopen("librdmacm.so.1", RTLD_NOW), "rdma_destroy_ep");
-    struct ibv_cq *cq = id->qp ? id->qp->recv_cq : NULL;
-    uint32_t pair = cq ? id->qp->qp_num : 0;
-    destroy(id);
-    if (!cq) return;
+    if (!id->qp) return REAL("librdmacm", rdma_destroy_ep)(id);
+    struct ibv_qp pair = *id->qp;
+    pthread_mutex_lock(&lock);
+    for (int at = 0; at < connection_count; at++)
+        if (connections[at] == id) connections[at] = connections[--connection_count];
+    pthread_mutex_unlock(&lock);
+    REAL("librdmacm", rdma_destroy_ep)(id);
 
     pthread_mutex_lock(&lock);
-    if (cq->context->ops.poll_cq != poll_kept_first) {
-        real_poll = cq->context->ops.poll_cq;
-        cq->context->ops.poll_cq = poll_kept_first;
+    while (real_poll(pair.recv_cq, 1, &kept[kept_count].wc) > 0) {
+        kept[kept_count].cq = pair.recv_cq;
+        if (++kept_count == MOST_KEPT) fail("too many completions to keep");
     }
-    while (real_poll(cq, 1, &kept[kept_count].wc) > 0) {
-        kept[kept_count].cq = cq;
-        if (++kept_count == MOST_KEPT) abort();
+    int others = 0;
+    for (int at = 0; at < kept_count; at++) {
+        struct ibv_wc *wc = &kept[at].wc;
+        if (wc->qp_num != pair.qp_num) kept[others++] = kept[at];
+        else if (pair.srq && wc->status == IBV_WC_SUCCESS && (wc->opcode & IBV_WC_RECV))
+            fail("a closing connection lost a shared receive");
     }
-    int lost = 0;
-    for (int at = kept_count - 1; at >= 0; at--) {
-        if (kept[at].cq == cq && kept[at].wc.qp_num == pair) {
-            lost += kept[at].wc.status == IBV_WC_SUCCESS && (kept[at].wc.opcode & IBV_WC_RECV);
-            remove_kept(at);
-        }
+    kept_count = others;
+    pthread_mutex_unlock(&lock);
+}
+
+/* Breaks every connection of this process, with word to its peer or `silently`. Returns how many. */
+int cut_connections(int silently) {
+    pthread_mutex_lock(&lock);
+    int count = connection_count;
+    for (int at = 0; at < count; at++) {
+        struct ibv_qp_attr failed = {.qp_state = IBV_QPS_ERR};
+        if (silently) REAL("libibverbs", ibv_modify_qp)(connections[at]->qp, &failed, IBV_QP_STATE);
+        else REAL("librdmacm", rdma_disconnect)(connections[at]);
     }
     pthread_mutex_unlock(&lock);
-    if (lost) fprintf(stderr, "purge: %d receives were lost\n", lost);
+    return count;
 }

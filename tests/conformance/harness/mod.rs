@@ -179,6 +179,11 @@ impl Scheme {
         self.0 == "ofi+verbs" || self.0.ends_with("+rxm")
     }
 
+    /// True if it needs an RDMA device.
+    pub fn is_verbs(&self) -> bool {
+        self.0.starts_with("ofi+verbs")
+    }
+
     /// A fresh place to listen on.
     pub fn url(&self) -> String {
         static NEXT: AtomicU32 = AtomicU32::new(0);
