@@ -76,6 +76,7 @@ static void foreign_memory_is_released_after_its_last_send(const netio::Reactor 
         void *start = memory->data();
         netio::Region region(start, 49'000, std::move(memory));
         region.register_with(reactor);
+        region.register_zero_copy_with(reactor);
         EXPECT(region.data() == start && region.size() == 49'000 && !region.is_lent());
         // More spans than the library keeps on its stack.
         const std::vector<netio::Span> many(40, region.span(0, 1));
