@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 use std::time::Duration;
 
 use hmac::{Hmac, Mac};
-use netio_core::backend::{Backend, Body, Channel, Completion, Origin, Pool, Port, Refusal};
+use netio_core::backend::{Backend, Body, Channel, Completion, Origin, Pool, Port, Pull, Refusal};
 use netio_core::{Address, Config, Error, ErrorKind, Event, Key, Reactor, Result};
 
 pub const URL: &str = "rig://peer";
@@ -120,6 +120,8 @@ pub struct Line {
     waiting: Vec<Channel>,
     /// If set, the backend completes no send.
     pub pending: Option<Vec<Body>>,
+    /// If set, the backend takes pulls, and completes none.
+    pub pulls: Option<Vec<Pull>>,
 }
 
 pub const DIALED: u64 = 1 << 32;
@@ -158,6 +160,14 @@ impl Backend for Scripted {
         body.iter().flat_map(|body| body.pieces()).for_each(|piece| frame.extend(piece.bytes));
         line.outgoing.push_back(frame);
         Ok(())
+    }
+
+    fn pulls(&self) -> bool {
+        self.0.lock().unwrap().pulls.is_some()
+    }
+
+    fn pull(&mut self, _: Channel, pull: Pull) {
+        self.0.lock().unwrap().pulls.as_mut().unwrap().push(pull);
     }
 
     fn poll(&mut self, completions: &mut Vec<Completion>) -> bool {

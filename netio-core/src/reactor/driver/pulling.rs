@@ -35,6 +35,9 @@ pub(super) struct Pulls {
     credit: u64,
     /// Each pull that has been started holds a clone.
     batch: Arc<()>,
+    /// The batches that have been given up, while the backend still has pulls of theirs. No credit
+    /// stands for their memory, so a second one must end before anything more is read.
+    abandoned: [Arc<()>; 2],
     pub places: Places,
 }
 
@@ -51,6 +54,11 @@ enum Stage {
 }
 
 impl Pulls {
+    /// Room for another batch that is given up.
+    fn vacancy(&mut self) -> Option<&mut Arc<()>> {
+        self.abandoned.iter_mut().find(|batch| Arc::strong_count(batch) == 1)
+    }
+
     fn find(&self, sequence: u64) -> Result<usize, usize> {
         self.frames.binary_search_by_key(&sequence, |frame| frame.sequence)
     }
@@ -98,7 +106,10 @@ impl LinkDriver {
     pub(super) fn give_up_pulls(&mut self) {
         if let Some(pulls) = self.inbound.pulls.as_mut().filter(|pulls| !pulls.frames.is_empty()) {
             pulls.frames.clear();
-            (pulls.started, pulls.credit, pulls.batch) = (0, 0, Arc::default());
+            (pulls.started, pulls.credit) = (0, 0);
+            let batch = std::mem::take(&mut pulls.batch);
+            // Without a vacancy, the batch has not started any pull.
+            pulls.vacancy().into_iter().for_each(|vacancy| *vacancy = batch.clone());
             pulls.places.end_run();
             self.link.incoming.is_pulling = false;
         }
@@ -123,9 +134,12 @@ impl LinkDriver {
     }
 
     fn start_next_pull(&mut self, io: &mut Io<'_>, depth: usize) -> bool {
-        let (Some(pulls), Some(channel)) = (&self.inbound.pulls, self.channel) else {
+        let (Some(pulls), Some(channel)) = (&mut self.inbound.pulls, self.channel) else {
             return false;
         };
+        if pulls.vacancy().is_none() {
+            return false;
+        }
         let position = pulls.started;
         let next = pulls.frames.get(position).filter(|_| position < depth);
         let Some(Named { stage: Stage::Waiting(frame), .. }) = next else { return false };
