@@ -31,9 +31,16 @@ pub(crate) fn adjust(
         let remedy = format!("export {CACHE_ENTRIES}=1024 {CACHE_MONITOR}=userfaultfd");
         return Err(Error::new(ErrorKind::Unavailable, cause).with_remedy(remedy));
     }
-    if traits.needs_shared_receives && ofi::setting(library, RXM_SHARED_RECEIVES).is_none() {
+    if let Some(default) = traits.needs_shared_receives {
         let fault = format!("without {RXM_SHARED_RECEIVES}, rxm can crash as a connection closes");
-        return Err(missing_setting(library, fault));
+        let is_off = |value: &str| ["0", "false", "no", "off"].contains(&&*value.to_lowercase());
+        match ofi::setting(library, RXM_SHARED_RECEIVES) {
+            None if !default => return Err(missing_setting(library, fault)),
+            Some(value) if is_off(&value) => {
+                return Err(Error::new(ErrorKind::Unavailable, fault).with_remedy("set it to 1"));
+            }
+            _ => {}
+        }
     }
     if traits.rxm {
         traits.max_frame = rxm_buffer_size(library, hints)?;

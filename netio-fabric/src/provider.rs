@@ -44,10 +44,12 @@ pub(crate) struct Traits {
     pub risk: Option<&'static str>,
     /// The name of the fabric to use, where the provider offers several.
     pub fabric: Option<&'static str>,
+    /// The end of the names of domains that must not be used.
+    pub shunned_domains: Option<&'static str>,
     /// The provider is rxm, over a core provider.
     pub rxm: bool,
-    /// The provider crashes unless [`RXM_SHARED_RECEIVES`] is on, which is not its default.
-    pub needs_shared_receives: bool,
+    /// The provider crashes unless [`RXM_SHARED_RECEIVES`] is on. This holds its default for that.
+    pub needs_shared_receives: Option<bool>,
     /// The provider notices a new connection late unless [`RXM_CONNECTION_INTERVAL`] is 0.
     pub delays_connections: bool,
     /// The provider maps memory for each operation, unless the registration cache is on.
@@ -98,8 +100,9 @@ const OTHER: Traits = Traits {
     refusal: None,
     risk: None,
     fabric: None,
+    shunned_domains: None,
     rxm: false,
-    needs_shared_receives: false,
+    needs_shared_receives: None,
     delays_connections: false,
     needs_cache: false,
     cache_ignores_rights: false,
@@ -162,7 +165,7 @@ pub(crate) fn traits(provider: &str, connected: bool, version: (u32, u32)) -> Tr
         ("tcp", Layer::None) => Traits { scans_connections: before_1_18, ..TCP },
         ("tcp" | "net", Layer::Rxm) => Traits {
             stalls_spread: true,
-            needs_shared_receives: core == "net",
+            needs_shared_receives: Some(core == "tcp"),
             queue_size: 256,
             ..TCP
         },
@@ -170,6 +173,8 @@ pub(crate) fn traits(provider: &str, connected: bool, version: (u32, u32)) -> Tr
             rdma: true,
             enforces_keys: true,
             cache_ignores_rights: true,
+            // A card with XRC is offered a second time, and that works only with shared receives.
+            shunned_domains: Some("-xrc"),
             own_receives: !rxm,
             needs_rxm_guard: rxm,
             ..OTHER

@@ -69,10 +69,13 @@ impl MemoryRegistry {
         }
         let mut access = if writable { FI_SEND | FI_RECV } else { FI_SEND };
         if self.info().get().caps & FI_RMA != 0 {
+            // Peers pull frames from it. rxm copies what it receives, so it needs no `FI_RECV`, which
+            // it could turn into a right of peers to write.
+            if self.info().endpoint().type_ == FI_EP_RDM {
+                access = FI_SEND | FI_REMOTE_READ;
+            }
             // iWARP refuses a read into memory that lacks `FI_READ`.
             access |= if writable { FI_READ } else { 0 };
-            // Peers pull frames from it.
-            access |= if self.info().endpoint().type_ == FI_EP_RDM { FI_REMOTE_READ } else { 0 };
         }
         self.last_key.set(self.last_key.get() + 1);
         // SAFETY: the caller's promise.

@@ -85,6 +85,8 @@ impl Scheme {
         // libfabric also offers the provider under layers that were not asked for.
         found.retain(|info| info.provider_name().eq_ignore_ascii_case(&self.provider));
         found.retain(|info| self.traits.fabric.is_none_or(|name| info.fabric_name() == name));
+        let shunned = self.traits.shunned_domains;
+        found.retain(|info| !shunned.is_some_and(|end| info.domain_name().ends_with(end)));
         Ok(found)
     }
 

@@ -158,6 +158,16 @@ fn programs_that_agree_on_another_size_of_rxm_buffer_link(on: &Scheme) {
 }
 
 #[test]
+fn rxm_over_tcp_is_refused_without_shared_receives(on: &Scheme) {
+    only_if(is_rxm(on) && on.is_over_tcp(), "rxm over TCP");
+    let child = on.spawn_with(&[("FI_OFI_RXM_USE_SRX", "Off")], "", |on, _| {
+        let error = on.start(config()).receiver(on.url()).err().unwrap();
+        check_error(&error, netio::ErrorKind::Unavailable, &["FI_OFI_RXM_USE_SRX"]);
+    });
+    child.finish();
+}
+
+#[test]
 fn a_size_of_rxm_buffer_that_is_set_too_late_is_not_believed(on: &Scheme) {
     only_libfabric(on);
     only_if(is_rxm(on), "rxm");

@@ -16,6 +16,7 @@ use super::event_queue::EventQueue;
 use super::handle::{Handle, leak};
 use super::info::Info;
 use super::receive::SharedReceive;
+use super::rxm_events::posting;
 
 /// The local pieces of one operation, each with its registration's descriptor.
 pub(crate) struct Gather<'a> {
@@ -152,7 +153,8 @@ impl Endpoint {
         };
         let flags = FI_COMPLETION | if data.is_some() { FI_REMOTE_CQ_DATA } else { 0 };
         // SAFETY: the caller's promise.
-        check("fi_sendmsg", unsafe { call!(raw, msg.sendmsg(raw, &message, flags)) }).map(drop)
+        let status = posting(|| unsafe { call!(raw, msg.sendmsg(raw, &message, flags)) });
+        check("fi_sendmsg", status).map(drop)
     }
 
     /// Sends a copy of `bytes`, with no completion.
@@ -163,12 +165,12 @@ impl Endpoint {
     pub unsafe fn inject(&self, bytes: &[u8], peer: fi_addr_t, data: Option<u64>) -> Result<()> {
         let (raw, start, len) = (self.handle.raw(), bytes.as_ptr().cast(), bytes.len());
         // SAFETY: the caller's promise.
-        let status = unsafe {
+        let status = posting(|| unsafe {
             match data {
                 Some(data) => call!(raw, msg.injectdata(raw, start, len, data, peer)),
                 None => call!(raw, msg.inject(raw, start, len, peer)),
             }
-        };
+        });
         check("fi_inject", status).map(drop)
     }
 

@@ -22,6 +22,7 @@ mod pingpong;
 mod receive;
 mod registration;
 mod rma;
+mod rxm_events;
 mod rxm_guard;
 
 pub(crate) use address::AddressVector;

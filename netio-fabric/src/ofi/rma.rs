@@ -8,6 +8,7 @@ use netio_core::backend::Grant;
 
 use super::endpoint::{Endpoint, Gather};
 use super::error::{Result, check};
+use super::rxm_events::posting;
 
 /// One read or write.
 pub(crate) struct Rma {
@@ -42,8 +43,8 @@ impl Endpoint {
             data: 0,
         };
         // SAFETY: the caller's promise.
-        check("fi_readmsg", unsafe { call!(raw, rma.readmsg(raw, &message, FI_COMPLETION)) })
-            .map(drop)
+        let status = posting(|| unsafe { call!(raw, rma.readmsg(raw, &message, FI_COMPLETION)) });
+        check("fi_readmsg", status).map(drop)
     }
 
     /// Posts a read or a write, whose completion means that the data has arrived.
@@ -67,12 +68,12 @@ impl Endpoint {
         // Without this, a write reports success once it has left, even with a wrong key.
         let delivered = FI_COMPLETION | FI_DELIVERY_COMPLETE;
         // SAFETY: the caller's promise.
-        unsafe {
+        let status = posting(|| unsafe {
             match writes {
-                true => check("fi_writemsg", call!(raw, rma.writemsg(raw, &message, delivered))),
-                false => check("fi_readmsg", call!(raw, rma.readmsg(raw, &message, FI_COMPLETION))),
+                true => call!(raw, rma.writemsg(raw, &message, delivered)),
+                false => call!(raw, rma.readmsg(raw, &message, FI_COMPLETION)),
             }
-        }
-        .map(drop)
+        });
+        check(if writes { "fi_writemsg" } else { "fi_readmsg" }, status).map(drop)
     }
 }

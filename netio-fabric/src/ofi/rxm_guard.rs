@@ -9,6 +9,8 @@
 //!   Their frames are lost, as they are when mlx5 deletes them, and the link sends them again.
 //! - rxm accepts more connections than its completion queue has room for. Here they are refused.
 //!
+//! Flow control also brings out a third, which `rxm_events` deals with.
+//!
 //! rxm calls a queue and its endpoints under one lock, so their state needs none.
 
 use std::cell::{Cell, RefCell};
@@ -22,6 +24,7 @@ use netio_core::support::log_limiter::LogLimiter;
 use super::error::check;
 use super::handle::open_largest;
 use super::overlay::Overlay;
+use super::rxm_events;
 
 /// The receives of a connection, in place of shared ones. Each pins one of rxm's buffers.
 const RECEIVES: usize = 64;
@@ -34,6 +37,8 @@ type GuardedConnection = Overlay<fi_ops_msg, Connection>;
 struct Room {
     /// The entries that no connection can fill, by the address of each queue of the domain.
     spare: HashMap<usize, usize>,
+    /// The addresses of the event queues that are guarded.
+    event_queues: HashSet<usize>,
     connections_opened: u64,
     warnings: LogLimiter,
 }
@@ -63,6 +68,8 @@ struct Connection {
     /// The most completions that it can have waiting.
     entries: usize,
     queue: Cell<Option<*mut fid>>,
+    /// The receives that rxm has yet to post before the connection can open.
+    missing_receives: Cell<usize>,
 }
 
 /// Guards the queues and connections that rxm opens from now on.
@@ -217,7 +224,14 @@ unsafe extern "C" fn open_connection(
         if status == 0 {
             room.connections_opened += 1;
             let (number, queue) = (room.connections_opened, Cell::new(None));
-            let state = Connection { room: guarded.state.clone(), number, entries, queue };
+            let missing_receives = Cell::new((*(*info).rx_attr).size.min(RECEIVES));
+            let state = Connection {
+                room: guarded.state.clone(),
+                number,
+                entries,
+                queue,
+                missing_receives,
+            };
             GuardedConnection::install(
                 (*out).cast(),
                 &raw mut (**out).msg,
@@ -239,6 +253,13 @@ unsafe extern "C" fn bind(endpoint: *mut fid, other: *mut fid, flags: u64) -> c_
         let guarded = GuardedConnection::of(endpoint);
         (&guarded.state, pass_on!(guarded, their_base.bind(endpoint, other, flags)))
     };
+    // SAFETY: `other` is open. rxm binds between two reads of its event queue.
+    unsafe {
+        let (room, key) = (connection.room.clone(), other.addr());
+        if rxm_events::is_event_queue(other) && room.lock().event_queues.insert(key) {
+            rxm_events::guard(other, Box::new(move || _ = room.lock().event_queues.remove(&key)));
+        }
+    }
     if let (0, Some(spare)) = (status, connection.room.lock().spare.get_mut(&other.addr())) {
         *spare = spare.saturating_sub(connection.entries);
         connection.queue.set(Some(other));
@@ -258,6 +279,7 @@ unsafe extern "C" fn receive(
     // outlives it. The arguments are passed on.
     unsafe {
         let guarded = GuardedConnection::of(endpoint);
+        guarded.state.missing_receives.update(|missing| missing.saturating_sub(1));
         if let Some(queue) = guarded.state.queue.get() {
             let posted_to = &GuardedQueue::of(queue).state.posted_to;
             posted_to.borrow_mut().insert(context.addr(), guarded.state.number);
@@ -269,6 +291,12 @@ unsafe extern "C" fn receive(
 unsafe extern "C" fn close_connection(endpoint: *mut fid) -> c_int {
     // SAFETY: this is only in the table of a guarded connection.
     let (status, connection) = unsafe { GuardedConnection::close(endpoint) };
+    if connection.missing_receives.get() > 0 {
+        connection.room.lock().warnings.warn(format_args!(
+            "a connection is refused, since rxm could not set up its receives, which pin 1 MiB; \
+             raise the locked-memory limit with `ulimit -l` or LimitMEMLOCK="
+        ));
+    }
     if let Some(queue) = connection.queue.get() {
         // SAFETY: as in `receive`.
         unsafe { GuardedQueue::of(queue) }.state.closed.borrow_mut().insert(connection.number);

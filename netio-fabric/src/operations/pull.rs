@@ -61,7 +61,7 @@ impl Operations {
             let outcome = unsafe { self.post_read(endpoint, &mut read) };
             match outcome {
                 Ok(slot) => self.reads.posted.fill(slot, read),
-                Err(Refusal::Busy) if self.has_many_pending() => {
+                Err(Refusal::Busy) if !self.traits.reconnects || self.has_many_pending() => {
                     return self.reads.waiting.push_back(read);
                 }
                 Err(Refusal::Fatal(error)) => {

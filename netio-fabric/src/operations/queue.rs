@@ -13,6 +13,7 @@ use super::receive::Receives;
 use super::shares::SendShares;
 use super::slots::Slots;
 use super::target::ReceiveTarget;
+use crate::diagnosis;
 use crate::direct_access::Grants;
 use crate::ofi::CompletionQueue;
 use crate::provider::Traits;
@@ -160,6 +161,10 @@ impl Operations {
         let queue = open(key.is_some()).or_else(|error| match error.code {
             libc::ENOSYS | libc::EINVAL | libc::EOPNOTSUPP => open(false),
             _ => Err(error),
+        });
+        let queue = queue.map_err(|error| match error.code {
+            libc::ENOMEM if traits.rdma => diagnosis::pin_error("a completion queue", error),
+            _ => error.into(),
         })?;
         let watch = match (queue.descriptor(), key) {
             (Some(descriptor), Some(key)) => {
