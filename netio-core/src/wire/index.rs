@@ -111,6 +111,14 @@ impl Entries<'_> {
         summary.add(count, len as usize);
         self.next().into_iter().for_each(|(_, len)| summary.add(1, len));
         let (first, later_entries) = (summary.messages, self.index.len());
+        // Often all the others have one length and no new label, which one comparison shows.
+        if let Some((earlier, word)) = self.index.split_last_chunk()
+            && let len @ ..NEW_STATUS = u32::from_le_bytes(*word)
+            && self.index.len().is_multiple_of(4)
+            && *earlier == self.index[4..]
+        {
+            summary.add((std::mem::take(&mut self.index).len() / 4) as u32, len as usize);
+        }
         while self.index.len() >= BLOCK * TAGGED {
             if !self.summarise_block(&mut summary) {
                 self.by_ref().take(BLOCK).for_each(|(_, len)| summary.add(1, len));
@@ -129,6 +137,7 @@ impl Entries<'_> {
     #[inline]
     fn summarise_block(&mut self, summary: &mut Summary) -> bool {
         if let Some((rest, block)) = self.index.split_last_chunk::<{ BLOCK * 4 }>()
+            && block[BLOCK * 4 - 1] < NEW_STATUS.to_le_bytes()[3]
             && summary.add_block(block.as_chunks::<4>().0, 0)
         {
             self.index = rest;
@@ -137,8 +146,8 @@ impl Entries<'_> {
         if let Some((rest, block)) = self.index.split_last_chunk::<{ BLOCK * TAGGED }>()
             && summary.add_block(block.as_chunks::<TAGGED>().0, NEW_TAG)
         {
-            (self.index, self.label.tag) =
-                (rest, u64::from_le_bytes(std::array::from_fn(|at| block[at])));
+            let tag = block.first_chunk().expect("a block has entries");
+            (self.index, self.label.tag) = (rest, u64::from_le_bytes(*tag));
             return true;
         }
         false
@@ -156,21 +165,14 @@ impl Summary {
     /// Adds all the `entries` if each has just these `flags`, and otherwise none.
     #[inline(always)]
     fn add_block<const N: usize>(&mut self, entries: &[[u8; N]], flags: u32) -> bool {
-        let len = |entry: &[u8; N]| {
-            u32::from_le_bytes(std::array::from_fn(|at| entry[N - 4 + at])) ^ flags
-        };
-        let last = entries.last().map_or(0, len);
-        if last >= NEW_STATUS {
-            return false;
+        let (mut longest, mut bytes) = (0, 0);
+        for entry in entries {
+            let len = u32::from_le_bytes(*entry.last_chunk().expect("it ends in a word")) ^ flags;
+            (longest, bytes) = (longest.max(len), bytes + u64::from(len));
         }
-        if entries.iter().fold(0, |odd, entry| odd | (len(entry) ^ last)) == 0 {
-            self.add(entries.len() as u32, last as usize);
-            return true;
-        }
-        let longest = entries.iter().map(len).max().unwrap_or(0);
         if longest < NEW_STATUS {
             self.messages += entries.len() as u32;
-            self.bytes += entries.iter().map(|entry| u64::from(len(entry))).sum::<u64>();
+            self.bytes += bytes;
             self.longest = self.longest.max(longest as usize);
         }
         longest < NEW_STATUS
