@@ -10,6 +10,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use zerocopy::IntoBytes;
+
 use super::direct::Grant;
 use super::landing::Landing;
 use crate::memory::{Buffer, Memory};
@@ -137,6 +139,24 @@ impl Pull {
     pub fn advance(&mut self, len: usize) -> bool {
         self.done += len;
         self.done >= self.len
+    }
+
+    /// True if neither has begun and they have one guard, so that one read may serve both.
+    pub fn goes_with(&self, later: &Pull) -> bool {
+        self.done + later.done == 0
+            && self.descriptor().guard.as_bytes() == later.descriptor().guard.as_bytes()
+    }
+
+    /// The pieces of its body, which are all of its [parts](Pull::parts) but the last.
+    pub fn source_count(&self) -> usize {
+        self.descriptor().sources.len()
+    }
+
+    /// Its body has been read before the guard of `later`, which it [goes with](Pull::goes_with).
+    pub fn finish_with(&mut self, later: &mut Pull) {
+        let guard = MAX_HEAD..MAX_HEAD + WORD;
+        self.frame.space()[guard.clone()].copy_from_slice(&later.frame.space()[guard]);
+        self.done = self.len;
     }
 
     /// True if the sender still kept the body when all of it had been read.

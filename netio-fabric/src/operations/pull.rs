@@ -1,7 +1,8 @@
 //! Reads the bodies of frames from their senders' memory.
 //!
 //! A pull may take several reads, each of which is posted when the one before has completed. So its
-//! guard is read last on any provider. Over TCP, one read can take several parts in order.
+//! guard is read last on any provider. Over TCP, one read can take several parts in order,
+//! even of several pulls.
 
 use std::ptr::null_mut;
 
@@ -37,7 +38,8 @@ impl Operations {
 
     /// As `Backend::pull`, once `post_reads` has been called.
     pub fn queue_pull(&mut self, channel: Channel, peer: fi_addr_t, pull: Pull) {
-        self.reads.waiting.push_back(Read { channel, peer, pull, len: 0 });
+        let earlier = Default::default();
+        self.reads.waiting.push_back(Read { channel, peer, pull, len: 0, earlier });
     }
 
     /// Drops the channel's pulls that are not posted.
@@ -55,7 +57,7 @@ impl Operations {
             // The rest of the provider's queue is for sends, so that heartbeats go on.
             && self.reads.posted.len()
                 < (DEPTH + self.reads.stalled).min(self.registry.info().send().size / 4 * 3)
-            && let Some(mut read) = self.reads.waiting.pop_front()
+            && let Some(mut read) = self.reads.pop_waiting(self.most_parts() - 1)
         {
             // SAFETY: the caller's promise. The slot is given the pull.
             let outcome = unsafe { self.post_read(endpoint, &mut read) };
@@ -73,20 +75,30 @@ impl Operations {
         }
     }
 
+    /// The parts that one read may have.
+    fn most_parts(&self) -> usize {
+        let info = self.registry.info();
+        // A read that is cut short would leave the pulls that it serves unfinished.
+        match self.traits.over_tcp && info.endpoint().max_msg_size > u32::MAX as usize {
+            true => info.send().iov_limit.min(info.send().rma_iov_limit).clamp(1, MAX_PARTS),
+            false => 1,
+        }
+    }
+
     /// # Safety
     /// As for `send`. The slot that is returned must be filled with `read`.
     unsafe fn post_read(&mut self, endpoint: &Endpoint, read: &mut Read) -> Result<Slot, Refusal> {
         let (info, attached) = (self.registry.info(), Some(endpoint));
-        let most_parts = match self.traits.over_tcp {
-            true => info.send().iov_limit.min(info.send().rma_iov_limit).clamp(1, MAX_PARTS),
-            false => 1,
-        };
         let mut pieces = [iovec { iov_base: null_mut(), iov_len: 0 }; MAX_PARTS];
         let mut descriptors = [null_mut(); MAX_PARTS];
         let mut remote = [fi_rma_iov { addr: 0, len: 0, key: 0 }; MAX_PARTS];
         let (mut count, mut room) = (0, info.endpoint().max_msg_size);
         read.len = 0;
-        for part in read.pull.parts().take(most_parts) {
+        let earlier = read.earlier.iter().flatten();
+        let earlier = earlier.flat_map(|pull| pull.parts().take(pull.source_count()));
+        let parts =
+            earlier.map(|part| (part, false)).chain(read.pull.parts().map(|part| (part, true)));
+        for (part, is_own) in parts.take(self.most_parts()) {
             let len = part.len.min(room);
             if len == 0 {
                 break;
@@ -95,7 +107,8 @@ impl Operations {
             descriptors[count] =
                 self.registry.descriptor(part.memory, attached).map_err(Refusal::Fatal)?;
             remote[count] = fi_rma_iov { addr: part.remote.address, len, key: part.remote.key };
-            (count, room, read.len) = (count + 1, room - len, read.len + len);
+            (count, room, read.len) =
+                (count + 1, room - len, read.len + if is_own { len } else { 0 });
         }
         let slot = self.reads.posted.vacant(&self.registry, attached).map_err(Refusal::Fatal)?;
         let into = Gather { pieces: &pieces[..count], descriptors: &descriptors[..count] };

@@ -5,7 +5,7 @@ use std::ffi::c_void;
 
 use foldhash::HashMap;
 use libfabric_sys::fi_addr_t;
-use netio_core::backend::{Channel, Completion, Pull};
+use netio_core::backend::{Channel, Completion, MAX_SOURCES, Pull};
 
 use super::slots::Slots;
 
@@ -23,8 +23,17 @@ pub(super) struct Read {
     pub channel: Channel,
     pub peer: fi_addr_t,
     pub pull: Pull,
-    /// The bytes that the posted read takes.
+    /// The bytes of that which the posted read takes.
     pub len: usize,
+    /// The pulls whose bodies the same read takes first.
+    pub earlier: [Option<Pull>; MAX_SOURCES - 1],
+}
+
+impl Read {
+    /// The pieces of all its bodies.
+    fn source_count(&self) -> usize {
+        self.earlier.iter().flatten().chain([&self.pull]).map(Pull::source_count).sum()
+    }
 }
 
 impl Reads {
@@ -51,6 +60,32 @@ impl Reads {
         !self.waiting.is_empty() && self.posted.len() <= self.stalled
     }
 
+    /// The next read to post, with the channel's later pulls that make up to `sources` pieces in all.
+    /// The kernel moves one long answer faster than several short ones. So a read that could take more
+    /// waits for that, while its peer has others to answer.
+    pub fn pop_waiting(&mut self, sources: usize) -> Option<Read> {
+        const ENOUGH_POSTED: usize = 2;
+        let mut read = self.waiting.pop_front()?;
+        while let Some(next) = self.waiting.front()
+            && (next.channel, next.peer) == (read.channel, read.peer)
+            && next.earlier[0].is_none()
+            && read.source_count() + next.source_count() <= sources.min(MAX_SOURCES)
+            && read.pull.goes_with(&next.pull)
+        {
+            let earlier = std::mem::replace(&mut read.pull, self.waiting.pop_front()?.pull);
+            *read.earlier.iter_mut().find(|it| it.is_none()).expect("each has a source") =
+                Some(earlier);
+        }
+        if self.waiting.is_empty()
+            && read.source_count() < sources
+            && self.posted_by().filter(|channel| *channel == read.channel).count() >= ENOUGH_POSTED
+        {
+            self.waiting.push_front(read);
+            return None;
+        }
+        Some(read)
+    }
+
     /// Ends the read behind `context`, if there is one.
     pub fn finish(&mut self, context: *mut c_void, succeeded: bool, out: &mut Vec<Completion>) {
         let read = self.posted.number(context).and_then(|number| self.posted.take(number));
@@ -62,6 +97,10 @@ impl Reads {
             self.posted.quarantine(context);
             out.push(Completion::Ready(read.channel));
         } else if read.pull.advance(read.len) {
+            for mut earlier in read.earlier.into_iter().flatten() {
+                earlier.finish_with(&mut read.pull);
+                out.push(Completion::Pulled(read.channel, earlier));
+            }
             out.push(Completion::Pulled(read.channel, read.pull));
         } else {
             self.waiting.push_front(read);
