@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError, Weak};
 
 use rustix::event::{EventfdFlags, eventfd};
-use rustix::fs::{Mode, OFlags, RawDir, open};
+use rustix::fs::{Mode, OFlags, RawDir, Stat, fstat, open, stat};
 use rustix::net::{SocketType, getsockname, sockopt};
 use slab::Slab;
 
@@ -81,6 +81,9 @@ pub(crate) enum Entry {
     Object(Weak<dyn Inheritable>),
     /// A listener's TCP port. A provider does not tell us its sockets, so the child finds them.
     Port(SocketAddr),
+    /// A listener's RDMA port. Nothing tells which of the connection manager's descriptors hold it.
+    /// A child can use none of its parent's RDMA objects, so it lets go of them all.
+    RdmaPort,
     Descriptor(RawFd),
 }
 
@@ -135,7 +138,7 @@ extern "C" fn in_child() {
                 mem::forget(object.upgrade().inspect(|it| it.mark_inherited()))
             }
             Entry::Descriptor(descriptor) => release(*descriptor),
-            Entry::Port(_) => {}
+            Entry::Port(_) | Entry::RdmaPort => {}
         }
     }
     let ports = entries.iter().filter_map(|(_, entry)| match entry {
@@ -144,6 +147,12 @@ extern "C" fn in_child() {
     });
     if ports.clone().next().is_some() {
         release_sockets(|local| ports.clone().any(|port| is_bound_to(local, port)));
+    }
+    if entries.iter().any(|(_, entry)| matches!(entry, Entry::RdmaPort))
+        && let Ok(manager) = stat(c"/dev/infiniband/rdma_cm")
+    {
+        let file = |about: Stat| (about.st_dev, about.st_ino);
+        release_all(|descriptor| fstat(descriptor).map(file) == Ok(file(manager)));
     }
     mem::forget(entries);
 }
@@ -156,6 +165,13 @@ fn is_bound_to(local: SocketAddr, port: SocketAddr) -> bool {
 
 /// Releases each TCP socket of this process whose own end is `chosen`.
 fn release_sockets(chosen: impl Fn(SocketAddr) -> bool) {
+    release_all(|socket| {
+        let local = getsockname(socket).ok().and_then(|local| SocketAddr::try_from(local).ok());
+        local.is_some_and(&chosen) && sockopt::socket_type(socket) == Ok(SocketType::STREAM)
+    });
+}
+
+fn release_all(chosen: impl Fn(BorrowedFd<'_>) -> bool) {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
     let Ok(folder) = open(c"/proc/self/fd", flags, Mode::empty()) else { return };
     let mut buffer = [MaybeUninit::uninit(); 2048];
@@ -163,9 +179,7 @@ fn release_sockets(chosen: impl Fn(SocketAddr) -> bool) {
     while let Some(Ok(name)) = names.next() {
         let Ok(Ok(number)) = name.file_name().to_str().map(str::parse) else { continue };
         // SAFETY: the descriptor is open, and this process has no other thread to close it.
-        let socket = unsafe { BorrowedFd::borrow_raw(number) };
-        let local = getsockname(socket).ok().and_then(|local| SocketAddr::try_from(local).ok());
-        if local.is_some_and(&chosen) && sockopt::socket_type(socket) == Ok(SocketType::STREAM) {
+        if chosen(unsafe { BorrowedFd::borrow_raw(number) }) {
             release(number);
         }
     }

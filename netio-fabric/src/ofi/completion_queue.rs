@@ -10,7 +10,7 @@ use libfabric_sys::*;
 
 use super::domain::Domain;
 use super::error::Result;
-use super::handle::{Handle, open_largest};
+use super::handle::{Handle, fit_queue};
 
 pub(crate) type Entry = fi_cq_data_entry;
 
@@ -28,16 +28,15 @@ impl CompletionQueue {
     pub fn open(domain: &Rc<Domain>, size: usize, waitable: bool) -> Result<Rc<CompletionQueue>> {
         let raw = domain.handle.raw();
         let wait_obj = if waitable { FI_WAIT_FD } else { FI_WAIT_NONE };
-        let (handle, size) = open_largest(size, |size| {
-            let mut attributes =
-                fi_cq_attr { size, format: FI_CQ_FORMAT_DATA, wait_obj, ..Default::default() };
-            // SAFETY: the domain is open, and `fi_cq_open` stores a queue.
-            unsafe {
-                Handle::open("fi_cq_open", |out| {
-                    call!(raw, ops.cq_open(raw, &mut attributes, out, null_mut()))
-                })
-            }
-        })?;
+        // SAFETY: the domain is open.
+        let open =
+            |attributes, out| unsafe { call!(raw, ops.cq_open(raw, attributes, out, null_mut())) };
+        // SAFETY: that is `fi_cq_open`.
+        let size = unsafe { fit_queue(size, open) };
+        let mut attributes =
+            fi_cq_attr { size, format: FI_CQ_FORMAT_DATA, wait_obj, ..Default::default() };
+        // SAFETY: `fi_cq_open` stores a queue.
+        let handle = unsafe { Handle::open("fi_cq_open", |out| open(&mut attributes, out)) }?;
         let descriptor = waitable.then(|| handle.wait_descriptor()).transpose()?;
         let close_failed = Cell::new(false);
         Ok(Rc::new(CompletionQueue {

@@ -3,7 +3,7 @@
 use std::os::fd::RawFd;
 use std::ptr::{self, NonNull};
 
-use libfabric_sys::{FI_ENABLE, FI_GETWAIT, call, fid};
+use libfabric_sys::{FI_ENABLE, FI_GETWAIT, FI_WAIT_NONE, call, fi_cq_attr, fid, fid_cq};
 
 use super::error::{Error, Result, check};
 
@@ -77,18 +77,27 @@ impl<T> Drop for Handle<T> {
     }
 }
 
-/// Has `open` try a queue of this `size`, and then ever smaller ones, since libfabric does not tell
-/// a card's limit. Returns what it opened, with its size.
-pub(super) fn open_largest<T>(
+/// The size to give a completion queue: `size`, or as much of it as the card allows. libfabric does
+/// not tell that limit, so `open` is tried with ever smaller sizes. Those trials have no wait
+/// object, since verbs leaks its descriptors when it fails.
+///
+/// # Safety
+/// `open` is `fi_cq_open` on an open domain.
+pub(super) unsafe fn fit_queue(
     mut size: usize,
-    mut open: impl FnMut(usize) -> Result<T>,
-) -> Result<(T, usize)> {
-    loop {
-        match open(size) {
-            Err(error) if error.code == libc::EINVAL && size > 4096 => size /= 2,
-            outcome => return outcome.map(|opened| (opened, size)),
+    open: impl Fn(*mut fi_cq_attr, *mut *mut fid_cq) -> isize,
+) -> usize {
+    /// Every card takes so many entries.
+    const ALWAYS_FITS: usize = 4096;
+    while size > ALWAYS_FITS {
+        let mut attributes = fi_cq_attr { size, wait_obj: FI_WAIT_NONE, ..Default::default() };
+        // SAFETY: the caller's promise.
+        match unsafe { Handle::open("fi_cq_open", |out| open(&mut attributes, out)) } {
+            Err(error) if error.code == libc::EINVAL => size /= 2,
+            _ => break,
         }
     }
+    size
 }
 
 /// Leaks the memory and objects that were `given` to an object which failed to close, since the

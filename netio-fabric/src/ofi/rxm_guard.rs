@@ -21,8 +21,7 @@ use foldhash::{HashMap, HashSet};
 use libfabric_sys::*;
 use netio_core::support::log_limiter::LogLimiter;
 
-use super::error::check;
-use super::handle::open_largest;
+use super::handle::fit_queue;
 use super::overlay::Overlay;
 use super::rxm_events;
 
@@ -123,17 +122,15 @@ unsafe extern "C" fn open_queue(
     // SAFETY: this is only in the table of a guarded domain, and the arguments are `fi_cq_open`'s.
     unsafe {
         let guarded = GuardedDomain::of(domain);
-        // A card rounds the size up like this anyway.
-        let opened = open_largest(((*attributes).size + 1).next_power_of_two() - 1, |size| {
-            let mut attributes = fi_cq_attr { size, ..*attributes };
-            let status =
-                pass_on!(guarded, their_table.cq_open(domain, &mut attributes, out, context));
-            check("fi_cq_open", status)
-        });
-        let size = match opened {
-            Ok((_, size)) => size,
-            Err(error) => return -error.code,
+        let open = |attributes, out| {
+            pass_on!(guarded, their_table.cq_open(domain, attributes, out, context))
         };
+        // A card rounds the size up like this anyway.
+        let size = fit_queue(((*attributes).size + 1).next_power_of_two() - 1, open);
+        let status = open(&mut fi_cq_attr { size, ..*attributes }, out);
+        if status != 0 {
+            return status as c_int;
+        }
         let (queue, room) = (*out, guarded.state.clone());
         room.lock().spare.insert(queue.addr(), size);
         let (posted_to, closed, failed) = Default::default();

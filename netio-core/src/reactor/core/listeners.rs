@@ -35,8 +35,11 @@ impl Drop for Listening {
     }
 }
 
-/// Keeps a forked child from holding the port, if it is one of the kernel's TCP.
+/// Keeps a forked child from holding the port, if it is one of the kernel's TCP or RDMA.
 fn guard_port(address: &Address) -> Option<ForkGuard> {
+    if address.scheme().split('+').any(|part| part == "verbs") {
+        return Some(ForkGuard::new(Entry::RdmaPort));
+    }
     let is_tcp = address.scheme().split('+').any(|part| ["tcp", "net", "sockets"].contains(&part));
     address.socket().ok().filter(|_| is_tcp).map(|port| ForkGuard::new(Entry::Port(port)))
 }
