@@ -26,8 +26,13 @@ fn a_zero_copy_message_of_32_mib_crosses_with_no_copy(on: &Scheme) {
 
     let (sent, received) = (sender.peer().counters(), page.peer().counters());
     assert_eq!(sent.page_size, config().page_size as u64);
-    // On shm://, only a shared region stays out of the ring.
-    assert_eq!(sent.copied_bytes, if on.name() == "shm" { LEN as u64 } else { 0 });
+    // On shm://, only a shared region stays out of the ring. The shm provider copies a short frame.
+    let copied = match on.name() {
+        "shm" => LEN as u64,
+        "ofi+shm" => 7,
+        _ => 0,
+    };
+    assert_eq!(sent.copied_bytes, copied);
     assert_eq!(received.copied_bytes + received.placed_bytes, 7 + LEN as u64);
     assert!(!on.pulls() || received.copied_bytes == 0, "{received:?}");
 }

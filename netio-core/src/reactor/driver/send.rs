@@ -218,7 +218,9 @@ impl LinkDriver {
         if !frame.note.is_empty() {
             io.head.extend_from_slice(&frame.note);
         }
-        let inline = !frame.is_pulled && io.head.len() + frame.body.len() <= MAX_HEAD;
+        // However short the last piece of a zero-copy message is, it stays where it lies.
+        let stays = frame.is_pulled || (frame.is(Kind::Piece) && !frame.is_buffered);
+        let inline = !stays && io.head.len() + frame.body.len() <= MAX_HEAD;
         if inline {
             frame.body.pieces().for_each(|piece| io.head.extend_from_slice(piece.bytes));
         }
