@@ -108,7 +108,9 @@ fn kill_in_mid_transfer(on: &Scheme, kills: u64) {
                 eventually("the stream flows", || peer.counters().delivered >= 5);
                 say("flowing");
             });
-            (0..).for_each(|next| Way::ALL[next as usize % 3].send(&mut sender, next, mixed(next)));
+            for next in 0.. {
+                Way::ALL[next as usize % 3].send(&mut sender, next, mixed(next));
+            }
         });
         source.hear();
         Way::ZeroCopy.send(&mut bystander, round, 300 * KIB);
