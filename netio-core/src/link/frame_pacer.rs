@@ -50,6 +50,11 @@ impl FramePacer {
         self.limit < FIRST_LIMIT.min(self.full)
     }
 
+    /// What the limit becomes at its next step, on a path that is fast enough.
+    pub fn next_limit(&self) -> usize {
+        self.limit.saturating_mul(2)
+    }
+
     /// True if another frame may go on the path.
     pub(super) fn allows_more(&self) -> bool {
         self.limit >= self.full || self.bytes <= self.limit

@@ -85,6 +85,17 @@ impl Memory {
         self.0.shared.as_ref()
     }
 
+    /// Zeroed memory that the kernel backs with huge pages if it can, and otherwise with small ones.
+    pub(super) fn transparently_huge(len: usize) -> Option<Memory> {
+        const BOUNDARY: usize = 2 << 20;
+        let map = MmapRaw::from(MmapOptions::new().len(len + BOUNDARY).map_anon().ok()?);
+        let skipped = map.as_ptr().addr().wrapping_neg() % BOUNDARY;
+        let _ = map.advise_range(memmap2::Advice::HugePage, skipped, len);
+        let start = NonNull::new(map.as_mut_ptr().wrapping_add(skipped))?;
+        // SAFETY: the bytes lie within the mapping, which is their owner.
+        Some(unsafe { Memory::new(start, len, true, Box::new(map)) })
+    }
+
     /// Zeroed memory, whose pages belong to the first thread that touches them.
     pub(super) fn anonymous(len: usize, huge: bool, locked: bool) -> Result<Memory> {
         let mut options = MmapOptions::new();

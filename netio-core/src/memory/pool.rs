@@ -13,6 +13,9 @@ use crate::sync::{Mutex, lock};
 
 /// The bytes that the pool maps at a time.
 const GROWTH: usize = 2 << 20;
+/// A pool that has mapped this much serves many links. It then grows by as much at a time, in
+/// transparent huge pages, since small ones would cost more in faults and lookups than they save.
+const LARGE_GROWTH: usize = 8 << 20;
 
 /// What a page holds beyond `page_size`: the frame's header, and the index of a few messages.
 pub(crate) const FRAME_OVERHEAD: usize = 256;
@@ -82,10 +85,17 @@ impl Pool {
     pub fn take_for(&self, len: usize) -> Option<Buffer> {
         let (order, mut stock) = (self.classes.order_for(len), lock(&self.stock));
         stock.take(order).or_else(|| {
-            let count = (GROWTH / stock.stride()).max(1).min(self.pages - stock.mapped_pages());
+            let (stride, mapped) = (stock.stride(), stock.mapped_pages());
+            let is_large = mapped * stride >= LARGE_GROWTH;
+            let count =
+                if is_large { LARGE_GROWTH.div_ceil(stride) } else { (GROWTH / stride).max(1) };
+            let count = count.min(self.pages - mapped);
             if count > 0 {
-                let memory = Memory::anonymous(count * stock.stride(), false, false).ok()?;
-                stock.add(&memory, count, &self.stock);
+                let memory = match is_large {
+                    true => Memory::transparently_huge(count * stride),
+                    false => Memory::anonymous(count * stride, false, false).ok(),
+                };
+                stock.add(&memory?, count, &self.stock);
             }
             stock.take(order)
         })

@@ -94,8 +94,8 @@ impl SenderLane {
     }
 
     /// The size that suits the next page, by how the last one was used. Pages that are mostly cut by
-    /// flushes shrink, and those that fill first grow. Beyond `AMPLE` that saves little, and many
-    /// such pages overflow the cache, so only a fast sender gets one.
+    /// flushes shrink, and those that fill first grow. Many pages beyond `AMPLE` overflow the cache, so
+    /// only a fast sender gets one, for which the cost of each frame weighs more.
     ///
     /// A sender with pages waiting goes at its transport's pace, and some transports take a frame from
     /// each link in turn. So all such senders get the same size, from their `share` of the pool.
@@ -108,9 +108,9 @@ impl SenderLane {
             _ if size == 0 => 0,
             9.. => size / 2,
             ..=2 if self.sealed.len() > 2 => (share / 32).max(AMPLE),
-            ..=2 if size <= AMPLE && lasted < 3 * QUICK => 2 * AMPLE,
+            ..=2 if size < 4 * AMPLE && lasted < 3 * QUICK => 4 * AMPLE,
             ..=2 if size < AMPLE => (8 * size).min(AMPLE),
-            ..=2 if lasted < QUICK => 2 * size,
+            ..=2 if lasted < 2 * QUICK => 2 * size,
             _ if size > AMPLE && lasted > 8 * QUICK => size / 2,
             _ => size,
         }

@@ -65,6 +65,8 @@ pub(crate) struct OutboxState {
     window: usize,
     /// The longest frame that the peer can take now.
     pub advised_frame: usize,
+    /// The longest frame that the path is likely to take by the time that a new page is full.
+    pub paced_frame: usize,
     /// How many pages of the size last opened may be unconfirmed.
     depth: usize,
     /// A sender with nothing in flight has found no buffer in the pool.
@@ -105,6 +107,7 @@ impl Outbox {
             quota: reactor.pool.reserve(0)?,
             window: config.window,
             advised_frame: usize::MAX,
+            paced_frame: usize::MAX,
             depth: 1,
             lacks_buffer: false,
             copies: Vec::new(),

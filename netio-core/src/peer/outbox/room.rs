@@ -137,7 +137,8 @@ impl OutboxState {
             full
         } else {
             let share = self.quota.fair_units() * sizes.size(0);
-            self.lanes[lane].next_page(self.reactor.clock.now(), share)
+            let paced = sizes.size(sizes.order_within(self.paced_frame / sizes.size(0)));
+            self.lanes[lane].next_page(self.reactor.clock.now(), share).min(paced)
         };
         let wanted = wanted.min(self.advised_frame).min(keepable);
         // A page that just holds its message is sealed at once.

@@ -18,8 +18,8 @@ use crate::time::Nanos;
 const GUARANTEE: usize = 4;
 
 /// The bytes that a new link counts as having received. Its first credit then pays for two frames of
-/// 64 KiB, so that a crowd does not start with round after round of short ones.
-const FIRST_VOLUME: usize = 32 << 10;
+/// 128 KiB, so that a crowd does not start with round after round of short ones.
+const FIRST_VOLUME: usize = 64 << 10;
 
 /// Amounts are in units of credit, unless they say otherwise.
 pub(super) struct ReceiveWindow {

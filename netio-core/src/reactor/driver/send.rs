@@ -56,6 +56,7 @@ impl LinkDriver {
             _ => {}
         }
         state.advised_frame = self.link.outgoing.advised_frame(&self.link.terms);
+        state.paced_frame = self.link.outgoing.pacer.next_limit();
         self.flush_expired |= io.now >= state.flush_due();
         outbox.tick(&mut state, io.now);
         if let Some(number) = self.link.poll_missing(io.now) {
