@@ -36,7 +36,9 @@ impl Area for Words {
     }
 
     fn write(&self, at: usize, from: &[u8]) {
-        self.0[at / 8].store(u64::from_le_bytes(from.try_into().unwrap()), Ordering::Relaxed);
+        for (word, bytes) in self.0[at / 8..][..from.len() / 8].iter().zip(from.as_chunks().0) {
+            word.store(u64::from_le_bytes(*bytes), Ordering::Relaxed);
+        }
     }
 }
 
