@@ -80,6 +80,9 @@ pub(crate) struct Traits {
     pub reconnects: bool,
     /// The provider is known to check the key, the bounds and the rights of a remote read or write.
     pub enforces_keys: bool,
+    /// If a connection closes while a read is being answered, the provider reports and frees that read
+    /// twice, and rxm crashes on the second report. So frames are not pulled.
+    pub frees_read_twice: bool,
     /// The longest frame that is safe, which may be less than the provider claims. rxm moves a
     /// frame that exceeds its own buffer in steps. If the connection ends between two of them, it
     /// loops for ever, or goes on with memory that it has freed. `in_force` finds that size.
@@ -116,6 +119,7 @@ const OTHER: Traits = Traits {
     stalls_spread: true,
     reconnects: false,
     enforces_keys: false,
+    frees_read_twice: false,
     max_frame: usize::MAX,
     scans_connections: false,
     own_receives: false,
@@ -166,6 +170,7 @@ pub(crate) fn traits(provider: &str, connected: bool, version: (u32, u32)) -> Tr
         ("tcp" | "net", Layer::Rxm) => Traits {
             stalls_spread: true,
             needs_shared_receives: Some(core == "tcp"),
+            frees_read_twice: before_1_18,
             queue_size: 256,
             ..TCP
         },

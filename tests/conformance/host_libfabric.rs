@@ -19,10 +19,6 @@ fn only_libfabric(on: &Scheme) {
     shim("first", &["-lfabric"]);
 }
 
-fn is_rxm(on: &Scheme) -> bool {
-    on.name() == "ofi+verbs" || on.name().ends_with("+rxm")
-}
-
 /// The host program's own use of libfabric.
 struct Host(unsafe extern "C" fn(*const c_char) -> c_int);
 
@@ -60,7 +56,7 @@ fn settings_to_export(on: &Scheme, role: fn(&Scheme, &str)) -> Vec<(String, Stri
 /// In a child: on rxm, both kinds of endpoint fail in the call that opens them. Says the remedy.
 fn say_remedy(on: &Scheme, cause: &str) {
     let net = on.start(config());
-    if !is_rxm(on) {
+    if !on.has_rxm() {
         return say(net.receiver(on.url()).unwrap().address());
     }
     let errors =
@@ -144,7 +140,7 @@ fn the_program_may_start_libfabric_after_netio(on: &Scheme) {
 #[test]
 fn programs_that_agree_on_another_size_of_rxm_buffer_link(on: &Scheme) {
     only_libfabric(on);
-    only_if(is_rxm(on), "rxm");
+    only_if(on.has_rxm(), "rxm");
     let settings = [(BUFFER_SIZE, "16384"), ("FI_OFI_RXM_USE_SRX", "1")];
     let client = on.spawn_with(&settings, "", |on, _| {
         Host::start();
@@ -159,7 +155,7 @@ fn programs_that_agree_on_another_size_of_rxm_buffer_link(on: &Scheme) {
 
 #[test]
 fn rxm_over_tcp_is_refused_without_shared_receives(on: &Scheme) {
-    only_if(is_rxm(on) && on.is_over_tcp(), "rxm over TCP");
+    only_if(on.has_rxm() && on.is_over_tcp(), "rxm over TCP");
     let child = on.spawn_with(&[("FI_OFI_RXM_USE_SRX", "Off")], "", |on, _| {
         let error = on.start(config()).receiver(on.url()).err().unwrap();
         check_error(&error, netio::ErrorKind::Unavailable, &["FI_OFI_RXM_USE_SRX"]);
@@ -170,7 +166,7 @@ fn rxm_over_tcp_is_refused_without_shared_receives(on: &Scheme) {
 #[test]
 fn a_size_of_rxm_buffer_that_is_set_too_late_is_not_believed(on: &Scheme) {
     only_libfabric(on);
-    only_if(is_rxm(on), "rxm");
+    only_if(on.has_rxm(), "rxm");
     let child = on.spawn_with(&[("FI_OFI_RXM_USE_SRX", "1")], "", |on, _| {
         // SAFETY: there is no other thread yet.
         unsafe { env::set_var(BUFFER_SIZE, "8192") };

@@ -191,7 +191,7 @@ impl Backend for RdmBackend {
 
     fn pulls(&self) -> bool {
         let traits = &self.base.scheme.traits;
-        traits.enforces_keys && traits.rxm
+        traits.enforces_keys && traits.rxm && !traits.frees_read_twice
     }
 
     fn expose(&mut self, channel: Channel, number: u64, body: &Body) -> Result<Exposure, Refusal> {

@@ -8,6 +8,7 @@ use crate::harness::*;
 #[test]
 fn a_zero_copy_message_of_32_mib_crosses_with_no_copy(on: &Scheme) {
     const LEN: usize = 32 * MIB;
+    only_if(on.pulls() || !on.has_rxm(), "schemes with frames of full size");
     // A pause of a heartbeat would pass for a slow path, on which short pieces are copied.
     let patient = config_with(|config| config.peer_timeout = 10 * patience());
     let (near, far) = (on.start(patient.clone()), on.start(patient));
@@ -50,7 +51,7 @@ fn spans_that_are_copied_are_counted_and_buffered_messages_are_not(on: &Scheme) 
     };
     assert_eq!([100, 8 * KIB, MIB].map(|len| copies_of(Way::Copied, len)), [0; 3]);
     assert_eq!(copies_of(Way::ZeroCopy, 100), 100);
-    let is_copied = on.pulls() || on.name() == "shm";
+    let is_copied = on.has_rxm() || on.name() == "shm";
     assert_eq!(copies_of(Way::ZeroCopy, 8 * KIB), if is_copied { 8 * KIB } else { 0 });
 }
 
@@ -69,6 +70,7 @@ fn a_message_that_is_copied_from_its_page_to_a_slot_is_counted(on: &Scheme) {
 #[test]
 fn a_mapped_file_is_counted_exactly_if_the_card_cannot_pin_it(on: &Scheme) {
     only_if(on.name().starts_with("ofi+"), "libfabric");
+    only_if(on.pulls() || !on.has_rxm(), "schemes with frames of full size");
     let mut link = on.pair(config_with(|config| config.peer_timeout = 10 * patience()));
     let mut file = tempfile::tempfile().unwrap();
     std::io::Write::write_all(&mut file, payload(0, MIB)).unwrap();
