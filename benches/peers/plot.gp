@@ -6,10 +6,11 @@ set datafile separator tab
 set title "netio's speed as a multiple of each peer's, on loopback"
 set xlabel "left of 1 the peer is faster, and right of 1 netio is"
 set logscale x 2
-set xrange [0.125:32]
+set xrange [0.1:32]
 set yrange [*:*] reverse noextend
-set offsets 0, 0, -0.7, -0.7
+set offsets 0, 0, 0.5, 0.5
 set ytics scale 0
+set xtics (0.25, 0.5, 1, 2, 4, 8, 16)
 set grid xtics
 unset key
 rows = "<grep -Ev '\t(self|fixed)\t' ".ARG1
