@@ -3,8 +3,8 @@
 # Plots the ratios to other transports from the table that `compare --table` wrote.
 set terminal svg size 820,860 font "sans,12" background "white" noenhanced
 set datafile separator tab
-set title "netio's speed as a multiple of each peer's, on loopback"
-set xlabel "left of 1 the peer is faster, and right of 1 netio is"
+set title "netio's speed over each peer's"
+set xlabel "above 1, netio is the faster"
 set logscale x 2
 set xrange [0.1:32]
 set yrange [*:*] reverse noextend
