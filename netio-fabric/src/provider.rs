@@ -80,8 +80,8 @@ pub(crate) struct Traits {
     pub reconnects: bool,
     /// The provider is known to check the key, the bounds and the rights of a remote read or write.
     pub enforces_keys: bool,
-    /// If a connection closes while a read is being answered, the provider reports and frees that read
-    /// twice, and rxm crashes on the second report. So frames are not pulled.
+    /// If a connection is closed while the answer to a read is arriving, the provider reports and
+    /// frees that read twice, which corrupts its memory. So it is never asked to read.
     pub frees_read_twice: bool,
     /// The longest frame that is safe, which may be less than the provider claims. rxm moves a
     /// frame that exceeds its own buffer in steps. If the connection ends between two of them, it
@@ -161,18 +161,18 @@ pub(crate) fn traits(provider: &str, connected: bool, version: (u32, u32)) -> Tr
     let refused = |why| Traits { refusal: Some(why), ..OTHER };
     let (core, layer) = split(provider);
     let (rxm, before_1_18) = (layer == Layer::Rxm, version < (1, 18));
+    let tcp = Traits { frees_read_twice: before_1_18, ..TCP };
     let row = match (core, layer) {
         ("net", _) if connected && before_1_18 => {
             refused("its MSG endpoints crash as connections end")
         }
-        ("net", Layer::None) => TCP,
-        ("tcp", Layer::None) => Traits { scans_connections: before_1_18, ..TCP },
+        ("net", Layer::None) => tcp,
+        ("tcp", Layer::None) => Traits { scans_connections: before_1_18, ..tcp },
         ("tcp" | "net", Layer::Rxm) => Traits {
             stalls_spread: true,
             needs_shared_receives: Some(core == "tcp"),
-            frees_read_twice: before_1_18,
             queue_size: 256,
-            ..TCP
+            ..tcp
         },
         ("verbs", Layer::None | Layer::Rxm) => Traits {
             rdma: true,

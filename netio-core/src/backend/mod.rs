@@ -134,6 +134,9 @@ pub struct Limits {
     /// Every break is reported, so a silent channel is worth no less than a new one.
     #[doc(hidden)]
     pub reports_breaks: bool,
+    /// No [`Transfer`] may be a read, so reads travel in frames.
+    #[doc(hidden)]
+    pub only_writes: bool,
 }
 
 impl Default for Limits {
@@ -146,6 +149,7 @@ impl Default for Limits {
             unfair: false,
             lends: false,
             reports_breaks: false,
+            only_writes: false,
         }
     }
 }

@@ -61,6 +61,7 @@ impl Operations {
         limits.frame = limits.transfer.min(self.traits.max_frame);
         limits.slow_start = self.traits.over_tcp;
         limits.unfair = !self.traits.shared_memory;
+        limits.only_writes = self.traits.frees_read_twice;
         limits.pieces = (self.gather - 1).max(3);
         limits
     }

@@ -122,7 +122,11 @@ impl Backend for RdmBackend {
     }
 
     fn limits(&self, channel: Channel) -> Limits {
-        self.endpoint(channel).map(|endpoint| endpoint.operations().limits()).unwrap_or_default()
+        let open = self.endpoint(channel).map(|endpoint| endpoint.operations().limits());
+        // A read may be routed while the endpoint is being reopened.
+        let mut limits = open.unwrap_or_default();
+        limits.only_writes = self.base.scheme.traits.frees_read_twice;
+        limits
     }
 
     fn register(&mut self, memory: &Memory) -> Result<()> {

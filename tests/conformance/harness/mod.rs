@@ -176,7 +176,18 @@ impl Scheme {
 
     /// True if a receiver reads long frames from their sender's memory.
     pub fn pulls(&self) -> bool {
-        self.has_rxm() && !(self.is_over_tcp() && netio::libfabric_version().unwrap() == "1.17")
+        self.has_rxm() && self.reads_directly()
+    }
+
+    /// True if the provider, not frames, should move the bytes of a remote write.
+    pub fn writes_directly(&self) -> bool {
+        self.0.starts_with("ofi+") && !self.is_shm()
+    }
+
+    /// The same for a remote read.
+    pub fn reads_directly(&self) -> bool {
+        self.writes_directly()
+            && !(self.is_over_tcp() && netio::libfabric_version().unwrap() == "1.17")
     }
 
     pub fn has_rxm(&self) -> bool {

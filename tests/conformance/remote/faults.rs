@@ -42,7 +42,7 @@ fn no_write_is_replayed_on_a_resume(on: &Scheme) {
         match outcome {
             Outcome::Done => assert!(notices == [&(number, true)] && left == vec![0; LEN]),
             // Frames are resent and told from their duplicates, so only a provider loses track.
-            Outcome::Unknown(_) if is_direct(on) => assert!(notices.is_empty()),
+            Outcome::Unknown(_) if on.writes_directly() => assert!(notices.is_empty()),
             other => panic!("write {number} was {other:?}"),
         }
     }
@@ -56,12 +56,12 @@ fn a_read_that_is_done_across_a_resume_is_whole(on: &Scheme) {
     let (mut pair, len) = (breaker::pair(on, holder, owner), 1100 * KIB);
     let exposed = pair.expose(1, len, Access::Read);
     // The bytes are posted by the holder if it reads directly, and otherwise by the owner.
-    if is_direct(on) { near } else { far }.fuse.store(3 * len + len / 2, Ordering::SeqCst);
+    if on.reads_directly() { near } else { far }.fuse.store(3 * len + len / 2, Ordering::SeqCst);
     let start = || pair.owner().read(&exposed.handle(), 0, Region::new(len).unwrap(), ..);
     for (outcome, buffer) in [(); 10].map(|()| start()).map(finish) {
         match outcome {
             Outcome::Done => assert!(buffer.as_slice() == payload(1, len)),
-            Outcome::Unknown(_) if is_direct(on) => {}
+            Outcome::Unknown(_) if on.reads_directly() => {}
             other => panic!("a read was {other:?}"),
         }
     }
@@ -101,6 +101,40 @@ fn every_operation_ends_and_returns_its_memory_when_the_owner_is_killed(on: &Sch
     assert!(matches!(last, Outcome::Refused(_)), "{last:?}");
     assert!(outcomes.as_flattened().iter().all(|outcome| !matches!(outcome, Outcome::Done)));
     assert!(!source.is_lent());
+}
+
+#[test]
+fn a_holder_outlives_an_owner_that_freezes_in_the_middle_of_an_answer(on: &Scheme) {
+    if on.is_verbs() {
+        skip("a device answers for a frozen owner");
+    }
+    let (child, address, handle) = spawn_owner(on);
+    let net = on.start(impatient());
+    let (sender, _inbox) = connect(&net, &address);
+    read(sender.peer(), &handle, 0, 64);
+    child.freeze();
+    let start = || sender.peer().read(&handle, 0, Region::new(SPAWNED_LEN).unwrap(), ..);
+    let reads = [(); 4].map(|()| start());
+    // The owner answers while the holder's reactor is held, until the sockets are full.
+    let (report, frozen) = std::sync::mpsc::channel();
+    let _hold = net.after(millis(50), move || {
+        child.thaw();
+        std::thread::sleep(millis(200));
+        child.freeze();
+        report.send(child).unwrap();
+    });
+    let _child = frozen.recv_timeout(patience()).unwrap();
+    let outcomes = reads.map(|read| finish(read).0);
+    assert!(!matches!(outcomes[3], Outcome::Done), "{outcomes:?}");
+
+    let (child, address, handle) = spawn_owner(on);
+    let (sender, _inbox) = connect(&net, &address);
+    let start = || sender.peer().read(&handle, 0, Region::new(SPAWNED_LEN).unwrap(), ..);
+    for (outcome, buffer) in [(); 4].map(|()| start()).map(finish) {
+        outcome.into_result().unwrap();
+        assert!(buffer.as_slice() == payload(0, SPAWNED_LEN));
+    }
+    child.finish();
 }
 
 #[test]

@@ -23,11 +23,6 @@ impl Pair {
     }
 }
 
-/// True where the provider, not frames, should move the bytes.
-fn is_direct(on: &Scheme) -> bool {
-    on.name().starts_with("ofi+") && !on.is_shm()
-}
-
 /// Checks that no connection was dropped. Frames that `shuffle` holds back can count as a resume.
 #[track_caller]
 fn check_unbroken(on: &Scheme, peer: &Peer) {
