@@ -3,7 +3,7 @@
 use super::Core;
 use crate::backend::{Buffer, Completion, Landing, Origin};
 use crate::link::Verdict;
-use crate::reactor::driver::LinkDriver;
+use crate::reactor::driver::{Io, LinkDriver};
 use crate::sync::Ordering;
 use crate::wire::checksum;
 use crate::wire::header::{Header, Kind, flag};
@@ -80,22 +80,13 @@ impl Core {
             // If the link has left the channel, the loan goes back and the frame is sent again.
             Completion::Borrowed(channel, head, bytes) => {
                 if let Some(slot) = self.table.owner(backend, channel) {
-                    let heard =
-                        self.with(slot, |driver, io| driver.handle_borrowed(io, head, bytes));
-                    if heard == Some(Verdict::Bad) {
-                        self.control.registry.refused_frames.fetch_add(1, Ordering::Relaxed);
-                    }
-                    self.table.touch(slot);
+                    self.pass_frame(slot, |driver, io| driver.handle_borrowed(io, head, bytes));
                 }
             }
             // If the link has left the channel meanwhile, the frame is sent again.
             Completion::Pulled(channel, pull) => {
                 if let Some(slot) = self.table.owner(backend, channel) {
-                    let heard = self.with(slot, |driver, io| driver.handle_pulled(io, pull));
-                    if heard == Some(Verdict::Bad) {
-                        self.control.registry.refused_frames.fetch_add(1, Ordering::Relaxed);
-                    }
-                    self.table.touch(slot);
+                    self.pass_frame(slot, |driver, io| driver.handle_pulled(io, pull));
                 }
             }
             Completion::Discarded => {
@@ -167,8 +158,17 @@ impl Core {
             self.drop_corrupt_frame(Some(slot));
             return;
         };
-        let heard = self.with(slot, |driver, io| driver.handle_placed(io, &header, head, landing));
-        if heard == Some(Verdict::Bad) {
+        self.pass_frame(slot, |driver, io| driver.handle_placed(io, &header, head, landing));
+    }
+
+    /// Gives a link a frame that is known to be its own, and counts the frame if the link refuses it.
+    #[inline]
+    fn pass_frame(
+        &mut self,
+        slot: usize,
+        handle: impl FnOnce(&mut LinkDriver, &mut Io<'_>) -> Verdict,
+    ) {
+        if self.with(slot, handle) == Some(Verdict::Bad) {
             self.control.registry.refused_frames.fetch_add(1, Ordering::Relaxed);
         }
         self.table.touch(slot);
