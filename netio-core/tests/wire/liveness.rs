@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use netio_core::{Listener, Sender};
 
-use crate::rig::{ATTACH, DIALED, Rig, URL};
+use crate::rig::{ATTACH, DIALED, HELLO, Head, Rig, STATUS, URL, WELCOME, greeting};
 use crate::{NOW, listening, outcome};
 
 const STEP: Duration = Duration::from_millis(10);
@@ -80,6 +80,22 @@ fn a_partition_of_4_2_s_is_survived_in_any_phase_of_the_heartbeats() {
         assert!(survives(phase, 4200), "phase {phase} ms");
     }
     assert!(!survives(0, 5100));
+}
+
+#[test]
+fn heartbeats_go_on_while_many_newcomers_are_slow_to_answer() {
+    let Pair { listener: mut rig, _port, .. } = Pair::new();
+    rig.line().welcome_takes = Duration::from_millis(300);
+    for id in 1..=12u64 {
+        let mut greeting = greeting(0, b"");
+        greeting[8..16].copy_from_slice(&id.to_le_bytes());
+        rig.connection = id;
+        rig.put(Head { kind: HELLO, sequence: id, ..Head::default() }.with(&greeting));
+    }
+    rig.run(NOW);
+    let kinds = Vec::from_iter(rig.line().outgoing.iter().map(|frame| frame[4]));
+    assert_eq!(kinds.iter().filter(|kind| **kind == WELCOME).count(), 12);
+    assert!(kinds.split(|kind| *kind == STATUS).all(|between| between.len() <= 4), "{kinds:?}");
 }
 
 /// Breaks every connection at once, and returns the millisecond of each dial in two seconds.

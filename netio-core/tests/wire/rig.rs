@@ -122,11 +122,13 @@ pub struct Line {
     pub pending: Option<Vec<Body>>,
     /// If set, the backend takes pulls, and completes none.
     pub pulls: Option<Vec<Pull>>,
+    /// The time that the backend takes to send a welcome.
+    pub welcome_takes: Duration,
 }
 
 pub const DIALED: u64 = 1 << 32;
 
-struct Scripted(Arc<Mutex<Line>>, Pool);
+struct Scripted(Arc<Mutex<Line>>, Pool, Arc<AtomicU64>);
 
 impl Backend for Scripted {
     fn listen(&mut self, address: &Address) -> Result<(Port, Address)> {
@@ -156,6 +158,9 @@ impl Backend for Scripted {
             return Err(Refusal::Busy);
         }
         line.pending.iter_mut().for_each(|pending| pending.extend(body.cloned()));
+        if head[4] == WELCOME {
+            self.2.fetch_add(line.welcome_takes.as_nanos() as u64, Ordering::Relaxed);
+        }
         let mut frame = head.to_vec();
         body.iter().flat_map(|body| body.pieces()).for_each(|piece| frame.extend(piece.bytes));
         line.outgoing.push_back(frame);
@@ -224,10 +229,12 @@ impl Rig {
         (config.max_message, config.key) = (1 << 16, Key::new(KEY).ok());
         change(&mut config);
         let (line, clock) = (Arc::<Mutex<Line>>::default(), Arc::<AtomicU64>::default());
-        let shared = line.clone();
+        let (shared, time) = (line.clone(), clock.clone());
         let reactor = Reactor::simulated(
             config,
-            Box::new(move |context| Ok(Box::new(Scripted(shared.clone(), context.pool.clone())))),
+            Box::new(move |context| {
+                Ok(Box::new(Scripted(shared.clone(), context.pool.clone(), time.clone())))
+            }),
             clock.clone(),
         );
         let (feed, events) = mpsc::channel();

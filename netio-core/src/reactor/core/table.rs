@@ -158,6 +158,11 @@ impl Table {
         }
     }
 
+    /// For a link from `take_touched` that is to be serviced in the next turn instead.
+    pub fn keep_touched(&mut self, slot: usize) {
+        self.touched.push(slot);
+    }
+
     pub fn has_touched(&self) -> bool {
         !self.touched.is_empty()
     }

@@ -9,7 +9,7 @@ use crate::peer::shared::FEW;
 use crate::reactor::deliveries::Delivery;
 use crate::reactor::driver::LinkDriver;
 use crate::sync::Ordering;
-use crate::time::Nanos;
+use crate::time::{Nanos, nanos};
 
 /// The polls between two turns of a reactor that spins. Its clock stands still meanwhile.
 const SPINS: usize = 8;
@@ -116,7 +116,12 @@ impl Core {
         let mut slots = mem::take(&mut self.slots);
         self.table.take_touched(&mut slots);
         let is_crowded = self.shared.links.load(Ordering::Relaxed) > FEW;
+        let mut spent_on_openings = 0;
         for slot in slots.drain(..) {
+            if self.table.get(slot).is_some_and(|driver| !driver.was_open) {
+                self.service_opening(slot, &mut spent_on_openings);
+                continue;
+            }
             if is_crowded && self.frames_sent >= FRAMES_PER_POLL {
                 self.collect_all();
             }
@@ -132,6 +137,20 @@ impl Core {
             self.shared.flush_spacing.store(spacing, Ordering::Relaxed);
         }
         self.slots = slots;
+    }
+
+    /// Services a link that has not opened yet, or leaves it for the next turn if such links have `spent`
+    /// their part of this one. A first frame can take long, as rxm clears 17 MB for each endpoint's.
+    /// Many of those in a row would keep the open links silent until their peers gave up.
+    #[cold]
+    fn service_opening(&mut self, slot: usize, spent: &mut Nanos) {
+        if *spent > nanos(self.shared.config.peer_timeout) / 20 {
+            return self.table.keep_touched(slot);
+        }
+        let began = self.shared.clock.now();
+        self.table.untouch(slot);
+        self.service(slot);
+        *spent += self.shared.clock.now() - began;
     }
 
     /// Sends the frames of a link that is about to be serviced, as one whose handler replies is. That
