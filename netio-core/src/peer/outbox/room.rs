@@ -16,6 +16,14 @@ use crate::wire::index::MAX_ENTRY;
 /// Notes need no page, so this is what bounds them.
 const MOST_NOTES: usize = 4096;
 
+/// The kernel moves TCP data in packets of a little more than this, on loopback and to a card.
+const PACKET: usize = 65_000;
+
+/// Shortens a `frame` that would end in a nearly empty packet, which costs as much as a full one.
+fn in_whole_packets(frame: usize) -> usize {
+    Some(frame % PACKET).filter(|tail| *tail < frame / 32).map_or(frame, |tail| frame - tail)
+}
+
 impl OutboxState {
     /// Gives a lane with no page a new one, with room for a message of `len` bytes.
     pub fn open_page(&mut self, lane: usize, len: usize) -> Result<Writer, SendError> {
@@ -145,6 +153,9 @@ impl OutboxState {
         let tight =
             if least > keepable { least } else { sizes.size(sizes.order_for(least)).min(full) };
         let frame = sizes.size(sizes.order_for(wanted)).min(full).max(tight);
+        // A reading of the room promises whole pages, and longer messages might leave a wide gap.
+        let may_shorten = senders > FEW && self.lanes[lane].promised == 0 && least < frame / 32;
+        let frame = if may_shorten { in_whole_packets(frame) } else { frame };
         let units = sizes.cost(frame);
         let is_promised = self.lanes[lane].promised >= units;
         // A peer that asks for short frames has little credit to give. A whole window of them would
