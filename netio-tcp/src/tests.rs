@@ -1,5 +1,6 @@
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use netio_core::backend::{Backend, Channel, Completion, MAX_HEAD, Pool, Refusal};
@@ -95,6 +96,21 @@ fn frames_of_every_size_survive_any_cut_and_come_before_the_end() {
     assert_eq!(fixture.broken().0, channel);
     writer.join().unwrap();
     assert_eq!(fixture.pool.counters().free, fixture.pool.counters().pages);
+}
+
+#[test]
+fn a_grown_receive_buffer_holds_what_was_asked_and_still_reports_one_byte() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    let (mut server, _) = listener.accept().unwrap();
+    let size = |socket: &TcpStream| socket2::SockRef::from(socket).recv_buffer_size().unwrap();
+    let wanted = 2 * size(&server);
+    netio_core::support::receive_buffer::grow(server.as_fd(), wanted).unwrap();
+    assert!(size(&server) >= wanted);
+    client.write_all(b"x").unwrap();
+    let (started, patience) = (Instant::now(), Duration::from_secs(30));
+    server.set_read_timeout(Some(patience)).unwrap();
+    assert!(server.read(&mut [0; 8]).unwrap() == 1 && started.elapsed() < patience);
 }
 
 #[test]

@@ -9,6 +9,7 @@ use netio_core::backend::{
     Refusal,
 };
 use netio_core::support::handshakes::Handshakes;
+use netio_core::support::receive_buffer;
 use netio_core::{Address, Config, Error, Result, Wait};
 
 use crate::connection::{Connection, Turn, broken};
@@ -214,6 +215,9 @@ impl Backend for Tcp {
         if let Some(connection) = self.connections.get_mut(channel) {
             connection.reader.limit = self.pool.buffer_size();
             connection.reader.announces = self.announces;
+            // The kernel's first window is less than a page. In a crowd, every link would then wait
+            // with half a frame, and hold a page at each end. A failure costs only speed.
+            let _ = receive_buffer::grow(connection.stream.as_fd(), 2 * self.pool.buffer_size());
         }
     }
 

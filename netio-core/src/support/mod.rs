@@ -4,4 +4,5 @@ pub mod handshakes;
 pub mod log_limiter;
 pub mod name_lock;
 pub mod preload;
+pub mod receive_buffer;
 pub mod sealed;
