@@ -297,3 +297,41 @@ fn a_small_pool_serves_many_busy_peers(on: &Scheme) {
         }
     });
 }
+
+#[test]
+fn resident_memory_stays_bounded_while_a_backlog_of_short_frames_is_read(on: &Scheme) {
+    const LINKS: usize = 16;
+    const MESSAGES: u64 = 300;
+    only_if(on.is_over_tcp(), "transports whose backlog waits in the kernel");
+    let receiving = on.spawn("", |on, _| {
+        use_small_pages();
+        let net = on.start(config());
+        let listener = net.listen(on.url(), drop::<Event>).unwrap();
+        say(listener.address());
+        hear();
+    });
+    let (address, mut net) = (receiving.hear(), on.reactor(config()));
+    let mut senders = Vec::from_iter((0..LINKS).map(|_| net.sender(&*address).unwrap()));
+    eventually("the links open", || {
+        net.poll(Duration::ZERO);
+        senders.iter().all(|sender| sender.peer().is_open())
+    });
+    let before = receiving.resident();
+    receiving.freeze();
+    for number in 0..MESSAGES {
+        for sender in &mut senders {
+            sender.try_send(number, b"short").unwrap();
+            sender.flush();
+        }
+        net.poll(Duration::ZERO);
+    }
+    receiving.thaw();
+    eventually("all is delivered", || {
+        net.poll(Duration::ZERO);
+        senders.iter().all(|sender| sender.peer().counters().delivered == MESSAGES)
+    });
+    // Each frame is paid for with 4 KiB of credit.
+    let frames: u64 = senders.iter().map(|sender| sender.peer().counters().frames_sent).sum();
+    let grown = receiving.resident().saturating_sub(before);
+    assert!(grown < frames as usize * 4 * KIB + 8 * MIB, "{} MiB", grown / MIB);
+}

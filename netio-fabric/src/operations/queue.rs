@@ -23,6 +23,8 @@ use crate::wait::{Sleep, Watch};
 
 /// The receives that a provider which `holds_frames` needs for one endpoint or connection.
 const FEW_RECEIVES: usize = 2;
+/// The frames that rxm takes from the provider below it each time that its queue is read.
+const RXM_BATCH: usize = 32;
 
 /// The most receives that are posted for connections that share them.
 const MAX_SHARED_RECEIVES: usize = 32;
@@ -94,7 +96,11 @@ impl Drop for Operations {
 impl Operations {
     /// For one endpoint, which keeps receives posted for frames that may come at any time.
     pub fn for_endpoint(registry: Rc<MemoryRegistry>, resources: &Resources) -> Result<Operations> {
-        Operations::keeping_receives_posted(registry, resources, FEW_RECEIVES, 0)
+        // With fewer receives than a batch, rxm would draw a whole backlog into buffers of its own,
+        // at 16 KiB for each frame however short.
+        let wanted = if resources.traits.rxm { RXM_BATCH } else { FEW_RECEIVES };
+        let depth = wanted.min(resources.pool.counters().pages / 64).max(FEW_RECEIVES);
+        Operations::keeping_receives_posted(registry, resources, (depth, depth), 0)
     }
 
     /// For receives that connections share: see `share_among`. `Waiter::ready` reports the queue as
@@ -105,7 +111,8 @@ impl Operations {
         key: u64,
     ) -> Result<Operations> {
         let max_depth = Operations::max_shared_receives(resources);
-        Operations::keeping_receives_posted(registry, resources, max_depth, key)
+        let depths = (FEW_RECEIVES.min(max_depth), max_depth);
+        Operations::keeping_receives_posted(registry, resources, depths, key)
     }
 
     /// As `for_shared_receives`, for a further queue. It is served by `visit`, from the pages that
@@ -124,16 +131,16 @@ impl Operations {
         (resources.pool.counters().pages / 8).min(MAX_SHARED_RECEIVES)
     }
 
-    /// `max_depth` applies to a provider that `holds_frames`. Any other gets a fixed number.
+    /// The depths apply to a provider that `holds_frames`. Any other gets a fixed number.
     fn keeping_receives_posted(
         registry: Rc<MemoryRegistry>,
         resources: &Resources,
-        max_depth: usize,
+        (depth, max_depth): (usize, usize),
         key: u64,
     ) -> Result<Operations> {
         let Resources { config, pool, traits, .. } = resources;
         let receives = if traits.holds_frames {
-            Receives::new(pool, FEW_RECEIVES.min(max_depth), max_depth)
+            Receives::new(pool, depth, max_depth)
         } else {
             let depth = config.window.clamp(8, MAX_RECEIVES).min(pool.counters().pages / 8);
             Receives::new(pool, depth, depth)
