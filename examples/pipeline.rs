@@ -33,6 +33,15 @@ fn main() -> Result {
     }
 }
 
+/// A link holds large messages up to `max_message` in all. A stage that falls further behind holds up
+/// its sender, and on `tcp://` what arrives meanwhile is copied. So there is room for the whole burst.
+fn config() -> Config {
+    let mut config = Config::default();
+    config.max_message = FRAMES as usize * FRAME;
+    config.large_budget = config.max_message;
+    config
+}
+
 /// Another process of this program, which first prints its address.
 struct Stage(Child, Lines<BufReader<ChildStdout>>);
 
@@ -61,7 +70,7 @@ fn camera(url: &str, upset: Option<Signal>) -> Result {
     let mut writer = Stage::start(&["--writer", &last_url])?;
     let mut relay = Stage::start(&["--relay", url, &writer.line()?])?;
 
-    let net = netio::start(Config::default())?;
+    let net = netio::start(config())?;
     let (feed, events) = net.inbox();
     let mut sender = net.connect(relay.line()?, feed)?;
     let mut memory = Region::shared(BUFFERS * FRAME)?;
@@ -111,7 +120,7 @@ fn await_return(buffer: &Region, events: &Inbox, peer: &Peer) -> bool {
 }
 
 fn relay(url: &str, next: &str) -> Result {
-    let net = netio::start(Config::default())?;
+    let net = netio::start(config())?;
     let (receiver, mut onward) = (net.receiver(url)?, net.sender(next)?);
     println!("{}", receiver.address());
     loop {
@@ -134,7 +143,7 @@ fn relay(url: &str, next: &str) -> Result {
 }
 
 fn writer(url: &str) -> Result {
-    let net = netio::start(Config::default())?;
+    let net = netio::start(config())?;
     let receiver = net.receiver(url)?;
     println!("{}", receiver.address());
     // Each frame is checked only when the next event has come, so one is always in use.
