@@ -140,7 +140,7 @@ impl Operations {
     ) -> Result<Operations> {
         let Resources { config, pool, traits, .. } = resources;
         let receives = if traits.holds_frames {
-            Receives::new(pool, depth, max_depth)
+            Receives::new(pool, depth, max_depth).map(|it| it.for_frames_up_to(traits.max_frame))
         } else {
             let depth = config.window.clamp(8, MAX_RECEIVES).min(pool.counters().pages / 8);
             Receives::new(pool, depth, depth)

@@ -31,6 +31,8 @@ pub(super) struct Receives {
     on_demand: bool,
     /// How many may be taken before no more are posted.
     pub max_taken: usize,
+    /// The longest frame that can come, if that is less than a page.
+    longest_frame: usize,
     /// The newest receive is being cancelled, to see if it is free.
     probing: bool,
     /// All the free receives are being cancelled.
@@ -56,11 +58,17 @@ impl Receives {
             max_depth: depth,
             on_demand: false,
             max_taken: 2 * depth,
+            longest_frame: usize::MAX,
             probing: false,
             recalling: false,
             refused: false,
             _quota: pool.reserve(pages)?,
         })
+    }
+
+    /// Posts buffers that hold `longest_frame`, in place of whole pages.
+    pub fn for_frames_up_to(self, longest_frame: usize) -> Receives {
+        Receives { longest_frame, ..self }
     }
 
     /// Keeps one receive free. The caller has reserved the pages for any more, up to `max_depth`.
@@ -126,7 +134,7 @@ impl Receives {
     ) -> Result<bool> {
         let before = self.free.len();
         while self.needs_more() {
-            let Some(mut buffer) = pool.take() else { break };
+            let Some(mut buffer) = pool.take_for(self.longest_frame) else { break };
             let slot = self.slots.vacant(registry, target.endpoint())?;
             let descriptor = registry.descriptor(buffer.memory(), target.endpoint())?;
             let space = buffer.space();
