@@ -23,7 +23,7 @@ impl Steps for ShmBackend {
 
     #[inline]
     fn poll_endpoints(&mut self, now: Instant, completions: &mut Vec<Completion>) -> bool {
-        let changed = self.event_timer.take_due(now) && self.read_sockets();
+        let changed = self.event_timer.take_due(now) && self.read_sockets(now);
         self.poll_active(now, completions) || changed
     }
 

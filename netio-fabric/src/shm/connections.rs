@@ -1,6 +1,7 @@
 //! The shared-memory backend's state: its listeners and connections.
 
 use std::collections::VecDeque;
+use std::time::Instant;
 
 use netio_core::backend::{Channel, Completion, Context, Origin, Port, Quota};
 use netio_core::support::handshakes::Handshakes;
@@ -34,6 +35,8 @@ pub(crate) struct ShmBackend {
     pub(super) handshakes: Handshakes<Channel>,
     /// Says when to read the sockets.
     pub(super) event_timer: EventTimer,
+    /// When that last ended.
+    pub(super) sockets_read: Instant,
     /// The most connections since the heap was last trimmed.
     peak: usize,
     /// Pages for control frames, which spend no credit.
@@ -76,6 +79,7 @@ impl ShmBackend {
             listeners: Table::new(),
             handshakes: Handshakes::new(context.config.peer_timeout, context.config.max_handshakes),
             event_timer: EventTimer::new(),
+            sockets_read: Instant::now(),
             peak: 0,
             _control_pages: context.pool.reserve(2)?,
             info: base.scheme.find(None, None)?,

@@ -46,17 +46,34 @@ impl ShmBackend {
     }
 
     /// True if a connection began or ended.
-    pub(super) fn read_sockets(&mut self) -> bool {
+    ///
+    /// Opening an endpoint is slow. So a crowd of newcomers gets as much time as all else has had
+    /// since the last look, up to a tick, and neither they nor the open links starve.
+    pub(super) fn read_sockets(&mut self, now: Instant) -> bool {
+        let share = now.saturating_duration_since(self.sockets_read);
+        let until = now + share.max(EVENT_INTERVAL).min(self.base.resources.waiter.tick);
+        let mut any = false;
+        while self.read_ready_sockets(until) {
+            any = true;
+            if Instant::now() >= until {
+                self.event_timer.request();
+                break;
+            }
+        }
+        self.sockets_read = Instant::now();
+        any
+    }
+
+    /// As `read_sockets`, for one batch.
+    fn read_ready_sockets(&mut self, until: Instant) -> bool {
         let mut keys = [0; 64];
         let count = self.base.resources.waiter.ready(&mut keys);
         if count == keys.len() {
             self.event_timer.request();
         }
-        let (mut any, started) = (false, Instant::now());
+        let mut any = false;
         for &key in &keys[..count] {
-            // Opening an endpoint is slow, and a crowd of new peers must not hold up the others.
-            if any && started.elapsed() > EVENT_INTERVAL {
-                self.event_timer.request();
+            if any && Instant::now() >= until {
                 break;
             }
             any |= match key & LISTENER {
@@ -80,7 +97,6 @@ impl ShmBackend {
             self.base.warnings.warn(format_args!("cannot accept a peer: {error}"));
             return false;
         }
-        self.event_timer.request();
         if let Some((oldest, error)) = self.handshakes.pop_excess() {
             self.fail(oldest, error);
         }
