@@ -14,11 +14,17 @@ use netio_core::Result;
 use netio_core::backend::{Grant, Memory};
 
 use crate::ofi::{self, Domain, Endpoint, Fabric, Info, Registration};
+use crate::random::random;
+
+/// By the memory's id. Each registration is closed before its memory is dropped. It is `None` for
+/// memory that the card cannot pin.
+type Registrations = RefCell<BTreeMap<u64, (Option<Registration>, Memory)>>;
 
 pub(crate) struct MemoryRegistry {
-    /// By the memory's id. Each registration is closed before its memory is dropped. It is `None`
-    /// for memory of a kind that the card cannot pin.
-    registered: RefCell<BTreeMap<u64, (Option<Registration>, Memory)>>,
+    registered: Registrations,
+    /// On MSG endpoints, a second registration for each block that a peer has been told to read. The
+    /// first gives peers no right, so a program that sends no large message opens nothing to them.
+    readable: Registrations,
     last_key: Cell<u64>,
     /// The provider needs local memory to be registered.
     registers: bool,
@@ -31,6 +37,7 @@ impl MemoryRegistry {
         let registers = info.needs_registration();
         Ok(Rc::new(MemoryRegistry {
             registered: RefCell::default(),
+            readable: RefCell::default(),
             last_key: Cell::new(0),
             registers,
             domain,
@@ -109,10 +116,27 @@ impl MemoryRegistry {
     /// to be registered. The key opens the whole block.
     pub fn grant(&self, memory: &Memory, bytes: &[u8], endpoint: &Endpoint) -> Result<Grant> {
         self.descriptor(memory, Some(endpoint))?;
-        let registered = self.registered.borrow();
-        let registration = registered.get(&memory.id()).and_then(|(it, _)| it.as_ref());
-        let key = registration.expect("it has a descriptor").key();
+        let table = match self.info().endpoint().type_ {
+            FI_EP_RDM => &self.registered,
+            _ => self.open_block(memory),
+        };
+        let key = table.borrow().get(&memory.id()).and_then(|(it, _)| Some(it.as_ref()?.key()));
+        let key = key.ok_or_else(|| memory.refused("it cannot be opened to reads"))?;
         Ok(Grant::new(self.remote_address(memory.as_ptr(), bytes.as_ptr()), key))
+    }
+
+    /// Tries once to add `memory` to `readable`, and returns that.
+    fn open_block(&self, memory: &Memory) -> &Registrations {
+        self.readable.borrow_mut().entry(memory.id()).or_insert_with(|| {
+            let block = (memory.as_ptr().cast_const(), memory.size());
+            // SAFETY: a clone of the memory keeps it mapped.
+            let opened = unsafe { self.open_to_reads(block, random(), Rc::new(memory.clone())) };
+            let opened = opened.inspect_err(|cause| {
+                log::warn!("large messages are copied on arrival: {}", memory.refused(cause));
+            });
+            (opened.ok().map(|(_, registration)| registration), memory.clone())
+        });
+        &self.readable
     }
 
     /// How a peer names the `byte` of a registration that begins at `start`.
@@ -164,12 +188,14 @@ impl MemoryRegistry {
     /// Ends the registrations that nothing will use again. One that is attached to an endpoint may
     /// refuse until the endpoint has closed.
     pub fn sweep(&self) {
-        self.registered.borrow_mut().retain(|_, (registration, memory)| {
-            if !memory.is_retired() {
-                return true;
-            }
-            *registration = registration.take().and_then(Registration::try_close);
-            registration.is_some()
-        });
+        for table in [&self.registered, &self.readable] {
+            table.borrow_mut().retain(|_, (registration, memory)| {
+                if !memory.is_retired() {
+                    return true;
+                }
+                *registration = registration.take().and_then(Registration::try_close);
+                registration.is_some()
+            });
+        }
     }
 }

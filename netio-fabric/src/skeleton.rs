@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 
 use netio_core::backend::{Channel, Completion, Context};
 use netio_core::support::log_limiter::LogLimiter;
-use netio_core::{Address, Error, ErrorKind, Result};
+use netio_core::support::pace::Pace;
+use netio_core::{Address, Error, ErrorKind, Result, Wait};
 
 use crate::resources::Resources;
 use crate::retry::Retry;
@@ -25,6 +26,8 @@ pub(crate) struct Base {
     /// The disconnected channels, oldest first, each with when it is to be removed.
     lingering: VecDeque<(Channel, Instant)>,
     failed_dials: u32,
+    /// Only for a reactor that may spin for a while, over TCP.
+    pace: Option<Pace>,
     pub warnings: LogLimiter,
     pub resources: Resources,
     pub scheme: Scheme,
@@ -40,6 +43,8 @@ impl Base {
             lingering: VecDeque::new(),
             warnings: LogLimiter::default(),
             failed_dials: 0,
+            pace: (context.config.wait == Wait::Adaptive && scheme.traits.over_tcp)
+                .then(Pace::default),
             resources,
             scheme,
         })
@@ -62,6 +67,14 @@ impl Base {
             let (scheme, error) = (&self.scheme.name, Error::from(cause));
             self.warnings.warn(format_args!("{scheme} can make no new connection: {error}"));
         }
+    }
+
+    /// Answers `Backend::can_pull_into`, for memory that has been `pinned` or not.
+    pub fn can_land(&mut self, pinned: Result<()>) -> bool {
+        if let Err(error) = &pinned {
+            self.warnings.warn(format_args!("large messages are copied on arrival: {error}"));
+        }
+        pinned.is_ok()
     }
 
     pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
@@ -110,8 +123,15 @@ pub(crate) fn connect(backend: &mut impl Steps, address: &Address) -> Result<Cha
 /// As `Backend::poll`.
 #[inline]
 pub(crate) fn poll(backend: &mut impl Steps, completions: &mut Vec<Completion>) -> bool {
-    let now = Instant::now();
+    let (now, before) = (Instant::now(), completions.len());
     let worked = backend.poll_endpoints(now, completions);
+    if worked && let Some(pace) = &mut backend.base().pace {
+        let pulled = completions[before..].iter().map(|completion| match completion {
+            Completion::Pulled(_, pull) => pull.body_len() as u64,
+            _ => 0,
+        });
+        pace.count(pulled.sum(), || now);
+    }
     backend.base().retry.poll(now, completions);
     if backend.base().resources.waiter.record_poll(now, worked) {
         backend.tick(now);
@@ -125,7 +145,8 @@ pub(crate) fn poll(backend: &mut impl Steps, completions: &mut Vec<Completion>) 
 
 /// As `Backend::sleep_limit`.
 pub(crate) fn sleep_limit(backend: &mut impl Steps) -> Option<Duration> {
-    if !backend.base().pending.is_empty() {
+    let Base { pending, pace, .. } = backend.base();
+    if !pending.is_empty() || pace.as_ref().is_some_and(|pace| pace.expects_more(Instant::now())) {
         return Some(Duration::ZERO);
     }
     let sleep = backend.prepare_sleep()?;

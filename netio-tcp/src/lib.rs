@@ -7,7 +7,6 @@
 mod connection;
 mod framing;
 mod listeners;
-mod pace;
 mod reader;
 mod socket;
 mod table;

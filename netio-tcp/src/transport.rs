@@ -9,12 +9,12 @@ use netio_core::backend::{
     Refusal,
 };
 use netio_core::support::handshakes::Handshakes;
+use netio_core::support::pace::Pace;
 use netio_core::support::receive_buffer;
 use netio_core::{Address, Config, Error, Result, Wait};
 
 use crate::connection::{Connection, Turn, broken};
 use crate::listeners::{LISTENER_TOKEN, Listeners};
-use crate::pace::Pace;
 use crate::socket::{self, SCHEME};
 use crate::table::ConnectionTable;
 use crate::writer::MAX_PIECES;

@@ -40,12 +40,7 @@ fn saturate(
 
 #[test]
 fn resident_memory_stays_bounded_while_the_receiver_keeps_every_page(on: &Scheme) {
-    fn len(on: &Scheme) -> usize {
-        on.page_size(&config()).min(64 * KIB)
-    }
-    fn pages(on: &Scheme) -> usize {
-        config().window * config().page_size / on.page_size(&config())
-    }
+    const LEN: usize = 64 * KIB;
     let mut receiving = on.spawn("", |on, _| {
         use_small_pages();
         let net = on.start(config());
@@ -53,12 +48,13 @@ fn resident_memory_stays_bounded_while_the_receiver_keeps_every_page(on: &Scheme
         say(receiver.address());
         next_connected(&receiver);
         hear();
-        let (kept, mut next) = (Vec::from_iter((0..pages(on)).map(|_| next_page(&receiver))), 0);
+        let (kept, mut next) =
+            (Vec::from_iter((0..config().window).map(|_| next_page(&receiver))), 0);
         say("holding");
         hear();
         check_quiet(&receiver);
-        kept.into_iter().for_each(|page| check_page(&page, &mut next, |_| len(on)));
-        until_end(&receiver, |page| check_page(&page, &mut next, |_| len(on)));
+        kept.into_iter().for_each(|page| check_page(&page, &mut next, |_| LEN));
+        until_end(&receiver, |page| check_page(&page, &mut next, |_| LEN));
         say(next);
     });
     let mut sending = on.spawn(receiving.hear(), |on, address| {
@@ -69,16 +65,16 @@ fn resident_memory_stays_bounded_while_the_receiver_keeps_every_page(on: &Scheme
         hear();
         let mut next = 0;
         eventually("the receiver has a window of pages", || {
-            next = Way::Copied.fill(&mut sender, next, len(on));
-            sender.peer().counters().frames_sent == pages(on) as u64
+            next = Way::Copied.fill(&mut sender, next, LEN);
+            sender.peer().counters().frames_sent == config().window as u64
                 && sender.wait_writable(millis(50)).is_err()
         });
         // Each of these ends in a refusal.
-        (0..2048 * MIB / len(on)).for_each(|_| next = Way::Copied.fill(&mut sender, next, len(on)));
+        (0..2048 * MIB / LEN).for_each(|_| next = Way::Copied.fill(&mut sender, next, LEN));
         say(next);
         hear();
         let count = next + volume(500) as u64;
-        (next..count).for_each(|number| Way::Copied.send(&mut sender, number, len(on)));
+        (next..count).for_each(|number| Way::Copied.send(&mut sender, number, LEN));
         say(sender.close(patience()).unwrap().delivered);
     });
     sending.hear();
@@ -87,8 +83,8 @@ fn resident_memory_stays_bounded_while_the_receiver_keeps_every_page(on: &Scheme
     sending.tell("offer");
     let accepted: usize = sending.hear().parse().unwrap();
     receiving.hear();
-    let (window, page) = (pages(on), on.page_size(&config()));
-    assert!(accepted * len(on) <= (2 * window + 1) * page, "{accepted} were accepted");
+    let (window, page) = (config().window, config().page_size);
+    assert!(accepted * LEN <= (2 * window + 1) * page, "{accepted} were accepted");
     // A card pins a page whole, however little of it a link may use.
     let window = config().window * config().page_size;
     for (child, before) in [&sending, &receiving].into_iter().zip(before) {

@@ -60,6 +60,10 @@ impl Landing {
         work(&message.rest()[..len])
     }
 
+    pub(crate) fn is_in_message_of(&self, other: &Landing) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     /// Counts those bytes as having come. True if the message is whole.
     pub(crate) fn finish_piece(self, len: usize) -> bool {
         let mut lent = lock(&self.0);

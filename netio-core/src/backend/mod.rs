@@ -24,7 +24,7 @@ pub use direct::{DirectAccess as Window, Grant, Transfer};
 #[doc(hidden)]
 pub use landing::{Announcement, Landing};
 #[doc(hidden)]
-pub use pull::{Exposure, MAX_SOURCES, Pull, PullPart};
+pub use pull::{Exposure, MAX_JOINED, MAX_SOURCES, Pull, PullPart, PullRun};
 
 /// A way to send to one peer: a connection, or an entry in an address vector.
 /// The backend picks the number, and never uses it again.
@@ -308,13 +308,15 @@ pub trait Backend {
     }
 
     /// Lets the channel's peer read `body`, which belongs to the frame of this `number`. A second
-    /// call for a frame gives the same answer, for as long as that holds.
+    /// call for a frame gives the same answer, for as long as that holds. The next frames'
+    /// bodies lie in the bytes `ahead` of its last piece, so one key may open them all.
     #[doc(hidden)]
     fn expose(
         &mut self,
         _channel: Channel,
         _number: u64,
         _body: &Body,
+        _ahead: usize,
     ) -> Result<Exposure, Refusal> {
         Err(Refusal::Fatal(indirect()))
     }

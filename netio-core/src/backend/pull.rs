@@ -2,10 +2,10 @@
 //!
 //! The sender's backend [exposes](super::Backend::expose) the body, and the link sends only a short
 //! frame that names its bytes. The receiving link chooses where they belong, and gives its backend a
-//! [`Pull`]. The frame has arrived once that is back and complete.
+//! [`Pull`], which may be read with others in a [`PullRun`]. The frame has arrived once that is back and complete.
 //!
 //! A sender that gives a link up reuses its memory while a read may still be on its way. So its
-//! backend first changes a *guard* word, and each pull ends by reading that word.
+//! backend first changes a *guard* word, and each run ends by reading that word.
 
 use std::fmt;
 use std::sync::Arc;
@@ -20,6 +20,9 @@ use crate::wire::pull::{Descriptor, Guard, Source};
 
 /// The most pieces in a body that is pulled.
 pub const MAX_SOURCES: usize = 3;
+
+/// The most frames that are named, and read, together.
+pub const MAX_JOINED: usize = 4;
 
 const WORD: usize = size_of::<u64>();
 
@@ -46,9 +49,9 @@ impl Exposure {
         self.count += 1;
     }
 
-    /// As `Descriptor::write`.
-    pub(crate) fn describe(&self, frame: &mut Vec<u8>) {
-        Descriptor::write(frame, &self.guard, &self.sources[..self.count]);
+    /// For the numbered frame that starts with `head`.
+    pub(crate) fn descriptor<'a>(&'a self, head: &'a [u8]) -> Descriptor<'a> {
+        Descriptor { head, guard: &self.guard, sources: &self.sources[..self.count] }
     }
 }
 
@@ -59,21 +62,20 @@ pub(crate) enum Target {
     Message(Landing),
 }
 
-/// The reads for one frame. While this lives, their local bytes are the backend's to fill.
+/// One frame to read. While this lives, their local bytes are the backend's to fill.
 pub struct Pull {
-    /// The Pull frame, which has been parsed once. The guard's word is read to behind it.
+    /// A Pull frame that names only this one. The guard's word is read to behind it.
     pub(crate) frame: Buffer,
     pub(crate) target: Target,
     /// The block that the body goes to, and its offset there.
     place: (Memory, usize),
-    /// The bytes that have been read, and all that must be.
-    done: usize,
-    len: usize,
+    /// The body has been read, and then the guard.
+    is_read: bool,
     /// Its link counts the clones of this, to see if a backend has dropped a pull.
     pub(crate) batch: Arc<()>,
 }
 
-/// Consecutive bytes of a [`Pull`].
+/// Consecutive bytes of a [`PullRun`].
 #[derive(Clone, Copy, Debug)]
 pub struct PullPart<'a> {
     /// The first local byte.
@@ -104,70 +106,158 @@ impl Pull {
         batch: Arc<()>,
     ) -> Pull {
         assert!(frame.space().len() >= MAX_HEAD + WORD && place.1 + body_len <= place.0.size());
-        Pull { frame, target, place, done: 0, len: body_len + WORD, batch }
+        Pull { frame, target, place, is_read: false, batch }
     }
 
     pub(crate) fn descriptor(&self) -> Descriptor<'_> {
-        Descriptor::parse(&self.frame).expect("it has been parsed before").1
+        Descriptor::first(&self.frame).1
     }
 
-    /// What is still to be read. The sender's memory must be read for the last part, which is the
-    /// guard, only after it has been read for all others.
-    pub fn parts(&self) -> impl Iterator<Item = PullPart<'_>> {
-        let Descriptor { guard, sources, .. } = self.descriptor();
-        let body = sources.iter().scan(self.place.1, |offset, source| {
-            let len = source.len.get() as usize;
+    /// The bytes that are to be read.
+    pub fn body_len(&self) -> usize {
+        self.descriptor().body_len()
+    }
+
+    fn body(&self) -> impl Iterator<Item = PullPart<'_>> {
+        let (memory, offset) = &self.place;
+        self.descriptor().sources.iter().scan(*offset, move |offset, source| {
+            let (start, len) = (memory.as_ptr().wrapping_add(*offset), source.len.get() as usize);
             *offset += len;
-            Some((&self.place.0, *offset - len, len, source.address, source.key))
-        });
-        let guard =
-            (self.frame.memory(), offset_in(&self.frame, MAX_HEAD), WORD, guard.address, guard.key);
-        let mut done = self.done;
-        body.chain([guard]).filter_map(move |(memory, offset, len, address, key)| {
-            let skipped = done.min(len);
-            done -= skipped;
-            (skipped < len).then(|| PullPart {
-                start: memory.as_ptr().wrapping_add(offset + skipped),
-                len: len - skipped,
-                memory,
-                remote: Grant::new(address.get().wrapping_add(skipped as u64), key.get()),
-            })
+            let remote = Grant::new(source.address.get(), source.key.get());
+            Some(PullPart { start, len, memory, remote })
         })
     }
 
-    /// The first `len` bytes of the [parts](Pull::parts) have been read. True if that was all.
-    pub fn advance(&mut self, len: usize) -> bool {
-        self.done += len;
-        self.done >= self.len
+    fn guard(&self) -> PullPart<'_> {
+        let (memory, guard) = (self.frame.memory(), self.descriptor().guard);
+        let start = memory.as_ptr().wrapping_add(offset_in(&self.frame, MAX_HEAD));
+        PullPart {
+            start,
+            len: WORD,
+            memory,
+            remote: Grant::new(guard.address.get(), guard.key.get()),
+        }
     }
 
-    /// True if neither has begun and they have one guard, so that one read may serve both.
-    pub fn goes_with(&self, later: &Pull) -> bool {
-        self.done + later.done == 0
-            && self.descriptor().guard.as_bytes() == later.descriptor().guard.as_bytes()
-    }
-
-    /// The pieces of its body, which are all of its [parts](Pull::parts) but the last.
-    pub fn source_count(&self) -> usize {
-        self.descriptor().sources.len()
-    }
-
-    /// Its body has been read before the guard of `later`, which it [goes with](Pull::goes_with).
-    pub fn finish_with(&mut self, later: &mut Pull) {
-        let guard = MAX_HEAD..MAX_HEAD + WORD;
-        self.frame.space()[guard.clone()].copy_from_slice(&later.frame.space()[guard]);
-        self.done = self.len;
+    /// Where the guard's word is read to.
+    fn word(&mut self) -> &mut [u8] {
+        &mut self.frame.space()[MAX_HEAD..][..WORD]
     }
 
     /// True if the sender still kept the body when all of it had been read.
     pub(crate) fn is_good(&mut self) -> bool {
         let expected = self.descriptor().guard.value.to_bytes();
-        self.done == self.len && self.frame.space()[MAX_HEAD..][..WORD] == expected
+        self.is_read && *self.word() == expected
     }
 }
 
 impl fmt::Debug for Pull {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Pull({} of {} bytes)", self.done, self.len)
+        write!(f, "Pull({} bytes)", self.body_len())
+    }
+}
+
+impl PullPart<'_> {
+    /// What is left behind the first `len` bytes.
+    fn behind(self, len: usize) -> Self {
+        let remote = Grant::new(self.remote.address.wrapping_add(len as u64), self.remote.key);
+        PullPart { start: self.start.wrapping_add(len), len: self.len - len, remote, ..self }
+    }
+
+    fn is_followed_by(&self, next: &PullPart<'_>) -> bool {
+        let PullPart { start, memory, remote, .. } = self.behind(self.len);
+        (start, memory.id(), remote.address, remote.key)
+            == (next.start, next.memory.id(), next.remote.address, next.remote.key)
+    }
+}
+
+/// Makes one part of those that follow each other at both ends.
+fn merged<'a>(parts: impl Iterator<Item = PullPart<'a>>) -> impl Iterator<Item = PullPart<'a>> {
+    let mut parts = parts.peekable();
+    std::iter::from_fn(move || {
+        let mut part = parts.next()?;
+        while let Some(next) = parts.next_if(|next| part.is_followed_by(next)) {
+            part.len += next.len;
+        }
+        Some(part)
+    })
+}
+
+/// Pulls that are read together, with one look at their guard.
+#[derive(Debug)]
+pub struct PullRun {
+    pulls: [Option<Pull>; MAX_JOINED],
+    /// The bytes that have been read.
+    done: usize,
+}
+
+impl From<Pull> for PullRun {
+    fn from(pull: Pull) -> PullRun {
+        let mut pulls: [_; MAX_JOINED] = Default::default();
+        pulls[0] = Some(pull);
+        PullRun { pulls, done: 0 }
+    }
+}
+
+impl PullRun {
+    fn first(&self) -> &Pull {
+        self.pulls[0].as_ref().expect("a run starts with a pull")
+    }
+
+    fn bodies(&self) -> impl Iterator<Item = PullPart<'_>> {
+        self.pulls.iter().flatten().flat_map(Pull::body)
+    }
+
+    /// True if it has room for a pull that has not been named yet. The rest of a large message is
+    /// named with its start, and the next message would only delay this one.
+    pub fn may_grow(&self) -> bool {
+        self.done == 0
+            && matches!(self.first().target, Target::Frame(_))
+            && self.bodies().count() < MAX_SOURCES
+    }
+
+    /// Takes the next pull of the same channel, or gives it back.
+    pub fn join(&mut self, pull: Pull) -> Option<Pull> {
+        let is_alike = match (&self.first().target, &pull.target) {
+            (Target::Message(ours), Target::Message(theirs)) => ours.is_in_message_of(theirs),
+            (ours, theirs) => matches!((ours, theirs), (Target::Frame(_), Target::Frame(_))),
+        };
+        let fits = is_alike
+            && self.done == 0
+            && self.first().descriptor().guard.as_bytes() == pull.descriptor().guard.as_bytes()
+            && merged(self.bodies().chain(pull.body())).count() <= MAX_SOURCES;
+        match self.pulls.iter_mut().find(|place| fits && place.is_none()) {
+            Some(place) => place.replace(pull),
+            None => Some(pull),
+        }
+    }
+
+    /// What is still to be read. The sender's memory must be read for the last part, which is the
+    /// guard, only after it has been read for all others.
+    pub fn parts(&self) -> impl Iterator<Item = PullPart<'_>> {
+        let mut done = self.done;
+        merged(self.bodies()).chain([self.first().guard()]).filter_map(move |part| {
+            let skipped = done.min(part.len);
+            done -= skipped;
+            (skipped < part.len).then(|| part.behind(skipped))
+        })
+    }
+
+    /// The first `len` bytes of the [parts](PullRun::parts) have been read. True if that was all.
+    pub fn advance(&mut self, len: usize) -> bool {
+        self.done += len;
+        self.parts().next().is_none()
+    }
+
+    /// The pulls, in order. They count as arrived only if all has been read.
+    pub fn finish(self) -> impl Iterator<Item = Pull> {
+        let (is_read, mut word) = (self.parts().next().is_none(), None);
+        self.pulls.into_iter().flatten().map(move |mut pull| {
+            let read: &[u8; WORD] =
+                word.get_or_insert_with(|| pull.word().try_into().expect("a word"));
+            pull.word().copy_from_slice(read);
+            pull.is_read = is_read;
+            pull
+        })
     }
 }

@@ -113,9 +113,15 @@ impl Outgoing {
 
     /// True if a frame may go again, or a new one of some size may follow.
     pub(super) fn may_send(&self) -> bool {
+        self.next < self.numbered || self.may_number()
+    }
+
+    /// True if a new frame of some size may follow.
+    #[inline]
+    pub fn may_number(&self) -> bool {
         // This keeps our memory in check, whatever credit a peer claims to give.
         let few = self.numbered < self.delivered + MAX_WINDOW as u64;
-        self.next < self.numbered || (few && self.spent < self.credit && !self.is_paced())
+        few && self.spent < self.credit && !self.is_paced()
     }
 
     /// True if a frame is to go again, or credit has been recalled.
@@ -140,7 +146,7 @@ impl Outgoing {
         advised.min(terms.longest_frame())
     }
 
-    /// What a new frame may be, while `may_send`.
+    /// What a new frame may be, while `may_number`.
     pub fn allowance(&self, terms: &Terms) -> Allowance {
         let (sizes, unspent) = (terms.their_sizes, (self.credit - self.spent) as usize);
         let longest = self.advised_frame(terms).min(self.pacer.limit());

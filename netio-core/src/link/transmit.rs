@@ -32,10 +32,11 @@ impl<F> Link<F> {
             && self.attempt > self.attached.max(self.tried)
     }
 
-    /// Completes the header of the frame from `poll_numbered`.
-    pub fn stamp_numbered(&self, header: &mut Header) {
+    /// Completes the header of the frame from `poll_numbered`, or of one so many `later`.
+    pub fn stamp_numbered(&self, header: &mut Header, later: u64) {
         self.stamp(header);
-        if self.outgoing.repeat == Some(self.outgoing.next) {
+        header.sequence += later;
+        if self.outgoing.repeat == Some(header.sequence.get()) {
             header.flags |= flag::REPEAT;
         }
     }

@@ -3,6 +3,7 @@
 pub mod handshakes;
 pub mod log_limiter;
 pub mod name_lock;
+pub mod pace;
 pub mod preload;
 pub mod receive_buffer;
 pub mod sealed;

@@ -1,6 +1,6 @@
-//! The Pull frame, which stands for a numbered frame whose body the receiver reads by itself.
+//! The Pull frame, which stands for numbered frames whose bodies the receiver reads by itself.
 
-use zerocopy::little_endian::{U32, U64};
+use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::header::{HEADER, Header, Kind};
@@ -24,7 +24,18 @@ pub(crate) struct Source {
     pub len: U32,
 }
 
-/// The contents of a Pull frame.
+/// Comes before each frame's head and sources.
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+struct Lengths {
+    head: U16,
+    sources: U16,
+}
+
+/// The bytes of a Pull frame before the first frame that it names.
+const START: usize = HEADER + size_of::<Guard>();
+
+/// What a Pull frame says of one numbered frame.
 pub(crate) struct Descriptor<'a> {
     /// The numbered frame up to its body.
     pub head: &'a [u8],
@@ -33,35 +44,57 @@ pub(crate) struct Descriptor<'a> {
 }
 
 impl<'a> Descriptor<'a> {
-    /// Also returns the numbered frame's header, which has not passed its checksum.
-    pub fn parse(frame: &'a [u8]) -> Option<(Header, Descriptor<'a>)> {
-        let (outer, rest) = Header::parse(frame).filter(|_| frame.len() <= MAX_HEAD)?;
-        let (head, rest) = rest.split_at_checked(outer.payload.get() as usize)?;
-        let (guard, rest) = Guard::ref_from_prefix(rest).ok()?;
-        let count = outer.count.get() as usize;
-        let (sources, _) = <[Source]>::ref_from_prefix_with_elems(rest, count).ok()?;
-        let (header, _) = Header::parse(head)?;
-        let is_sound = header.kind >= Kind::Messages as u8
-            && header.link == outer.link
-            && count > 0
-            && sources.iter().all(|source| source.len != 0);
-        is_sound.then_some((header, Descriptor { head, guard, sources }))
+    /// The frames that `frame` names, each with its header, which has not passed its checksum.
+    /// `None` stands for one that is impossible.
+    pub fn all(frame: &'a [u8]) -> impl Iterator<Item = Option<(Header, Descriptor<'a>)>> {
+        let outer = Header::parse(frame).filter(|(it, _)| it.count != 0 && frame.len() <= MAX_HEAD);
+        let mut rest = frame.get(START..).unwrap_or_default();
+        (0..outer.map_or(1, |(outer, _)| outer.count.get())).map(move |_| {
+            let (outer, behind) = outer?;
+            let (guard, _) = Guard::ref_from_prefix(behind).ok()?;
+            let (lengths, behind) = Lengths::ref_from_prefix(rest).ok()?;
+            let (head, behind) = behind.split_at_checked(lengths.head.into())?;
+            let sources;
+            (sources, rest) =
+                <[Source]>::ref_from_prefix_with_elems(behind, lengths.sources.into()).ok()?;
+            let (header, _) = Header::parse(head)?;
+            let is_sound = header.kind >= Kind::Messages as u8
+                && header.link == outer.link
+                && !sources.is_empty()
+                && sources.iter().all(|source| source.len != 0);
+            is_sound.then_some((header, Descriptor { head, guard, sources }))
+        })
+    }
+
+    /// The first of [`all`](Descriptor::all), in a frame that has been parsed before.
+    pub fn first(frame: &'a [u8]) -> (Header, Descriptor<'a>) {
+        Descriptor::all(frame).next().flatten().expect("it has been parsed before")
     }
 
     pub fn body_len(&self) -> usize {
         self.sources.iter().fold(0, |sum, source| sum.saturating_add(source.len.get() as usize))
     }
 
-    /// Turns the head of a numbered frame, which is all that `frame` holds, into a Pull frame.
-    pub fn write(frame: &mut Vec<u8>, guard: &Guard, sources: &[Source]) {
-        let mut outer = Header::new(Kind::Pull);
-        outer.link = Header::parse(frame).expect("a frame starts with its header").0.link;
-        outer.payload.set(frame.len() as u32);
-        outer.count.set(sources.len() as u32);
-        frame.extend_from_slice(outer.as_bytes());
-        frame.rotate_right(HEADER);
-        frame.extend_from_slice(guard.as_bytes());
-        frame.extend_from_slice(sources.as_bytes());
+    /// Adds this to the Pull frame that takes the first `len` bytes of `frame`, or starts one if that
+    /// is 0. Returns the new length, unless there is no room. All must have the same guard.
+    pub fn append_to(&self, frame: &mut [u8], len: usize) -> Option<usize> {
+        let lengths = Lengths {
+            head: (self.head.len() as u16).into(),
+            sources: (self.sources.len() as u16).into(),
+        };
+        let mut end = len.max(START);
+        for part in [lengths.as_bytes(), self.head, self.sources.as_bytes()] {
+            frame.get_mut(end..end + part.len())?.copy_from_slice(part);
+            end += part.len();
+        }
+        frame[HEADER..START].copy_from_slice(self.guard.as_bytes());
+        let (outer, _) = Header::mut_from_prefix(frame).ok()?;
+        if len == 0 {
+            *outer = Header::new(Kind::Pull);
+            outer.link = Header::parse(self.head)?.0.link;
+        }
+        outer.count += 1;
+        Some(end)
     }
 }
 
@@ -69,36 +102,48 @@ impl<'a> Descriptor<'a> {
 mod tests {
     use super::*;
 
-    fn pull(kind: Kind, lens: &[u32]) -> Vec<u8> {
-        let mut frame = [Header::new(kind).as_bytes(), b"note"].concat();
+    /// Names a frame of this kind for each list of lengths.
+    fn pull(kind: Kind, frames: &[&[u32]]) -> Vec<u8> {
+        let (mut frame, head) = (vec![9; 1000], [Header::new(kind).as_bytes(), b"note"].concat());
         let source = |len: &u32| Source { address: 1.into(), key: 2.into(), len: (*len).into() };
-        let guard = Guard { address: 3.into(), key: 4.into(), value: 5.into() };
-        Descriptor::write(&mut frame, &guard, &Vec::from_iter(lens.iter().map(source)));
-        frame
+        let guard = &Guard { address: 3.into(), key: 4.into(), value: 5.into() };
+        let len = frames.iter().fold(0, |len, lens| {
+            let sources = &Vec::from_iter(lens.iter().map(source));
+            Descriptor { head: &head, guard, sources }.append_to(&mut frame, len).unwrap()
+        });
+        frame[..len].into()
+    }
+
+    fn body_lens(frame: &[u8]) -> Option<Vec<usize>> {
+        Descriptor::all(frame).map(|named| Some(named?.1.body_len())).collect()
     }
 
     #[test]
     fn a_pull_frame_has_the_documented_layout() {
-        let frame = pull(Kind::Piece, &[6]);
-        assert_eq!((&frame[..5], &frame[64..69]), (&b"NTIO\x07"[..], &b"NTIO\x11"[..]));
-        assert_eq!(frame[56..64], [1, 0, 0, 0, 68, 0, 0, 0]);
-        let words = [3u64, 4, 5, 1, 2].map(u64::to_le_bytes).concat();
-        assert_eq!(frame[128..], [b"note", &words[..], &[6, 0, 0, 0]].concat());
-        let (header, descriptor) = Descriptor::parse(&frame).unwrap();
-        assert_eq!((header.kind, descriptor.head.len(), descriptor.body_len()), (17, 68, 6));
+        let frame = pull(Kind::Piece, &[&[6], &[7, 8]]);
+        assert_eq!((&frame[..5], &frame[92..97]), (&b"NTIO\x07"[..], &b"NTIO\x11"[..]));
+        assert_eq!(frame[56..60], [2, 0, 0, 0]);
+        let words = |words: &[u64]| Vec::from_iter(words.iter().flat_map(|it| it.to_le_bytes()));
+        assert_eq!(frame[64..92], [&words(&[3, 4, 5])[..], &[68, 0, 1, 0]].concat());
+        let behind_header = [b"note", &words(&[1, 2])[..], &[6, 0, 0, 0, 68, 0, 2, 0]].concat();
+        assert_eq!(frame[156..184], behind_header);
+        assert_eq!(body_lens(&frame).unwrap(), [6, 15]);
     }
 
     #[test]
     fn a_pull_frame_that_is_cut_short_or_impossible_is_refused() {
-        let whole = pull(Kind::Messages, &[1, 2, 3]);
-        assert!((0..whole.len()).all(|len| Descriptor::parse(&whole[..len]).is_none()));
+        let whole = pull(Kind::Messages, &[&[1, 2, 3], &[4]]);
+        assert!((0..whole.len()).all(|len| body_lens(&whole[..len]).is_none()));
+        let mut names_none = whole.clone();
+        names_none[56] = 0;
         let faulty = [
-            pull(Kind::Pull, &[1]),
-            pull(Kind::Refuse, &[1]),
-            pull(Kind::Piece, &[]),
-            pull(Kind::Piece, &[1, 0]),
-            pull(Kind::Piece, &[1; 20]),
+            names_none,
+            pull(Kind::Pull, &[&[1]]),
+            pull(Kind::Refuse, &[&[1]]),
+            pull(Kind::Piece, &[&[1], &[]]),
+            pull(Kind::Piece, &[&[1, 0]]),
+            pull(Kind::Piece, &[&[1; 20]]),
         ];
-        assert!(faulty.iter().all(|frame| Descriptor::parse(frame).is_none()));
+        assert!(faulty.iter().all(|frame| body_lens(frame).is_none()));
     }
 }

@@ -21,8 +21,8 @@ fn accepted() -> (Rig, Listener) {
 /// Names a frame of one message of 2,000 bytes.
 fn name_frame(rig: &mut Rig, sequence: u64) {
     let head = Head { sequence, count: 1, payload: 2000, ..rig.head(MESSAGES) }.with(b"");
-    let rest = [&head[..], &[1; 24 + 16], &2000u32.to_le_bytes()].concat();
-    rig.put(Head { count: 1, payload: 64, ..rig.head(PULL) }.with(&rest));
+    let rest = [&[1; 24][..], &[64, 0, 1, 0], &head, &[1; 16], &2000u32.to_le_bytes()].concat();
+    rig.put(Head { count: 1, ..rig.head(PULL) }.with(&rest));
     rig.run(NOW);
 }
 

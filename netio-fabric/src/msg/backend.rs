@@ -4,8 +4,8 @@ use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use netio_core::backend::{
-    Backend, Body, Channel, Completion, Grant, Limits, Memory, Origin, Port, Refusal, Transfer,
-    Window as DirectAccess,
+    Backend, Body, Channel, Completion, Exposure, Grant, Limits, Memory, Origin, Port, Pull,
+    Refusal, Transfer, Window as DirectAccess,
 };
 use netio_core::{Address, Result};
 
@@ -134,6 +134,7 @@ impl Backend for MsgBackend {
 
     fn disconnect(&mut self, channel: Channel) {
         self.base.retry.forget(channel);
+        self.stop_pulling(channel);
         match self.connections.get_mut(channel.0).map(|connection| &mut connection.state) {
             Some(state @ ConnectionState::Open) => {
                 *state = ConnectionState::Closing;
@@ -162,7 +163,9 @@ impl Backend for MsgBackend {
             ConnectionState::Open => {}
             ConnectionState::Connecting => return Err(Refusal::Busy),
             ConnectionState::Unusable(error) => return Err(Refusal::Fatal(error.clone())),
-            ConnectionState::Closing => return Err(Refusal::Broken(connection_closed())),
+            ConnectionState::Closing | ConnectionState::Ended => {
+                return Err(Refusal::Broken(connection_closed()));
+            }
         }
         let group = self.domains[connection.domain].activate(connection.place.group);
         // SAFETY: the connection is open only after its `Connected` event.
@@ -191,6 +194,32 @@ impl Backend for MsgBackend {
 
     fn transfer(&mut self, channel: Channel, transfer: Transfer) -> Result<(), Refusal> {
         self.post_transfer(channel, transfer)
+    }
+
+    fn pulls(&self) -> bool {
+        self.base.scheme.traits.pulls()
+    }
+
+    fn expose(
+        &mut self,
+        channel: Channel,
+        number: u64,
+        body: &Body,
+        ahead: usize,
+    ) -> Result<Exposure, Refusal> {
+        self.expose_body(channel, number, (body, ahead))
+    }
+
+    fn release_exposed(&mut self, channel: Channel, received: u64, has_ended: bool) {
+        self.release_bodies(channel, received, has_ended);
+    }
+
+    fn can_pull_into(&mut self, channel: Channel, memory: &Memory) -> bool {
+        self.pin_landing(channel, memory)
+    }
+
+    fn pull(&mut self, channel: Channel, pull: Pull) {
+        self.queue_pull(channel, pull);
     }
 
     fn poll(&mut self, completions: &mut Vec<Completion>) -> bool {

@@ -59,6 +59,8 @@ pub(super) enum ConnectionState {
     Unusable(Error),
     /// Disconnected, but kept open for a moment so that its last frames can leave.
     Closing,
+    /// The provider has reported its end.
+    Ended,
 }
 
 impl MsgBackend {
@@ -113,12 +115,31 @@ impl MsgBackend {
         self.base.retry.forget(channel);
         self.handshakes.end(channel);
         self.dials.end(channel);
+        if self.base.scheme.traits.frees_read_twice && self.cut_if_reading(channel) {
+            return;
+        }
         if let Some(connection) = self.connections.remove(channel.0) {
             // On a card, frames may reach an accepted connection before the event that it is open.
             let connected = !matches!(connection.state, ConnectionState::Connecting)
                 || (self.base.scheme.traits.rdma && connection.port.is_some());
             self.domains[connection.domain].close(connection.place, connected);
         }
+    }
+
+    /// True if the connection cannot be closed safely until the provider has reported its end, which
+    /// it now will.
+    fn cut_if_reading(&mut self, channel: Channel) -> bool {
+        self.stop_pulling(channel);
+        let Some(connection) = self.connections.get_mut(channel.0) else { return false };
+        let group = self.domains[connection.domain].activate(connection.place.group);
+        let is_reading = !matches!(connection.state, ConnectionState::Ended)
+            && group.operations().is_reading_from(channel);
+        if is_reading {
+            connection.state = ConnectionState::Closing;
+            // SAFETY: the caller has checked the provider.
+            unsafe { group.endpoint(connection.place.token).cut() };
+        }
+        is_reading
     }
 
     pub(super) fn fail(&mut self, channel: Channel, error: Error) {

@@ -95,6 +95,11 @@ impl MsgDomain {
         self.groups.get(key).expect("a group outlives its connections")
     }
 
+    #[inline]
+    pub fn group_mut(&mut self, key: u64) -> &mut Group {
+        self.groups.get_mut(key).expect("a group outlives its connections")
+    }
+
     /// Puts a group in line for a visit, and returns it.
     #[inline]
     pub fn activate(&mut self, key: u64) -> &mut Group {

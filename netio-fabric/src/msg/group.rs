@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use libfabric_sys::FI_ADDR_UNSPEC;
-use netio_core::backend::{Body, Channel, Completion, Origin, Refusal, Transfer};
+use netio_core::backend::{Body, Channel, Completion, Exposure, Origin, Refusal, Transfer};
 use netio_core::{Error, ErrorKind, Result};
 
 use crate::ofi::{Endpoint, EventQueue, Info, SharedReceive};
@@ -219,6 +219,23 @@ impl Group {
         unsafe { self.operations.transfer(to, transfer) }
     }
 
+    pub fn expose(
+        &mut self,
+        token: Token,
+        frame: (Channel, u64),
+        body: (&Body, usize),
+    ) -> Result<Exposure, Refusal> {
+        self.operations.expose(&self.endpoints[&token].0, frame, body)
+    }
+
+    #[inline]
+    fn post_reads(&mut self, completions: &mut Vec<Completion>) {
+        let way_to = |token| Some((&self.endpoints.get(&(token as Token))?.0, FI_ADDR_UNSPEC));
+        // SAFETY: as in `open`. Only an open connection is given pulls, and its token is not used
+        // again until those have been forgotten.
+        unsafe { self.operations.post_reads(way_to, completions) }
+    }
+
     fn drain(&mut self, now: Instant, completions: &mut Vec<Completion>) {
         if let Receives::Own(own) = &mut self.receives {
             return own.drain(&mut self.operations, now, completions);
@@ -251,6 +268,7 @@ impl Group {
     /// Serves a group that is the only one of its domain.
     #[inline]
     pub fn poll(&mut self, now: Instant, completions: &mut Vec<Completion>) -> bool {
+        self.post_reads(completions);
         let target = match &mut self.receives {
             Receives::Shared(shared) => ReceiveTarget::Shared(shared),
             Receives::Own(own) => {
@@ -268,6 +286,7 @@ impl Group {
 
     /// Serves a group that is one of several.
     pub fn visit(&mut self, now: Instant, completions: &mut Vec<Completion>) -> bool {
+        self.post_reads(completions);
         let Receives::Shared(shared) = &self.receives else { return self.poll(now, completions) };
         let target = (ReceiveTarget::Shared(shared), self.endpoints.len());
         // SAFETY: as in `open`.

@@ -5,6 +5,7 @@ mod connections;
 mod direct_access;
 mod domain;
 mod group;
+mod pulling;
 mod setup;
 
 pub(crate) use connections::MsgBackend;

@@ -174,12 +174,11 @@ impl MsgBackend {
 
     fn handle_broken(&mut self, domain: usize, id: usize, error: Error) {
         let Some(channel) = self.domains[domain].channel(id) else { return };
-        if !self
-            .connections
-            .get(channel.0)
-            .is_some_and(|connection| matches!(connection.state, ConnectionState::Unusable(_)))
-        {
-            self.fail(channel, error);
+        match self.connections.get_mut(channel.0).map(|connection| &mut connection.state) {
+            Some(ConnectionState::Unusable(_)) => return,
+            Some(ConnectionState::Connecting) | None => {}
+            Some(state) => *state = ConnectionState::Ended,
         }
+        self.fail(channel, error);
     }
 }

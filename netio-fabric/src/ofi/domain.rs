@@ -8,7 +8,7 @@ use libfabric_sys::*;
 use super::error::{Error, Result};
 use super::handle::Handle;
 use super::info::Info;
-use super::{overlay, rxm_guard};
+use super::{overlay, read_guard, rxm_guard};
 use crate::provider;
 use crate::random::random;
 
@@ -41,7 +41,10 @@ impl Fabric {
 pub(crate) struct Domain {
     pub(super) handle: Handle<fid_domain>,
     pub(super) fabric: Rc<Fabric>,
+    halt: Option<Rc<read_guard::Halt>>,
 }
+
+const NO_CORE_DOMAIN: &str = "finding the domain under rxm, without which only +msg is safe";
 
 impl Domain {
     /// Opens the domain that the fabric's `Info` describes.
@@ -52,20 +55,35 @@ impl Domain {
         let handle = unsafe {
             Handle::open("fi_domain", |out| call!(raw, ops.domain(raw, info.raw(), out, context)))
         }?;
-        if provider::traits(info.provider_name(), false, info.library.version).needs_rxm_guard {
-            let call = "finding the domain under rxm, without which only +msg is safe";
-            // SAFETY: the domain has just been opened, with a context of its own.
-            match unsafe { overlay::core_domain(handle.raw(), context) } {
-                // SAFETY: as above.
-                Ok(Some(core)) => unsafe { rxm_guard::guard(core) },
-                Ok(None) => return Err(Error { call, code: libc::ENOSYS }),
-                Err(cause) => {
-                    let code = cause.raw_os_error().unwrap_or(libc::EIO);
-                    return Err(Error { call: "socketpair", code });
-                }
+        let traits = provider::traits(info.provider_name(), false, info.library.version);
+        // SAFETY: the domain has just been opened, with a context of its own.
+        let core = || match unsafe { overlay::core_domain(handle.raw(), context) } {
+            Ok(core) => core.ok_or(Error { call: NO_CORE_DOMAIN, code: libc::ENOSYS }),
+            Err(cause) => {
+                Err(Error { call: "socketpair", code: cause.raw_os_error().unwrap_or(libc::EIO) })
             }
+        };
+        if traits.needs_rxm_guard {
+            // SAFETY: as above.
+            unsafe { rxm_guard::guard(core()?) };
         }
-        Ok(Rc::new(Domain { handle, fabric: fabric.clone() }))
+        let halt = match traits.rxm && traits.frees_read_twice {
+            // SAFETY: as above. Only a domain that registers memory is shared, and tcp's does not.
+            true => Some(unsafe { read_guard::guard(core()?) }),
+            false => None,
+        };
+        Ok(Rc::new(Domain { handle, fabric: fabric.clone(), halt }))
+    }
+
+    /// Says that the domain's endpoint is about to close.
+    pub(super) fn halt(&self) {
+        self.halt.iter().for_each(|halt| halt.is_halted.set(true));
+    }
+
+    /// True if nothing more may be posted, and the domain's endpoint must be closed.
+    #[inline]
+    pub fn is_halted(&self) -> bool {
+        self.halt.as_ref().is_some_and(|halt| halt.is_halted.get())
     }
 
     pub fn fabric(&self) -> &Rc<Fabric> {

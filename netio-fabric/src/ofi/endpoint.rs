@@ -91,6 +91,7 @@ impl Endpoint {
     }
 
     fn end(&mut self) -> bool {
+        self.completions.domain.halt();
         let Err(error) = self.handle.close() else { return true };
         self.completions.close_failed.set(true);
         leak("an endpoint", error, (self.bound.clone(), self.completions.clone()));
@@ -129,6 +130,15 @@ impl Endpoint {
         let raw = self.handle.raw();
         // SAFETY: the endpoint is open.
         check("fi_shutdown", unsafe { call!(raw, cm.shutdown(raw, 0)) }).map(drop)
+    }
+
+    /// As `read_guard::cut`.
+    ///
+    /// # Safety
+    /// The provider `frees_read_twice`, and this is a MSG endpoint.
+    pub unsafe fn cut(&self) {
+        // SAFETY: the caller's promise.
+        unsafe { super::read_guard::cut(self.handle.raw()) }
     }
 
     /// # Safety
@@ -185,6 +195,20 @@ impl Endpoint {
     ) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { self.handle.receive(into, descriptor, context) }
+    }
+
+    /// # Safety
+    /// As for `receive`, and the provider needs no registration.
+    pub unsafe fn receive_parts(&self, into: &[iovec; 2], context: *mut c_void) -> Result<()> {
+        let (raw, descriptors) = (self.handle.raw(), &mut [null_mut(); 2]);
+        // SAFETY: the caller's promise.
+        let status = unsafe {
+            call!(
+                raw,
+                msg.recvv(raw, into.as_ptr(), descriptors.as_mut_ptr(), 2, FI_ADDR_UNSPEC, context)
+            )
+        };
+        check("fi_recvv", status).map(drop)
     }
 
     /// Asks for a receive to end early. If it still can, it completes with `ECANCELED`.

@@ -19,6 +19,7 @@ mod overlay;
 mod passive_endpoint;
 #[cfg(test)]
 mod pingpong;
+mod read_guard;
 mod receive;
 mod registration;
 mod rma;

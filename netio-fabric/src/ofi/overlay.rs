@@ -12,6 +12,12 @@ use std::ptr;
 
 use libfabric_sys::{call, fi_ops, fid, fid_domain};
 
+/// Calls an entry of the provider's own table.
+macro_rules! pass_on {
+    ($overlay:expr, $($call:tt)*) => { libfabric_sys::call!(std::ptr::from_ref($overlay), $($call)*) };
+}
+pub(super) use pass_on;
+
 /// Room for a table of any version. Each table starts with its own size.
 type TableCopy = [usize; 64];
 
@@ -82,6 +88,15 @@ impl<T, State> Overlay<T, State> {
             ((*object).ops, *overlay.place) = (overlay.their_base, overlay.their_table);
             (call!(object, ops.close(object)) as i32, overlay.state)
         }
+    }
+
+    /// The `close` of an object whose state needs no last word.
+    ///
+    /// # Safety
+    /// As for [`Overlay::close`].
+    pub unsafe extern "C" fn close_and_drop(object: *mut fid) -> i32 {
+        // SAFETY: the caller's promise.
+        unsafe { Self::close(object).0 }
     }
 }
 

@@ -8,9 +8,9 @@
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 
-use libfabric_sys::{call, fi_ops_eq, fid, fid_eq};
+use libfabric_sys::{FI_CONNREQ, fi_ops_eq, fid, fid_eq};
 
-use super::overlay::Overlay;
+use super::overlay::{Overlay, pass_on};
 
 /// `FI_CLASS_EQ`.
 const EVENT_QUEUE: usize = 13;
@@ -20,6 +20,12 @@ type GuardedEvents = Overlay<fi_ops_eq, Box<dyn FnOnce()>>;
 
 thread_local! {
     static IS_POSTING: Cell<bool> = const { Cell::new(false) };
+    static HAS_READ_REQUEST: Cell<bool> = const { Cell::new(false) };
+}
+
+/// True while rxm handles a peer's request to connect. It reads on until it finds no event.
+pub(super) fn is_handling_request() -> bool {
+    HAS_READ_REQUEST.get()
 }
 
 /// Runs `post`, which is one call into libfabric that names a peer.
@@ -70,7 +76,10 @@ unsafe extern "C" fn read(
     }
     // SAFETY: this is only in the table of a guarded event queue, and the arguments are passed on.
     unsafe {
-        let guarded = std::ptr::from_ref(GuardedEvents::of(queue));
-        call!(guarded, their_table.read(queue, event, into, len, flags))
+        let guarded = GuardedEvents::of(queue);
+        let status = pass_on!(guarded, their_table.read(queue, event, into, len, flags));
+        // The provider reads its own failures through this table, with no `event`.
+        HAS_READ_REQUEST.set(status > 0 && event.as_ref() == Some(&FI_CONNREQ));
+        status
     }
 }

@@ -22,7 +22,7 @@ use libfabric_sys::*;
 use netio_core::support::log_limiter::LogLimiter;
 
 use super::handle::fit_queue;
-use super::overlay::Overlay;
+use super::overlay::{Overlay, pass_on};
 use super::rxm_events;
 
 /// The receives of a connection, in place of shared ones. Each pins one of rxm's buffers.
@@ -80,22 +80,12 @@ pub(super) unsafe fn guard(domain: *mut fid_domain) {
     unsafe {
         let (place, room) = (&raw mut (*domain).ops, SharedRoom::default());
         GuardedDomain::install(domain.cast(), place, room, |base, table| {
-            base.close = Some(close_domain);
+            base.close = Some(GuardedDomain::close_and_drop);
             table.cq_open = Some(open_queue);
             table.endpoint = Some(open_connection);
             table.srx_ctx = Some(withhold_shared_receives);
         });
     }
-}
-
-/// Calls an entry of the provider's own table.
-macro_rules! pass_on {
-    ($overlay:expr, $($call:tt)*) => { call!(std::ptr::from_ref($overlay), $($call)*) };
-}
-
-unsafe extern "C" fn close_domain(domain: *mut fid) -> c_int {
-    // SAFETY: this is only in the table of a guarded domain.
-    unsafe { GuardedDomain::close(domain).0 }
 }
 
 /// rxm asks for shared receives if `FI_OFI_RXM_USE_SRX` is on. When it is given none, it posts

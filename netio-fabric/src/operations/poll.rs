@@ -34,13 +34,19 @@ impl Operations {
         unsafe { self.receives.replenish(target, &self.registry, &self.pool) }.map(drop)
     }
 
-    /// Posts receives for `more` frames. False if some that are expected still have none.
+    /// Posts receives for `more` frames. False if some that are expected still have none. With a
+    /// `place`, the next receive puts all but a header there, and reports its buffer as if it had all.
     ///
     /// # Safety
-    /// As for `start`.
+    /// As for `start`. A `place` needs no registration, and is ours until no frame is expected.
     #[inline]
-    pub unsafe fn expect(&mut self, target: ReceiveTarget<'_>, more: usize) -> bool {
-        self.receives.expect(more);
+    pub unsafe fn expect(
+        &mut self,
+        target: ReceiveTarget<'_>,
+        more: usize,
+        place: Option<libc::iovec>,
+    ) -> bool {
+        self.receives.expect(more, place);
         // SAFETY: the caller's promise.
         unsafe { self.replenish(target) };
         !self.receives.needs_more()

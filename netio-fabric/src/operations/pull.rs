@@ -1,13 +1,12 @@
 //! Reads the bodies of frames from their senders' memory.
 //!
-//! A pull may take several reads, each of which is posted when the one before has completed. So its
-//! guard is read last on any provider. Over TCP, one read can take several parts in order,
-//! even of several pulls.
+//! A run of pulls may take several reads, each of which is posted when the one before has completed.
+//! So its guard is read last on any provider. Over TCP, one read takes all its parts in order.
 
 use std::ptr::null_mut;
 
 use libc::iovec;
-use libfabric_sys::{fi_addr_t, fi_rma_iov};
+use libfabric_sys::{FI_EP_MSG, fi_addr_t, fi_rma_iov};
 use netio_core::backend::{Body, Channel, Completion, Exposure, MAX_SOURCES, Pull, Refusal};
 
 use super::queue::Operations;
@@ -18,7 +17,7 @@ use crate::ofi::{Endpoint, Gather};
 
 /// The reads that are posted at a time. A card's queue for one peer holds twice as many.
 const DEPTH: usize = 64;
-/// The parts of a whole pull, with its guard.
+/// The parts of a whole run, with its guard.
 const MAX_PARTS: usize = MAX_SOURCES + 1;
 
 impl Operations {
@@ -27,19 +26,18 @@ impl Operations {
         &mut self,
         endpoint: &Endpoint,
         frame: (Channel, u64),
-        body: &Body,
+        (body, ahead): (&Body, usize),
     ) -> Result<Exposure, Refusal> {
         let copy = || match is_registered(&self.registry, body, endpoint)? {
             true => Ok(None),
             false => bounce(&self.pool, &[], body).map(Some),
         };
-        self.exposed.expose((&self.registry, endpoint), frame, body, copy)
+        self.exposed.expose((&self.registry, endpoint), frame, (body, ahead), copy)
     }
 
     /// As `Backend::pull`, once `post_reads` has been called.
-    pub fn queue_pull(&mut self, channel: Channel, peer: fi_addr_t, pull: Pull) {
-        let earlier = Default::default();
-        self.reads.waiting.push_back(Read { channel, peer, pull, len: 0, earlier });
+    pub fn queue_pull(&mut self, channel: Channel, peer: u64, pull: Pull) {
+        self.reads.add(channel, peer, pull);
     }
 
     /// Drops the channel's pulls that are not posted.
@@ -47,22 +45,30 @@ impl Operations {
         self.reads.waiting.retain(|read| read.channel != channel);
     }
 
-    /// Posts the reads that there is room for.
+    /// Posts the reads that there is room for. `way_to` gives the endpoint and the address that reach
+    /// a pull's peer.
     ///
     /// # Safety
     /// As for `send`, for the peer of each pull that has not been forgotten.
     #[inline]
-    pub unsafe fn post_reads(&mut self, endpoint: &Endpoint, completions: &mut Vec<Completion>) {
+    pub unsafe fn post_reads<'a>(
+        &mut self,
+        way_to: impl Fn(u64) -> Option<(&'a Endpoint, fi_addr_t)>,
+        completions: &mut Vec<Completion>,
+    ) {
+        self.reads.is_fresh = false;
         while !self.reads.waiting.is_empty()
-            // The rest of the provider's queue is for sends, so that heartbeats go on.
-            && self.reads.posted.len()
-                < (DEPTH + self.reads.stalled).min(self.registry.info().send().size / 4 * 3)
-            && let Some(mut read) = self.reads.pop_waiting(self.most_parts() - 1)
+            && self.reads.posted.len() < self.most_reads()
+            && let Some(mut read) = self.reads.pop_waiting(self.traits.over_tcp)
         {
+            let Some(way) = way_to(read.peer) else {
+                completions.push(Completion::Ready(read.channel));
+                continue;
+            };
             // SAFETY: the caller's promise. The slot is given the pull.
-            let outcome = unsafe { self.post_read(endpoint, &mut read) };
+            let outcome = unsafe { self.post_read(way, &mut read) };
             match outcome {
-                Ok(slot) => self.reads.posted.fill(slot, read),
+                Ok(slot) => self.reads.fill(slot, read),
                 Err(Refusal::Busy) if !self.traits.reconnects || self.has_many_pending() => {
                     return self.reads.waiting.push_back(read);
                 }
@@ -75,11 +81,20 @@ impl Operations {
         }
     }
 
+    fn most_reads(&self) -> usize {
+        let info = self.registry.info();
+        match info.endpoint().type_ {
+            // Each connection has a queue of its own, which holds all that its link starts.
+            FI_EP_MSG => usize::MAX,
+            // The rest of the provider's queue is for sends, so that heartbeats go on.
+            _ => (DEPTH + self.reads.stalled).min(info.send().size / 4 * 3),
+        }
+    }
+
     /// The parts that one read may have.
     fn most_parts(&self) -> usize {
         let info = self.registry.info();
-        // A read that is cut short would leave the pulls that it serves unfinished.
-        match self.traits.over_tcp && info.endpoint().max_msg_size > u32::MAX as usize {
+        match self.traits.over_tcp {
             true => info.send().iov_limit.min(info.send().rma_iov_limit).clamp(1, MAX_PARTS),
             false => 1,
         }
@@ -87,18 +102,18 @@ impl Operations {
 
     /// # Safety
     /// As for `send`. The slot that is returned must be filled with `read`.
-    unsafe fn post_read(&mut self, endpoint: &Endpoint, read: &mut Read) -> Result<Slot, Refusal> {
+    unsafe fn post_read(
+        &mut self,
+        (endpoint, peer): (&Endpoint, fi_addr_t),
+        read: &mut Read,
+    ) -> Result<Slot, Refusal> {
         let (info, attached) = (self.registry.info(), Some(endpoint));
         let mut pieces = [iovec { iov_base: null_mut(), iov_len: 0 }; MAX_PARTS];
         let mut descriptors = [null_mut(); MAX_PARTS];
         let mut remote = [fi_rma_iov { addr: 0, len: 0, key: 0 }; MAX_PARTS];
         let (mut count, mut room) = (0, info.endpoint().max_msg_size);
         read.len = 0;
-        let earlier = read.earlier.iter().flatten();
-        let earlier = earlier.flat_map(|pull| pull.parts().take(pull.source_count()));
-        let parts =
-            earlier.map(|part| (part, false)).chain(read.pull.parts().map(|part| (part, true)));
-        for (part, is_own) in parts.take(self.most_parts()) {
+        for part in read.run.parts().take(self.most_parts()) {
             let len = part.len.min(room);
             if len == 0 {
                 break;
@@ -107,14 +122,13 @@ impl Operations {
             descriptors[count] =
                 self.registry.descriptor(part.memory, attached).map_err(Refusal::Fatal)?;
             remote[count] = fi_rma_iov { addr: part.remote.address, len, key: part.remote.key };
-            (count, room, read.len) =
-                (count + 1, room - len, read.len + if is_own { len } else { 0 });
+            (count, room, read.len) = (count + 1, room - len, read.len + len);
         }
         let slot = self.reads.posted.vacant(&self.registry, attached).map_err(Refusal::Fatal)?;
         let into = Gather { pieces: &pieces[..count], descriptors: &descriptors[..count] };
         self.drained = false;
         // SAFETY: the caller's promise. A pull's local bytes are ours for as long as it lives.
-        unsafe { endpoint.read(into, &remote[..count], read.peer, slot.context()) }?;
+        unsafe { endpoint.read(into, &remote[..count], peer, slot.context()) }?;
         Ok(slot)
     }
 

@@ -195,7 +195,7 @@ impl Operations {
             sends: Slots::new(),
             grants: Grants::default(),
             reads: Reads::new(),
-            exposed: Exposed::default(),
+            exposed: Exposed::new(info.endpoint().type_ != FI_EP_MSG),
             shares,
             receives,
             extra_receives: 0,
@@ -249,7 +249,8 @@ impl Operations {
     }
 
     pub fn sleep(&self) -> Sleep {
-        if !self.drained || self.shares.can_call() || !self.queue.try_wait() {
+        let has_work = !self.drained || self.shares.can_call() || self.reads.has_work();
+        if has_work || !self.queue.try_wait() {
             Sleep::Forbidden
         } else if self.watch.is_none() || self.receives.needs_more() || self.reads.is_held_up() {
             Sleep::Unsignalled

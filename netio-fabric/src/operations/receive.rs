@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use libc::iovec;
 use netio_core::Result;
-use netio_core::backend::{Buffer, Pool, Quota};
+use netio_core::backend::{Announcement, Buffer, Pool, Quota};
 
 use super::slots::{Slot, Slots};
 use super::target::ReceiveTarget;
@@ -33,6 +33,8 @@ pub(super) struct Receives {
     pub max_taken: usize,
     /// The longest frame that can come, if that is less than a page.
     longest_frame: usize,
+    /// Where the next receive puts what comes behind a header.
+    place: Option<iovec>,
     /// The newest receive is being cancelled, to see if it is free.
     probing: bool,
     /// All the free receives are being cancelled.
@@ -59,6 +61,7 @@ impl Receives {
             on_demand: false,
             max_taken: 2 * depth,
             longest_frame: usize::MAX,
+            place: None,
             probing: false,
             recalling: false,
             refused: false,
@@ -90,8 +93,8 @@ impl Receives {
     }
 
     #[inline]
-    pub fn expect(&mut self, more: usize) {
-        self.depth += more;
+    pub fn expect(&mut self, more: usize, place: Option<iovec>) {
+        (self.depth, self.place) = (self.depth + more, place.or(self.place));
     }
 
     #[inline]
@@ -140,12 +143,21 @@ impl Receives {
             let space = buffer.space();
             let into = iovec { iov_base: space.as_mut_ptr().cast(), iov_len: space.len() };
             // SAFETY: the caller's promise. The slot keeps the buffer until it completes.
-            let posted = unsafe { target.receive(into, descriptor, slot.context()) };
+            let posted = unsafe {
+                match self.place.zip(target.endpoint()) {
+                    None => target.receive(into, descriptor, slot.context()),
+                    Some((place, endpoint)) => {
+                        let parts = [iovec { iov_len: Announcement::HEAD, ..into }, place];
+                        endpoint.receive_parts(&parts, slot.context())
+                    }
+                }
+            };
             self.refused = posted.as_ref().is_err_and(|error| error.is_again());
             if self.refused {
                 break;
             }
             posted?;
+            self.place = None;
             self.slots.fill(slot, buffer);
             self.free.push_back(slot);
         }

@@ -61,7 +61,7 @@ impl Operations {
         limits.frame = limits.transfer.min(self.traits.max_frame);
         limits.slow_start = self.traits.over_tcp;
         limits.unfair = !self.traits.shared_memory;
-        limits.only_writes = self.traits.frees_read_twice;
+        limits.only_writes = self.traits.only_writes;
         limits.pieces = (self.gather - 1).max(3);
         limits
     }
@@ -160,7 +160,16 @@ impl Operations {
     }
 
     pub fn is_sending(&self, channel: Channel) -> bool {
-        self.shares.is_sending(channel) || self.reads.posted_by().any(|reader| reader == channel)
+        self.shares.is_sending(channel) || self.reads.is_posted_by(channel)
+    }
+
+    /// True if a read of the channel's is posted, for a pull or for remote memory.
+    pub fn is_reading_from(&self, channel: Channel) -> bool {
+        let is_read = |sending: &PendingSend| {
+            sending.channel == channel && sending.transfer.as_ref().is_some_and(|it| !it.is_write())
+        };
+        self.reads.is_posted_by(channel)
+            || (self.shares.is_sending(channel) && self.sends.iter().any(|(_, it)| is_read(it)))
     }
 
     /// Forgets a channel that has nothing pending.
@@ -178,18 +187,19 @@ impl Operations {
     /// The channels that wait for an operation to complete or for a turn, some of them more than once.
     pub fn waiting(&self) -> impl Iterator<Item = Channel> {
         let senders = self.sends.iter().map(|(_, sending)| sending.channel);
-        let readers = self.reads.posted_by().chain(self.reads.waiting_for());
-        senders.chain(self.shares.in_line()).chain(readers)
+        senders.chain(self.shares.in_line()).chain(self.reads.channels())
     }
 
-    /// Drops the sends that a closed endpoint never completed.
+    /// Drops the sends and reads that a closed endpoint never completed.
     ///
     /// # Safety
     /// The channel's endpoint is closed, and the queue has been drained since.
     pub unsafe fn abandon(&mut self, channel: Channel) {
         // SAFETY: the caller's promise.
         unsafe { self.grants.abandon(channel) };
-        if self.is_sending(channel) {
+        self.exposed.abandon(channel);
+        self.reads.abandon(channel);
+        if self.shares.is_sending(channel) {
             let theirs = self.sends.iter().filter(|(_, sending)| sending.channel == channel);
             for number in Vec::from_iter(theirs.map(|(slot, _)| slot.number)) {
                 self.sends.take(number);

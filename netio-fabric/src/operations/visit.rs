@@ -69,6 +69,6 @@ impl Operations {
 
     /// True if the queue's descriptor will show its next work.
     pub fn is_settled(&self) -> bool {
-        self.drained && self.watch.is_some()
+        self.drained && self.watch.is_some() && !self.reads.has_work() && !self.reads.is_held_up()
     }
 }

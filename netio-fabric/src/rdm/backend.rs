@@ -28,14 +28,14 @@ impl Steps for RdmBackend {
 
     #[inline]
     fn poll_endpoints(&mut self, now: Instant, completions: &mut Vec<Completion>) -> bool {
-        let mut worked = false;
+        let (mut worked, mut halted) = (false, Vec::new());
         for (key, slot) in self.slots.iter_mut() {
             let port = matches!(slot.role, Role::Listener(_)).then_some(Port(key));
-            worked |= slot
-                .endpoint
-                .as_mut()
-                .is_some_and(|endpoint| endpoint.poll(port, now, completions));
+            let Some(endpoint) = &mut slot.endpoint else { continue };
+            worked |= endpoint.poll(port, now, completions);
+            halted.extend(endpoint.is_halted().then_some(key));
         }
+        halted.into_iter().for_each(|slot| self.restart(slot));
         worked
     }
 
@@ -125,7 +125,7 @@ impl Backend for RdmBackend {
         let open = self.endpoint(channel).map(|endpoint| endpoint.operations().limits());
         // A read may be routed while the endpoint is being reopened.
         let mut limits = open.unwrap_or_default();
-        limits.only_writes = self.base.scheme.traits.frees_read_twice;
+        limits.only_writes = self.base.scheme.traits.only_writes;
         limits
     }
 
@@ -194,12 +194,17 @@ impl Backend for RdmBackend {
     }
 
     fn pulls(&self) -> bool {
-        let traits = &self.base.scheme.traits;
-        traits.enforces_keys && traits.rxm && !traits.frees_read_twice
+        self.base.scheme.traits.pulls()
     }
 
-    fn expose(&mut self, channel: Channel, number: u64, body: &Body) -> Result<Exposure, Refusal> {
-        self.expose_body(channel, number, body)
+    fn expose(
+        &mut self,
+        channel: Channel,
+        number: u64,
+        body: &Body,
+        ahead: usize,
+    ) -> Result<Exposure, Refusal> {
+        self.expose_body(channel, number, (body, ahead))
     }
 
     fn release_exposed(&mut self, channel: Channel, received: u64, has_ended: bool) {
@@ -211,7 +216,7 @@ impl Backend for RdmBackend {
     }
 
     fn pull(&mut self, channel: Channel, pull: Pull) {
-        self.post_pull(channel, pull);
+        self.queue_pull(channel, pull);
     }
 
     fn poll(&mut self, completions: &mut Vec<Completion>) -> bool {

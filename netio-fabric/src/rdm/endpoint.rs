@@ -155,21 +155,24 @@ impl RdmEndpoint {
         unsafe { self.operations.transfer(to, transfer) }
     }
 
-    pub fn expose(&mut self, frame: (Channel, u64), body: &Body) -> Result<Exposure, Refusal> {
+    pub fn expose(
+        &mut self,
+        frame: (Channel, u64),
+        body: (&Body, usize),
+    ) -> Result<Exposure, Refusal> {
         self.operations.expose(&self.endpoint, frame, body)
     }
 
-    pub fn pull(
-        &mut self,
-        channel: Channel,
-        entry: &PeerEntry,
-        pull: Pull,
-        completions: &mut Vec<Completion>,
-    ) {
+    /// The next poll posts it.
+    pub fn queue_pull(&mut self, channel: Channel, entry: &PeerEntry, pull: Pull) {
         assert!(self.owns(entry));
         self.operations.queue_pull(channel, entry.index, pull);
-        // SAFETY: as in `send`. A channel's pulls are forgotten before its entry is removed.
-        unsafe { self.operations.post_reads(&self.endpoint, completions) }
+    }
+
+    /// As `Domain::is_halted`. Only a poll can bring that about.
+    #[inline]
+    pub fn is_halted(&self) -> bool {
+        self.operations.registry.domain.is_halted()
     }
 
     #[inline]
@@ -181,11 +184,10 @@ impl RdmEndpoint {
     ) -> bool {
         let origin = |_| Some(Origin::new(port, None));
         let target = ReceiveTarget::Endpoint(&self.endpoint);
-        // SAFETY: as in `open` and `pull`.
+        // SAFETY: as in `send`. A channel's pulls are forgotten before its entry is removed.
         unsafe {
-            let worked = self.operations.poll(target, now, completions, origin);
-            self.operations.post_reads(&self.endpoint, completions);
-            worked
+            self.operations.post_reads(|peer| Some((&self.endpoint, peer)), completions);
+            self.operations.poll(target, now, completions, origin)
         }
     }
 

@@ -19,7 +19,7 @@ impl RdmBackend {
         &mut self,
         channel: Channel,
         number: u64,
-        body: &Body,
+        body: (&Body, usize),
     ) -> Result<Exposure, Refusal> {
         let home = self.home(channel).ok_or(Refusal::Busy);
         let outcome = home.and_then(|home| home.expose((channel, number), body));
@@ -38,18 +38,15 @@ impl RdmBackend {
     pub(super) fn pin_landing(&mut self, channel: Channel, memory: &Memory) -> bool {
         let Some(endpoint) = self.endpoint(channel) else { return false };
         let pinned = endpoint.pin(memory);
-        if let Err(error) = &pinned {
-            self.base.warnings.warn(format_args!("large messages are copied on arrival: {error}"));
-        }
-        pinned.is_ok()
+        self.base.can_land(pinned)
     }
 
-    pub(super) fn post_pull(&mut self, channel: Channel, pull: Pull) {
+    pub(super) fn queue_pull(&mut self, channel: Channel, pull: Pull) {
         let route = self.routes.get(channel.0);
         let slot = route.and_then(|route| self.slots.get_mut(route.slot));
         let endpoint = slot.and_then(|slot| slot.endpoint.as_mut());
         match endpoint.zip(route.and_then(|route| route.entry.as_ref())) {
-            Some((endpoint, entry)) => endpoint.pull(channel, entry, pull, &mut self.base.pending),
+            Some((endpoint, entry)) => endpoint.queue_pull(channel, entry, pull),
             None => self.base.pending.push(Completion::Ready(channel)),
         }
     }

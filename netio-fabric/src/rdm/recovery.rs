@@ -82,7 +82,7 @@ impl RdmBackend {
     ///
     /// A listener must get its address back. A dialer's links redial instead, since a peer that
     /// has not seen the old connection end would reject a new one from the same address.
-    fn restart(&mut self, key: u64) {
+    pub(super) fn restart(&mut self, key: u64) {
         let routes = self.routes.select(|route| route.slot == key && !route.disconnected);
         let Some(slot) = self.slots.get(key) else { return };
         let (interface, was_open) = (slot.interface.clone(), slot.endpoint.is_some());

@@ -3,7 +3,9 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
-use netio_core::backend::{Backend, Body, Channel, Completion, Limits, Origin, Port, Refusal};
+use netio_core::backend::{
+    Backend, Body, Channel, Completion, Landing, Limits, Origin, Port, Refusal,
+};
 use netio_core::{Address, Result};
 
 use super::connections::{LISTENER, Listener, ShmBackend};
@@ -81,6 +83,10 @@ impl Backend for ShmBackend {
 
     fn establish(&mut self, channel: Channel) {
         self.handshakes.end(channel);
+        let announces = self.announces;
+        if let Some(endpoint) = self.endpoint_mut(channel) {
+            endpoint.placing.announces = announces;
+        }
     }
 
     /// Short frames have been copied, so the peer still gets the last of them.
@@ -107,6 +113,17 @@ impl Backend for ShmBackend {
         let outcome = endpoint.send((channel, connection.socket.as_fd()), head, body);
         self.base.retry.record(channel, &outcome);
         outcome
+    }
+
+    fn announce_pieces(&mut self) {
+        self.announces = true;
+    }
+
+    fn place(&mut self, channel: Channel, landing: Option<Landing>) {
+        self.activate(channel);
+        if let Some(endpoint) = self.endpoint_mut(channel) {
+            endpoint.place(landing);
+        }
     }
 
     fn poll(&mut self, completions: &mut Vec<Completion>) -> bool {

@@ -37,6 +37,8 @@ pub(crate) struct ShmBackend {
     pub(super) event_timer: EventTimer,
     /// When that last ended.
     pub(super) sockets_read: Instant,
+    /// The reactor answers `Completion::Announced`.
+    pub(super) announces: bool,
     /// The most connections since the heap was last trimmed.
     peak: usize,
     /// Pages for control frames, which spend no credit.
@@ -80,6 +82,7 @@ impl ShmBackend {
             handshakes: Handshakes::new(context.config.peer_timeout, context.config.max_handshakes),
             event_timer: EventTimer::new(),
             sockets_read: Instant::now(),
+            announces: false,
             peak: 0,
             _control_pages: context.pool.reserve(2)?,
             info: base.scheme.find(None, None)?,
@@ -105,5 +108,9 @@ impl ShmBackend {
 
     pub(super) fn endpoint(&self, channel: Channel) -> Option<&ShmEndpoint> {
         self.connections.get(channel.0)?.endpoint.as_ref()
+    }
+
+    pub(super) fn endpoint_mut(&mut self, channel: Channel) -> Option<&mut ShmEndpoint> {
+        self.connections.get_mut(channel.0)?.endpoint.as_mut()
     }
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
 use memmap2::{MmapOptions, MmapRaw};
+use netio_core::backend::Announcement;
 use rustix::fs::{self, MemfdFlags, SealFlags};
 
 #[derive(Clone, Copy)]
@@ -43,6 +44,32 @@ struct EndStatus {
     asleep: AtomicU32,
 }
 
+/// The start of a frame that is a piece of a large message.
+#[derive(Clone, Copy)]
+pub(super) struct Head {
+    pub bytes: [u8; Announcement::HEAD],
+    pub frame_len: usize,
+}
+
+/// A [`Head`], which is read and written under the lock.
+#[repr(C)]
+struct Note {
+    /// How many frames its end has posted, with this one.
+    frames: AtomicU64,
+    frame_len: AtomicU64,
+    bytes: [AtomicU64; Announcement::HEAD / 8],
+}
+
+/// A piece whose note has been overwritten is copied. Only short ones are so many at a time.
+const NOTES: usize = 16;
+
+/// The file of a dialer of the first release ends behind its `words`.
+#[repr(C)]
+struct ControlFile {
+    words: ControlWords,
+    notes: [[Note; NOTES]; 2],
+}
+
 /// One end's mapping of the shared words. Dropping it marks the connection as closed.
 pub(super) struct SharedControl {
     map: MmapRaw,
@@ -63,19 +90,19 @@ impl SharedControl {
     /// Creates the file that both ends map.
     pub fn create() -> io::Result<OwnedFd> {
         let file = fs::memfd_create("netio", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
-        fs::ftruncate(&file, size_of::<ControlWords>() as u64)?;
+        fs::ftruncate(&file, size_of::<ControlFile>() as u64)?;
         fs::fcntl_add_seals(&file, SealFlags::SHRINK)?;
         Ok(file)
     }
 
     pub fn map(file: &OwnedFd, end: End) -> io::Result<SharedControl> {
         // Touching a mapping past the end of its file is fatal.
-        if !fs::fcntl_get_seals(file)?.contains(SealFlags::SHRINK)
-            || fs::fstat(file)?.st_size < size_of::<ControlWords>() as _
-        {
+        let is_sealed = fs::fcntl_get_seals(file)?.contains(SealFlags::SHRINK);
+        let len = (fs::fstat(file)?.st_size as usize).min(size_of::<ControlFile>());
+        if !is_sealed || len < size_of::<ControlWords>() {
             return Err(io::ErrorKind::InvalidData.into());
         }
-        let map = MmapOptions::new().len(size_of::<ControlWords>()).map_raw(file.as_raw_fd())?;
+        let map = MmapOptions::new().len(len).map_raw(file.as_raw_fd())?;
         Ok(SharedControl { map, end })
     }
 
@@ -83,6 +110,39 @@ impl SharedControl {
     fn words(&self) -> &ControlWords {
         // SAFETY: the mapping is aligned, long enough and cannot shrink, and any bits are valid.
         unsafe { &*self.map.as_ptr().cast() }
+    }
+
+    /// The place for the frame of this `number` from `end`.
+    #[inline]
+    fn note(&self, end: End, number: u64) -> Option<&Note> {
+        (self.map.len() == size_of::<ControlFile>()).then(|| {
+            // SAFETY: as in `words`, and the length has just been checked.
+            let file: &ControlFile = unsafe { &*self.map.as_ptr().cast() };
+            &file.notes[end as usize][number as usize % NOTES]
+        })
+    }
+
+    /// Says that the frame which is counted next is a piece. Call while holding the provider lock.
+    pub fn note_piece(&self, head: &[u8], frame_len: usize) {
+        let number = self.ours().frames.load(Relaxed);
+        if let Some(note) = self.note(self.end, number) {
+            for (word, bytes) in note.bytes.iter().zip(head.as_chunks().0) {
+                word.store(u64::from_ne_bytes(*bytes), Relaxed);
+            }
+            note.frame_len.store(frame_len as u64, Relaxed);
+            note.frames.store(number.wrapping_add(1), Relaxed);
+        }
+    }
+
+    /// What the other end has noted of its frame of this `number`, which is not to be trusted.
+    #[inline]
+    pub fn piece(&self, number: u64) -> Option<Head> {
+        let note = self.note(self.end.other(), number)?;
+        (note.frames.load(Relaxed) == number.wrapping_add(1)).then(|| {
+            let words = note.bytes.each_ref().map(|word| word.load(Relaxed).to_ne_bytes());
+            let bytes = words.as_flattened().try_into().expect("the words make a head");
+            Head { bytes, frame_len: note.frame_len.load(Relaxed) as usize }
+        })
     }
 
     #[inline]
@@ -191,6 +251,27 @@ mod tests {
         far.set_asleep(true);
         assert_eq!([near.notify(), near.notify()], [true, false]);
         assert_eq!((far.notifications(), near.notifications()), (3, 0));
+    }
+
+    #[test]
+    fn a_note_is_found_only_under_its_own_frame() {
+        let (near, far) = pair();
+        near.count_frame();
+        near.note_piece(&[7; 64], 9000);
+        let found = |number| far.piece(number).map(|head| (head.bytes, head.frame_len));
+        assert_eq!([0, 1, 1 + NOTES as u64].map(found), [None, Some(([7; 64], 9000)), None]);
+        assert!(near.piece(1).is_none());
+    }
+
+    #[test]
+    fn the_short_file_of_the_first_release_takes_no_notes() {
+        let file = fs::memfd_create("test", MemfdFlags::ALLOW_SEALING).unwrap();
+        fs::ftruncate(&file, size_of::<ControlWords>() as u64).unwrap();
+        fs::fcntl_add_seals(&file, SealFlags::SHRINK).unwrap();
+        let [near, far] =
+            [End::Dialer, End::Listener].map(|end| SharedControl::map(&file, end).unwrap());
+        near.note_piece(&[7; 64], 9000);
+        assert!(far.piece(0).is_none());
     }
 
     #[test]

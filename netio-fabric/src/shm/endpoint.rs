@@ -6,12 +6,15 @@ use std::time::Instant;
 
 use libfabric_sys::fi_addr_t;
 use netio_core::Result;
-use netio_core::backend::{Body, Channel, Completion, MAX_HEAD, Origin, Refusal};
+use netio_core::backend::{
+    Announcement, Body, Channel, Completion, Landing, MAX_HEAD, Origin, Refusal,
+};
 use rustix::net::{self, SendFlags};
 
 use super::control::{End, SharedControl};
 use super::deferred_close::{DeferredClose, PairedEndpoint};
 use super::files::ConnectionId;
+use super::placing::{Expect, Placing};
 use super::room;
 use crate::ofi::{AddressVector, Endpoint, Info};
 use crate::operations::{Destination, Operations, ReceiveTarget};
@@ -33,6 +36,7 @@ pub(super) struct ShmEndpoint {
     operations: Operations,
     vector: Rc<AddressVector>,
     endpoint: PairedEndpoint,
+    pub placing: Placing,
     peer: Option<fi_addr_t>,
     pub id: ConnectionId,
     end: End,
@@ -77,6 +81,7 @@ impl ShmEndpoint {
             vector,
             // SAFETY: the domain is this endpoint's alone, and the fields above are dropped first.
             endpoint: unsafe { PairedEndpoint::new(endpoint, deferred_close) },
+            placing: Placing::default(),
             peer: None,
             id,
             end,
@@ -143,6 +148,10 @@ impl ShmEndpoint {
         // then on.
         let outcome = unsafe { self.operations.send(to, head, body) };
         if outcome.is_ok() {
+            let len = head.len() + body.map_or(0, Body::len);
+            if Announcement::of(head, len).is_some() {
+                self.control.note_piece(head, len);
+            }
             self.control.count_frame();
         }
         drop(lock);
@@ -172,6 +181,12 @@ impl ShmEndpoint {
         self.needs_poll && self.poll_provider((origin, socket), now, completions)
     }
 
+    /// As `Backend::place`.
+    pub fn place(&mut self, landing: Option<Landing>) {
+        self.placing.place(landing);
+        self.needs_poll = true;
+    }
+
     #[inline]
     pub fn is_unfinished(&self) -> bool {
         self.operations.expected() + self.operations.pending() > 0
@@ -185,13 +200,20 @@ impl ShmEndpoint {
         completions: &mut Vec<Completion>,
     ) -> bool {
         let Some(lock) = self.control.try_lock() else { return false };
-        let room = MAX_EXPECTED - self.operations.expected() as u64;
-        let more = self.control.frames().wrapping_sub(self.frames).min(room);
+        let Some(channel) = origin.connection else { return false };
+        let (expected, before) = (self.operations.expected() as u64, completions.len());
+        let unposted = self.control.frames().wrapping_sub(self.frames);
+        let frames = (self.frames, unposted.min(MAX_EXPECTED - expected));
+        let (more, place) =
+            match self.placing.plan((channel, &self.control), frames, expected == 0, completions) {
+                Expect::Frames(count) => (count, None),
+                Expect::Piece(place) => (1, Some(place)),
+            };
         self.frames = self.frames.wrapping_add(more);
         let (target, first) = (ReceiveTarget::Endpoint(&self.endpoint), completions.len());
-        // SAFETY: as in `send`.
+        // SAFETY: as in `send`. `placing` keeps the place until no receive is posted.
         let (posted, worked) = unsafe {
-            let posted = self.operations.expect(target, more as usize);
+            let posted = self.operations.expect(target, more as usize, place);
             (posted, self.operations.poll(target, now, completions, |_| Some(origin)))
         };
         drop(lock);
@@ -208,8 +230,12 @@ impl ShmEndpoint {
                 .extract_if(first.., |completion| length(completion) > Some(copied))
                 .for_each(drop);
         }
-        let unfinished = self.is_unfinished();
-        self.needs_poll = !posted || worked && (unfinished || more == room);
+        if self.operations.expected() == 0 {
+            self.placing.finish(channel, completions, first);
+        }
+        let (unfinished, worked) = (self.is_unfinished(), worked || first > before);
+        let has_more = more < unposted && !self.placing.is_announced();
+        self.needs_poll = !posted || worked && (unfinished || has_more);
         if unfinished || longest > Some(MAX_HEAD) {
             self.notify_peer(socket);
         }
@@ -219,6 +245,7 @@ impl ShmEndpoint {
     /// Takes the last frames of a peer that has gone.
     pub fn finish(&mut self, source: (Origin, BorrowedFd<'_>), completions: &mut Vec<Completion>) {
         self.control.close();
+        self.placing.stop();
         for _ in 0..MAX_EXPECTED {
             let waiting = self.control.frames() != self.frames || self.operations.expected() > 0;
             if !(waiting && self.poll_provider(source, Instant::now(), completions)) {

@@ -14,6 +14,7 @@ mod deferred_close;
 mod endpoint;
 mod files;
 mod greeting;
+mod placing;
 mod room;
 mod setup;
 

@@ -176,7 +176,7 @@ impl Scheme {
 
     /// True if a receiver reads long frames from their sender's memory.
     pub fn pulls(&self) -> bool {
-        self.has_rxm() && self.reads_directly()
+        self.reads_directly()
     }
 
     /// True if the provider, not frames, should move the bytes of a remote write.
@@ -187,17 +187,11 @@ impl Scheme {
     /// The same for a remote read.
     pub fn reads_directly(&self) -> bool {
         self.writes_directly()
-            && !(self.is_over_tcp() && netio::libfabric_version().unwrap() == "1.17")
+            && !(self.0 == "ofi+tcp" && netio::libfabric_version().unwrap() == "1.17")
     }
 
     pub fn has_rxm(&self) -> bool {
         self.0 == "ofi+verbs" || self.0.ends_with("+rxm")
-    }
-
-    /// The page size that a link with these settings gets.
-    pub fn page_size(&self, config: &Config) -> usize {
-        let is_cut = self.has_rxm() && !self.pulls();
-        if is_cut { config.page_size.min(16 * KIB) } else { config.page_size }
     }
 
     /// True if it needs an RDMA device.

@@ -8,7 +8,6 @@ use crate::harness::*;
 #[test]
 fn a_zero_copy_message_of_32_mib_crosses_with_no_copy(on: &Scheme) {
     const LEN: usize = 32 * MIB;
-    only_if(on.pulls() || !on.has_rxm(), "schemes with frames of full size");
     // A pause of a heartbeat would pass for a slow path, on which short pieces are copied.
     let patient = config_with(|config| config.peer_timeout = 10 * patience());
     let (near, far) = (on.start(patient.clone()), on.start(patient));
@@ -70,7 +69,6 @@ fn a_message_that_is_copied_from_its_page_to_a_slot_is_counted(on: &Scheme) {
 #[test]
 fn a_mapped_file_is_counted_exactly_if_the_card_cannot_pin_it(on: &Scheme) {
     only_if(on.name().starts_with("ofi+"), "libfabric");
-    only_if(on.pulls() || !on.has_rxm(), "schemes with frames of full size");
     let mut link = on.pair(config_with(|config| config.peer_timeout = 10 * patience()));
     let mut file = tempfile::tempfile().unwrap();
     std::io::Write::write_all(&mut file, payload(0, MIB)).unwrap();

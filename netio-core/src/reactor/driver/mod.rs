@@ -5,6 +5,7 @@ mod assembly;
 mod by_name;
 mod landing;
 mod lending;
+mod naming;
 mod placing;
 mod pulling;
 mod receive;

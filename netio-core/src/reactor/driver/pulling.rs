@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::placing::{Placement, Places};
 use super::{Io, LinkDriver};
 use crate::backend::pull::{Target, place_in};
-use crate::backend::{Buffer, Pull};
+use crate::backend::{Buffer, MAX_HEAD, Pull};
 use crate::link::{Phase, Verdict};
 use crate::sync::Ordering;
 use crate::time::{MILLISECOND, NEVER, Nanos};
@@ -66,18 +66,25 @@ impl Pulls {
 
 impl LinkDriver {
     /// Takes a Pull frame.
-    pub(super) fn handle_pull(&mut self, now: Nanos, mut frame: Buffer) -> Verdict {
-        if self.link.phase != Phase::Open || !self.link.terms.pulls {
-            return Verdict::Ignored;
+    pub(super) fn handle_pull(&mut self, now: Nanos, frame: Buffer) -> Verdict {
+        for named in Descriptor::all(&frame) {
+            if self.link.phase != Phase::Open || !self.link.terms.pulls {
+                break;
+            }
+            if self.handle_named(now, named) == Verdict::Bad {
+                return Verdict::Bad;
+            }
         }
-        let named = Descriptor::parse(&frame)
-            .map(|(header, it)| {
-                (header.sequence.get(), it.body_len().saturating_add(it.head.len()))
-            })
-            .filter(|(_, len)| *len <= self.link.terms.longest_frame());
-        let Some((sequence, len)) = named else {
+        Verdict::Ignored
+    }
+
+    fn handle_named(&mut self, now: Nanos, named: Option<(Header, Descriptor<'_>)>) -> Verdict {
+        let len_of = |it: &Descriptor<'_>| it.body_len().saturating_add(it.head.len());
+        let named = named.filter(|(_, it)| len_of(it) <= self.link.terms.longest_frame());
+        let Some((header, descriptor)) = named else {
             return self.link.violated(now, "a frame's lengths do not add up");
         };
+        let (sequence, len) = (header.sequence.get(), len_of(&descriptor));
         self.link.handle_progress(now);
         let pulls = self.inbound.pulls.get_or_insert_default();
         match pulls.find(sequence) {
@@ -94,8 +101,13 @@ impl LinkDriver {
         if pulls.credit + credit > self.link.incoming.unspent() {
             return self.link.violated(now, "it sent a frame without credit");
         }
+        // Without a buffer the frame is lost, and is asked for again.
+        let Some(mut frame) = self.peer.0.reactor.pool.take_for(MAX_HEAD) else {
+            return Verdict::Ignored;
+        };
+        let len = descriptor.append_to(frame.space(), 0).expect("it came in no more");
+        frame.set_len(len);
         pulls.credit += credit;
-        self.window.admit(&mut frame, 1);
         pulls.frames.push_back(Named { sequence, credit, stage: Stage::Waiting(frame) });
         self.link.incoming.is_pulling = true;
         Verdict::Ignored
@@ -143,7 +155,7 @@ impl LinkDriver {
         let position = pulls.started;
         let next = pulls.frames.get(position).filter(|_| position < depth);
         let Some(Named { stage: Stage::Waiting(frame), .. }) = next else { return false };
-        let (header, descriptor) = Descriptor::parse(frame).expect("it has been parsed before");
+        let (header, descriptor) = Descriptor::first(frame);
         let (head_len, len) = (descriptor.head.len(), descriptor.body_len());
         let (target, place) = match self.place(io, channel, &header, (head_len, len), position == 0)
         {
@@ -171,8 +183,7 @@ impl LinkDriver {
         let Some(pulls) = self.inbound.pulls.as_deref_mut().filter(is_current) else {
             return Verdict::Ignored;
         };
-        let header = Header::parse(pull.descriptor().head).map(|(header, _)| header);
-        if let Some(Ok(position)) = header.map(|header| pulls.find(header.sequence.get())) {
+        if let Ok(position) = pulls.find(Descriptor::first(&pull.frame).0.sequence.get()) {
             pulls.frames[position].stage = Stage::Read(pull);
         }
         while let Some(pull) = self.next_pulled() {
@@ -199,7 +210,7 @@ impl LinkDriver {
     /// Passes a frame to the link, unless it counts as lost.
     fn accept_pulled(&mut self, io: &mut Io<'_>, mut pull: Pull) -> Option<Verdict> {
         pull.is_good().then_some(())?;
-        let (_, descriptor) = Descriptor::parse(&pull.frame)?;
+        let (_, descriptor) = Descriptor::first(&pull.frame);
         let (head, len) = (descriptor.head, descriptor.body_len());
         let header = match &mut pull.target {
             Target::Frame(buffer) => {

@@ -104,7 +104,7 @@ impl LinkDriver {
             return Some(frame);
         }
         self.has_remote_frame().then(|| {
-            self.remote_frames.push_back(self.link.outgoing.next);
+            self.remote_frames.push_back(self.released + self.flight.len() as u64);
             self.exchange(io, false, |remote, link| {
                 remote.next_frame(link, state, allowance.affordable)
             })

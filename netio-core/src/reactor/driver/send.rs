@@ -131,9 +131,14 @@ impl LinkDriver {
                 break;
             }
             let (depth, more) = (state.depth(), state.next_loan().is_some());
+            let run =
+                self.flight[position].is_pulled.then(|| self.number_run(io, &mut state, position));
             // Senders must not wait for a system call.
             drop(state);
-            self.send_numbered(io, position, depth, more);
+            match run {
+                Some(count) => self.name_run(io, position, count, depth),
+                None => self.send_numbered(io, position, depth, more),
+            }
             state = outbox.lock();
             if !self.may_have_frame(&state) {
                 break;
@@ -144,7 +149,7 @@ impl LinkDriver {
 
     /// Adds a new frame to the flight. False if there is none that may go now.
     #[inline]
-    fn number_next_frame(&mut self, io: &mut Io<'_>, state: &mut OutboxState) -> bool {
+    pub(super) fn number_next_frame(&mut self, io: &mut Io<'_>, state: &mut OutboxState) -> bool {
         if !self.settle_offer(io, state) {
             return false;
         }
@@ -202,25 +207,39 @@ impl LinkDriver {
         });
     }
 
-    fn send_numbered(&mut self, io: &mut Io<'_>, position: usize, depth: usize, more: bool) {
-        let (frame, Some(channel)) = (&self.flight[position], self.channel) else {
-            return self.busy = true;
-        };
+    /// Puts the start of the frame at `position` in `head`. It goes so many frames `later` than the
+    /// next. True if it asks for a prompt acknowledgement.
+    #[inline]
+    pub(super) fn write_head(
+        &self,
+        head: &mut Vec<u8>,
+        position: usize,
+        later: u64,
+        depth: usize,
+    ) -> bool {
+        let frame = &self.flight[position];
         let mut header = frame.header;
-        self.link.stamp_numbered(&mut header);
+        self.link.stamp_numbered(&mut header, later);
         let unconfirmed = (self.link.outgoing.next - self.link.outgoing.delivered) as usize;
         // Ask early enough that the senders never run out of pages, and whenever keys are out.
         let prompt = !frame.keys.is_empty()
             || frame.body.len() >= PROMPT_FROM
-            || unconfirmed.min(self.unprompted) + 1 >= (depth / 2).max(2);
+            || unconfirmed.min(self.unprompted) + later as usize + 1 >= (depth / 2).max(2);
         header.flags |= if prompt { flag::PROMPT } else { 0 };
-        io.head.clear();
-        io.head.extend_from_slice(header.as_bytes());
+        head.clear();
+        head.extend_from_slice(header.as_bytes());
         if !frame.note.is_empty() {
-            io.head.extend_from_slice(&frame.note);
+            head.extend_from_slice(&frame.note);
         }
+        prompt
+    }
+
+    fn send_numbered(&mut self, io: &mut Io<'_>, position: usize, depth: usize, more: bool) {
+        let Some(channel) = self.channel else { return self.busy = true };
+        let (frame, prompt) =
+            (&self.flight[position], self.write_head(io.head, position, 0, depth));
         // However short the last piece of a zero-copy message is, it stays where it lies.
-        let stays = frame.is_pulled || (frame.is(Kind::Piece) && !frame.is_buffered);
+        let stays = frame.is(Kind::Piece) && !frame.is_buffered;
         let inline = !stays && io.head.len() + frame.body.len() <= MAX_HEAD;
         if inline {
             frame.body.pieces().for_each(|piece| io.head.extend_from_slice(piece.bytes));
@@ -232,16 +251,6 @@ impl LinkDriver {
             );
         }
         let sent = match !inline && frame.is(Kind::Piece) && frame.messages == 0 {
-            _ if frame.is_pulled => io
-                .backend
-                .expose(channel, header.sequence.get(), &frame.body)
-                .and_then(|exposure| {
-                    exposure.describe(io.head);
-                    if self.link.terms.checksum {
-                        checksum::seal(io.head, std::iter::empty());
-                    }
-                    io.backend.send(channel, io.head, None)
-                }),
             true => io.backend.send_more(channel, io.head, &frame.body),
             false if frame.loan == Loan::Agreed => {
                 io.backend.lend(channel, io.head, &frame.body, more)
@@ -249,37 +258,30 @@ impl LinkDriver {
             false => io.backend.send(channel, io.head, (!inline).then_some(&frame.body)),
         };
         match sent {
-            Ok(()) => {
-                let is_zero_copy = !frame.is_buffered && !frame.is(Kind::Remote);
-                if (inline || frame.body.take_note_of_copy()) && is_zero_copy {
-                    self.counters.copied_bytes += frame.body.span_bytes() as u64;
-                }
-                self.unprompted = if prompt { 0 } else { self.unprompted + 1 };
-                io.flush_load.count_frame(self.last_sent, frame.body.len(), self.flush_expired);
-                self.last_sent = io.now;
-                *io.frames_sent += 1;
-                self.link.numbered_sent(io.now);
-            }
+            Ok(()) => self.count_sent(io, position, prompt, inline),
             Err(refusal) => self.handle_refusal(io, refusal),
         }
     }
 
-    /// True if the peer is to read the frame's body from our memory. It does that for short pieces
-    /// too, so that it can put them all in their place, unless the path costs more than a copy.
-    fn is_for_pulling(&self, frame: &Frame) -> bool {
-        let is_placed = || frame.is(Kind::Piece) && !self.link.outgoing.has_slow_path();
-        self.link.terms.pulls
-            && (frame.len() > self.longest_pushed || is_placed())
-            && !frame.body.is_empty()
-    }
-
-    /// Has the backend let go of the bodies that the peer will not read any more.
+    /// The backend has taken the frame at `position`, perhaps with its body `inline`.
     #[inline]
-    pub(super) fn release_exposed(&mut self, io: &mut Io<'_>) {
-        if let Some(channel) = self.channel.filter(|_| self.link.terms.pulls) {
-            let has_ended = self.link.phase == Phase::Ended;
-            io.backend.release_exposed(channel, self.link.outgoing.received, has_ended);
+    pub(super) fn count_sent(
+        &mut self,
+        io: &mut Io<'_>,
+        position: usize,
+        prompt: bool,
+        inline: bool,
+    ) {
+        let frame = &self.flight[position];
+        let is_zero_copy = !frame.is_buffered && !frame.is(Kind::Remote);
+        if (inline || frame.body.take_note_of_copy()) && is_zero_copy {
+            self.counters.copied_bytes += frame.body.span_bytes() as u64;
         }
+        self.unprompted = if prompt { 0 } else { self.unprompted + 1 };
+        io.flush_load.count_frame(self.last_sent, frame.body.len(), self.flush_expired);
+        self.last_sent = io.now;
+        *io.frames_sent += 1;
+        self.link.numbered_sent(io.now);
     }
 
     pub(super) fn send_control(&mut self, io: &mut Io<'_>, backlog: bool) {
@@ -311,7 +313,7 @@ impl LinkDriver {
     }
 
     #[cold]
-    fn handle_refusal(&mut self, io: &mut Io<'_>, refusal: Refusal) {
+    pub(super) fn handle_refusal(&mut self, io: &mut Io<'_>, refusal: Refusal) {
         match refusal {
             Refusal::Busy => self.busy = true,
             Refusal::Broken(error) => self.handle_break(io, error),

@@ -10,7 +10,8 @@ const GAP: Duration = Duration::from_micros(250);
 /// Fewer bytes in one turn do not show such a stream.
 const BULK: u64 = 16 << 10;
 
-#[derive(Default)]
+/// When the last parts came.
+#[derive(Debug, Default)]
 pub struct Pace {
     last: Option<Instant>,
     /// The last two reads were close together.
