@@ -34,8 +34,6 @@ impl Peer {
 
     /// As [`Sender::flush`], for all the link's senders.
     pub(super) fn flush(&self) {
-        if self.lock_outbox().is_ok_and(|mut state| state.flush_any()) {
-            self.post(false);
-        }
+        self.flush_by(|state| state.flush_any());
     }
 }

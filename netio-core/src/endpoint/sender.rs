@@ -185,9 +185,7 @@ impl Sender {
 
     /// Sends what has been accepted without waiting for the page to fill. Returns at once.
     pub fn flush(&mut self) {
-        if self.peer.lock_outbox().is_ok_and(|mut state| state.flush(self.lane)) {
-            self.peer.post(false);
-        }
+        self.peer.flush_by(|state| state.flush(self.lane));
     }
 
     /// As [`flush`](Sender::flush), but even on the reactor's thread the frame waits for the end of

@@ -166,7 +166,8 @@ impl Clone for BufferRef {
 
 impl Drop for BufferRef {
     fn drop(&mut self) {
-        if self.state().holders.fetch_sub(1, Ordering::AcqRel) == 1
+        // The only holder cannot be cloned meanwhile, and the next sets the count afresh.
+        if (self.is_sole() || self.state().holders.fetch_sub(1, Ordering::AcqRel) == 1)
             && let Some(stock) = self.page.stock.upgrade()
         {
             let mut stock = lock(&stock);

@@ -51,7 +51,10 @@ impl SizeClasses {
     /// The order of the smallest buffer that holds `len` bytes, or else of a whole page.
     #[inline]
     pub fn order_for(&self, len: usize) -> u8 {
-        (0..self.top).find(|order| len <= self.unit << order).unwrap_or(self.top)
+        if len <= self.unit {
+            return 0;
+        }
+        (1..self.top).find(|order| len <= self.unit << order).unwrap_or(self.top)
     }
 
     /// The units of the smallest buffer that holds `len` bytes.

@@ -105,7 +105,18 @@ pub(crate) struct Summary {
 
 impl Entries<'_> {
     /// `None` if the index ends in the middle of an entry.
-    pub fn summarise(mut self) -> Option<Summary> {
+    #[inline]
+    pub fn summarise(self) -> Option<Summary> {
+        let (messages, len) = match (self.alike, self.index.try_into().map(u32::from_le_bytes)) {
+            (alike @ (1.., _), _) if self.index.is_empty() => alike,
+            ((0, _), Ok(len @ ..NEW_STATUS)) => (1, len),
+            _ => return self.summarise_index(),
+        };
+        let bytes = u64::from(messages) * u64::from(len);
+        Some(Summary { messages, bytes, longest: len as usize, label: self.label, alike: true })
+    }
+
+    fn summarise_index(mut self) -> Option<Summary> {
         let mut summary = Summary::default();
         let (count, len) = std::mem::take(&mut self.alike);
         summary.add(count, len as usize);

@@ -13,6 +13,7 @@ use super::Core;
 use crate::deferred_drop::{deferring, deferring_to_next};
 use crate::error::{Error, ErrorKind, Result};
 use crate::peer::Peer;
+use crate::peer::outbox::OutboxState;
 use crate::peer::shared::Shared;
 use crate::reactor::registry::Registry;
 use crate::sync::{AtomicBool, ClosableQueue};
@@ -62,14 +63,23 @@ impl Peer {
     pub(crate) fn post(&self, collect: bool) {
         let (reactor, slot) = (&self.0.reactor, self.0.slot);
         let post = |core: &mut Core| {
-            if collect || !core.send_ahead(slot) {
-                core.post(slot, collect);
-                // Another event loop may be waiting on our descriptor, with a timer that is too late.
-                reactor.ring();
-            }
+            core.post(slot, collect);
+            // Another event loop may be waiting on our descriptor, with a timer that is too late.
+            reactor.ring();
         };
         if deferring_to_next(|| with_local_core(reactor, post)).is_none() {
             self.wake();
+        }
+    }
+
+    /// Runs `flush` under the outbox's lock, and posts the link's frames if that finds any.
+    #[inline]
+    pub(crate) fn flush_by(&self, flush: impl Fn(&mut OutboxState) -> bool) {
+        let send_ahead = |core: &mut Core| core.send_ahead(self, &flush);
+        if deferring_to_next(|| with_local_core(&self.0.reactor, send_ahead)) != Some(true)
+            && self.lock_outbox().is_ok_and(|mut state| flush(&mut state))
+        {
+            self.post(false);
         }
     }
 }

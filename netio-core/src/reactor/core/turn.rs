@@ -5,6 +5,8 @@ use std::mem;
 use super::Core;
 use super::route::may_be_heartbeat;
 use crate::backend::Completion;
+use crate::peer::Peer;
+use crate::peer::outbox::OutboxState;
 use crate::peer::shared::FEW;
 use crate::reactor::deliveries::Delivery;
 use crate::reactor::driver::LinkDriver;
@@ -153,12 +155,18 @@ impl Core {
         *spent += self.shared.clock.now() - began;
     }
 
-    /// Sends the frames of a link that is about to be serviced, as one whose handler replies is. That
+    /// Flushes a link that is about to be serviced, as one whose handler replies is. That
     /// service does all the rest. False for any other link.
     #[inline]
-    pub(in crate::reactor) fn send_ahead(&mut self, slot: usize) -> bool {
-        self.table.get(slot).is_some_and(|driver| driver.touched)
-            && self.with(slot, LinkDriver::send_ahead).is_some()
+    pub(in crate::reactor) fn send_ahead(
+        &mut self,
+        peer: &Peer,
+        flush: impl Fn(&mut OutboxState) -> bool,
+    ) -> bool {
+        let slot = peer.0.slot;
+        // Once the link has ended, another may have its slot.
+        self.table.get(slot).is_some_and(|driver| driver.touched && driver.peer == *peer)
+            && self.with(slot, |driver, io| driver.send_ahead(io, flush)).is_some()
     }
 
     /// Sends a link's frames in the middle of a turn, or between turns.

@@ -65,6 +65,8 @@ pub(super) struct Io<'a> {
 pub(super) struct LinkDriver {
     pub link: Link<Arrival>,
     pub peer: Peer,
+    /// The same, for holding its outbox's lock beside the driver. A clone needs no atomic operation.
+    local_peer: Rc<Peer>,
     pub backend: usize,
     pub channel: Option<Channel>,
     /// For a link that dials a host name.
@@ -131,6 +133,7 @@ impl LinkDriver {
         LinkDriver {
             link,
             peer: receipts.peer.clone(),
+            local_peer: Rc::new(receipts.peer.clone()),
             backend,
             channel,
             by_name: None,
@@ -328,7 +331,7 @@ impl LinkDriver {
             self.emit(io.deliveries, Event::Resumed(self.peer.clone()));
         }
         if self.link.phase != Phase::Ended {
-            *lock(&self.peer.0.counters) = self.counters;
+            lock(&self.peer.0.counters).clone_from(&self.counters);
             return Some(due.min(self.link_deadline(io.now)));
         }
         // Only giving up the channel stops a direct read or write.

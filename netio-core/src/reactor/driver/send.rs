@@ -34,7 +34,7 @@ impl LinkDriver {
     pub(super) fn transmit(&mut self, io: &mut Io<'_>) -> Nanos {
         self.release_exposed(io);
         let remote_due = self.advance_remote(io);
-        let peer = self.peer.clone();
+        let peer = self.local_peer.clone();
         let outbox = &peer.0.outbox;
         if self.link.owes_attached() {
             self.send_control(io, false);
@@ -64,8 +64,8 @@ impl LinkDriver {
             let frame = &self.flight[(number - self.released) as usize];
             self.link.resend(io.now, frame.is_in_transport() && !frame.is_pulled);
         }
-        if self.may_have_frame(&state) {
-            state = self.send_frames(io, outbox, state);
+        if state.may_have_frame() || self.owes_frame() {
+            state = self.send_frames(io, outbox, state).unwrap_or_else(|| outbox.lock());
         }
         // After the sends, which a peer may be waiting for.
         self.release(&mut state, io.deliveries);
@@ -77,11 +77,11 @@ impl LinkDriver {
             && self.is_remote_idle()
             && self.link.outgoing.sent == unsent;
         if self.link.phase == Phase::Open && outbox.poll_writable(&mut state) {
-            self.emit(io.deliveries, Event::Writable(peer.clone()));
+            self.emit(io.deliveries, Event::Writable(self.peer.clone()));
         }
         if let Some(is_low) = state.poll_threshold() {
             let event = if is_low { Event::RoomLow } else { Event::RoomRestored };
-            self.emit(io.deliveries, event(peer.clone()));
+            self.emit(io.deliveries, event(self.peer.clone()));
         }
         self.lacks_buffer = state.lacks_buffer();
         due = due.min(state.flush_due()).min(if self.lacks_buffer {
@@ -104,27 +104,30 @@ impl LinkDriver {
         due
     }
 
-    /// Only sends what is ready. This is for a link that will be serviced before the turn ends.
-    pub fn send_ahead(&mut self, io: &mut Io<'_>) {
-        if self.link.phase == Phase::Open && !self.link.owes_attached() {
+    /// Only sends what is ready, if `flush` finds anything. This is for a link that will be
+    /// serviced before the turn ends.
+    pub fn send_ahead(&mut self, io: &mut Io<'_>, flush: impl Fn(&mut OutboxState) -> bool) {
+        let peer = self.local_peer.clone();
+        let mut state = peer.0.outbox.lock();
+        if flush(&mut state) && self.link.phase == Phase::Open && !self.link.owes_attached() {
             self.count_delivered();
-            let peer = self.peer.clone();
-            drop(self.send_frames(io, &peer.0.outbox, peer.0.outbox.lock()));
+            drop(self.send_frames(io, &peer.0.outbox, state));
         }
     }
 
     #[inline]
-    fn may_have_frame(&self, state: &OutboxState) -> bool {
-        state.may_have_frame() || self.link.outgoing.owes_frame() || self.remote.is_some()
+    fn owes_frame(&self) -> bool {
+        self.link.outgoing.owes_frame() || self.remote.is_some()
     }
 
     /// Sends numbered frames until there are no more, or the peer or the backend takes no more.
+    /// Gives the lock back if it still has it.
     fn send_frames<'a>(
         &mut self,
         io: &mut Io<'_>,
         outbox: &'a Outbox,
         mut state: MutexGuard<'a, OutboxState>,
-    ) -> MutexGuard<'a, OutboxState> {
+    ) -> Option<MutexGuard<'a, OutboxState>> {
         while let Some(number) = self.link.poll_numbered().filter(|_| !self.busy) {
             let position = (number - self.released) as usize;
             if position == self.flight.len() && !self.number_next_frame(io, &mut state) {
@@ -133,18 +136,20 @@ impl LinkDriver {
             let (depth, more) = (state.depth(), state.next_loan().is_some());
             let run =
                 self.flight[position].is_pulled.then(|| self.number_run(io, &mut state, position));
+            let is_last = !state.may_have_frame();
             // Senders must not wait for a system call.
             drop(state);
             match run {
                 Some(count) => self.name_run(io, position, count, depth),
                 None => self.send_numbered(io, position, depth, more),
             }
-            state = outbox.lock();
-            if !self.may_have_frame(&state) {
-                break;
+            // A sender that has added a frame meanwhile has also woken the link.
+            if is_last && !self.owes_frame() {
+                return None;
             }
+            state = outbox.lock();
         }
-        state
+        Some(state)
     }
 
     /// Adds a new frame to the flight. False if there is none that may go now.
