@@ -38,6 +38,9 @@ pub use endpoint::{
     Receiver, Reservation, SendMode, Sender, Settings, pattern,
 };
 pub use error::{Error, ErrorKind, Result, SendError};
+// For `netio-shm` alone. A program could borrow its own region with them, and then write to it.
+#[doc(hidden)]
+pub use memory::{Lender, LentRegion};
 pub use memory::{PoolCounters, Region, Ring, RingProducer, Slots, Span, Spans};
 pub use patterns::{events, group, pubsub, rpc, work};
 pub use peer::counters::{Counters, PeerCounters, TagCounters, Totals};

@@ -3,8 +3,9 @@
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use netio_core::backend::{Borrowed, Lender, LentRegion, SharedFile, Token};
+use netio_core::backend::{Borrowed, SharedFile, Token};
 use netio_core::{Error, ErrorKind, Result};
+use netio_core::{Lender, LentRegion};
 use rustix::process::{Resource, getrlimit};
 
 use crate::frames::LoanPlace;

@@ -278,3 +278,38 @@ fn a_forked_child_does_not_keep_a_closed_or_killed_listeners_port(on: &Scheme) {
         pass_one(&mut net.sender(&address).unwrap(), &receiver, 0);
     }
 }
+
+#[test]
+fn a_child_that_returns_from_the_handler_that_forked_it_leaves_the_link_alone(on: &Scheme) {
+    on.alone(|on, _| {
+        let (near, mut far) = (on.start(config()), on.reactor(config()));
+        let ((report, forked), mut next) = (std::sync::mpsc::channel(), 0);
+        let listener = far.listen(on.url(), move |event| {
+            if let netio::Event::Page(page) = event {
+                check_page(&page, &mut next, |_| 64);
+                // SAFETY: as in `fork`, and the child exits once its poll has returned.
+                report.send(Pid::from_raw(unsafe { libc::fork() })).unwrap();
+            }
+        });
+        let mut sender = near.sender(listener.as_ref().unwrap().address()).unwrap();
+        for number in 0..3 {
+            eventually("the message is accepted", || {
+                far.poll(Duration::ZERO);
+                Way::ZeroCopy.try_send(&mut sender, number, 64).is_ok()
+            });
+            eventually("the handler has forked", || {
+                far.poll(Duration::ZERO);
+                // SAFETY: this only ends the process.
+                let exit_child = || unsafe { libc::_exit(0) };
+                forked.try_recv().map(|child| check_exit(child.unwrap_or_else(exit_child))).is_ok()
+            });
+        }
+        sender.peer().start_close(patience());
+        eventually("the link ends", || {
+            far.poll(Duration::ZERO);
+            sender.peer().totals().is_some()
+        });
+        let counters = sender.peer().counters();
+        assert_eq!((counters.delivered, counters.resumes), (3, 0));
+    });
+}

@@ -18,7 +18,7 @@ use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 pub use crate::memory::{Body, Buffer, Memory, Piece, Pool, Quota};
 #[doc(hidden)]
-pub use crate::memory::{Borrowed, Lender, LentRegion, SharedFile, Token};
+pub use crate::memory::{Borrowed, SharedFile, Token};
 pub use crate::wire::limits::{MAX_HEAD, MAX_REPLY_ADDRESS};
 pub use direct::{DirectAccess as Window, Grant, Transfer};
 #[doc(hidden)]

@@ -170,19 +170,17 @@ impl Contents {
         }
     }
 
-    /// Moves the first `len` bytes to `front`, which is empty. This body keeps all its memory lent.
+    /// Moves the first `len` bytes to `front`, which is empty. Both keep all the memory lent, since
+    /// a run may join the spans of several leases.
     pub fn split_front(&mut self, len: usize, front: &mut Contents) {
-        assert!(len <= self.len && front.runs.is_empty());
+        assert!(len <= self.len && front.runs.is_empty() && front.leases.is_empty());
         front.page.clone_from(&self.page);
+        front.leases.extend(self.leases.iter().cloned());
         let mut used_up = 0;
         while front.len < len {
             let run = &mut self.runs[used_up];
             let taken = run.len.min(len - front.len);
-            let lease = run.lease.map(|index| {
-                front.leases.push(self.leases[index].clone());
-                front.leases.len() - 1
-            });
-            front.runs.push(Run { lease, offset: run.offset, len: taken });
+            front.runs.push(Run { len: taken, ..*run });
             (run.offset, run.len) = (run.offset + taken, run.len - taken);
             front.len += taken;
             used_up += usize::from(run.len == 0);
@@ -213,5 +211,24 @@ impl fmt::Debug for Piece<'_> {
 impl fmt::Debug for Body {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Body({} bytes in {} pieces)", self.len(), self.0.runs.len())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::memory::Region;
+
+    #[test]
+    fn the_front_of_a_body_keeps_every_region_that_it_reads_lent() {
+        let mut first = Region::new(200).unwrap();
+        let second = first.split_off(100).unwrap();
+        let (mut whole, mut front) = (Body::new(), Body::new());
+        for region in [&first, &second] {
+            whole.edit().push_span(region.span(..).unwrap());
+        }
+        whole.edit().split_front(150, front.edit());
+        drop(whole);
+        assert_eq!((front.pieces().len(), first.is_lent(), second.is_lent()), (1, true, true));
     }
 }

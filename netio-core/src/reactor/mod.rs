@@ -182,8 +182,8 @@ impl Reactor {
         }
         self.look(false);
         // Bounded, so that the other loop's own work goes on under load.
-        let busy = (0..16).all(|_| self.turn());
-        if busy || !self.prepare_to_sleep(NEVER) {
+        let busy = (0..16).all(|_| self.turn() && !self.handle.0.is_inherited());
+        if !self.handle.0.is_inherited() && (busy || !self.prepare_to_sleep(NEVER)) {
             let _ = self.handle.0.waker.wake();
         }
     }
@@ -212,6 +212,10 @@ impl Reactor {
                 break;
             }
             worked |= self.dispatch();
+            // A handler may have forked.
+            if self.handle.0.is_inherited() {
+                break;
+            }
             self.inside(Core::service_touched);
         }
         worked
@@ -228,6 +232,9 @@ impl Reactor {
         for _ in 0..queued {
             let Some(delivery) = self.core.borrow_mut().next_delivery() else { break };
             delivery.run(&mut self.batch);
+            if self.handle.0.is_inherited() {
+                return true;
+            }
         }
         while let Some(handler) = self.batch.pop() {
             handler.end_batch();

@@ -96,8 +96,9 @@ impl SharedControl {
     }
 
     pub fn map(file: &OwnedFd, end: End) -> io::Result<SharedControl> {
-        // Touching a mapping past the end of its file is fatal.
-        let is_sealed = fs::fcntl_get_seals(file)?.contains(SealFlags::SHRINK);
+        // Touching a mapping past the end of its file is fatal, and so is a hole among huge pages.
+        let is_sealed = fs::fcntl_get_seals(file)?.contains(SealFlags::SHRINK)
+            && fs::fstatfs(file)?.f_type == libc::TMPFS_MAGIC;
         let len = (fs::fstat(file)?.st_size as usize).min(size_of::<ControlFile>());
         if !is_sealed || len < size_of::<ControlWords>() {
             return Err(io::ErrorKind::InvalidData.into());

@@ -115,7 +115,7 @@ impl Ring {
         if len > free {
             return Err(beyond("fill", len, free, "free"));
         }
-        *filled += len as u64;
+        *filled = moved_on(*filled, len)?;
         Ok(())
     }
 
@@ -256,6 +256,13 @@ unsafe fn space(region: &mut Region, filled: u64, free: usize) -> Result<(&mut [
         unsafe { slice::from_raw_parts_mut(region.start().add(part.start), part.len()) }
     });
     Ok((before, after))
+}
+
+/// A position that wrapped would pass for an early one, and release bytes that are still kept.
+#[inline]
+fn moved_on(position: u64, len: usize) -> Result<u64> {
+    let worn_out = || Error::new(ErrorKind::InvalidInput, "a ring can carry only 16 EiB in all");
+    position.checked_add(len as u64).ok_or_else(worn_out)
 }
 
 #[cold]

@@ -7,7 +7,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::releases::{Closed, Releases};
-use super::{beyond, space};
+use super::{beyond, moved_on, space};
 use crate::error::Result;
 use crate::memory::{Lease, Region};
 use crate::sync::{AtomicU64, Mutex, Ordering, lock};
@@ -110,7 +110,7 @@ impl RingProducer {
         {
             return Err(beyond("fill", len, free, "free"));
         }
-        self.filled += len as u64;
+        self.filled = moved_on(self.filled, len)?;
         self.halves.filled.store(self.filled, Ordering::Release);
         Ok(())
     }
