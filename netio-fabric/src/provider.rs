@@ -67,12 +67,17 @@ pub(crate) struct Traits {
     /// The provider rounds such a file up to 16 MiB, and fills the rest with zeroes as it opens,
     /// unless its import of `strncpy` has been redirected.
     pub pads_file: bool,
+    /// As it closes, the provider writes to the sender of each frame that has found no receive. A sender
+    /// in the same process may have been unmapped by then.
+    pub answers_at_close: bool,
     /// The provider runs over TCP, so its path may be slow, and it shows nothing of a frame until
     /// all of it has arrived.
     pub over_tcp: bool,
     /// A frame waits in the provider until a receive is posted, at no cost. Then few receives are
     /// kept posted, and the same few pages stay in the cache.
     pub holds_frames: bool,
+    /// How few that is, for an RDM endpoint.
+    pub held_receives: usize,
     /// A stalled peer uses up what its endpoint needs to send to others.
     pub stalls_spread: bool,
     /// The provider silently replaces a broken connection, and refuses sends meanwhile. Otherwise
@@ -123,8 +128,10 @@ const OTHER: Traits = Traits {
     shared_memory: false,
     file_format: 0,
     pads_file: false,
+    answers_at_close: false,
     over_tcp: false,
     holds_frames: false,
+    held_receives: 2,
     stalls_spread: true,
     reconnects: false,
     enforces_keys: false,
@@ -186,6 +193,9 @@ pub(crate) fn traits(provider: &str, connected: bool, version: (u32, u32)) -> Tr
             stalls_spread: true,
             needs_shared_receives: Some(core == "tcp"),
             queue_size: 256,
+            // rxm takes so many frames from tcp at a time. With fewer receives it would draw a whole
+            // backlog into buffers of its own, at 16 KiB for each frame however short.
+            held_receives: 32,
             ..tcp
         },
         ("verbs", Layer::None | Layer::Rxm) => Traits {
@@ -211,6 +221,7 @@ pub(crate) fn traits(provider: &str, connected: bool, version: (u32, u32)) -> Tr
                 _ => 10,
             },
             pads_file: version < (2, 5),
+            answers_at_close: ((1, 21)..(2, 6)).contains(&version),
             ..OTHER
         },
         // From 2.1 the first offer is `efa-direct`, whose frames hold only about 8 KiB.

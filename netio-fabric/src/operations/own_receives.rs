@@ -24,8 +24,8 @@ use crate::registry::MemoryRegistry;
 use crate::resources::Resources;
 use crate::wait::Sleep;
 
-/// The size of a connection's send queue. Frames with a body, reads and writes may fill half, which
-/// leaves room for a note or a control frame for each of the peer's receives.
+/// The size of a connection's send queue. Frames with a body and remote memory may fill half, which
+/// leaves room for a note or a control frame for each of the peer's receives. Pulls can make those wait.
 pub(crate) const SENDS: usize = 2 * RECEIVES;
 /// The completion queue has room for so many connections, whatever `max_peers` says, since that
 /// does not limit those that are dialled.

@@ -57,7 +57,8 @@ impl Operations {
         completions: &mut Vec<Completion>,
     ) {
         self.reads.is_fresh = false;
-        while !self.reads.waiting.is_empty()
+        let mut refused = 0;
+        while self.reads.waiting.len() > refused
             && self.reads.posted.len() < self.most_reads()
             && let Some(mut read) = self.reads.pop_waiting(self.traits.over_tcp)
         {
@@ -70,7 +71,9 @@ impl Operations {
             match outcome {
                 Ok(slot) => self.reads.fill(slot, read),
                 Err(Refusal::Busy) if !self.traits.reconnects || self.has_many_pending() => {
-                    return self.reads.waiting.push_back(read);
+                    // Another peer's queue may have room.
+                    self.reads.waiting.push_back(read);
+                    refused += 1;
                 }
                 Err(Refusal::Fatal(error)) => {
                     completions.push(Completion::Gone(read.channel, error))
@@ -84,7 +87,7 @@ impl Operations {
     fn most_reads(&self) -> usize {
         let info = self.registry.info();
         match info.endpoint().type_ {
-            // Each connection has a queue of its own, which holds all that its link starts.
+            // Each connection has a queue of its own. One that is full refuses, and cannot overrun.
             FI_EP_MSG => usize::MAX,
             // The rest of the provider's queue is for sends, so that heartbeats go on.
             _ => (DEPTH + self.reads.stalled).min(info.send().size / 4 * 3),

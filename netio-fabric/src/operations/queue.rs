@@ -21,10 +21,8 @@ use crate::registry::MemoryRegistry;
 use crate::resources::Resources;
 use crate::wait::{Sleep, Watch};
 
-/// The receives that a provider which `holds_frames` needs for one endpoint or connection.
+/// The fewest receives that a provider which `holds_frames` needs for one endpoint or connection.
 const FEW_RECEIVES: usize = 2;
-/// The frames that rxm takes from the provider below it each time that its queue is read.
-const RXM_BATCH: usize = 32;
 
 /// The most receives that are posted for connections that share them.
 const MAX_SHARED_RECEIVES: usize = 32;
@@ -96,9 +94,7 @@ impl Drop for Operations {
 impl Operations {
     /// For one endpoint, which keeps receives posted for frames that may come at any time.
     pub fn for_endpoint(registry: Rc<MemoryRegistry>, resources: &Resources) -> Result<Operations> {
-        // With fewer receives than a batch, rxm would draw a whole backlog into buffers of its own,
-        // at 16 KiB for each frame however short.
-        let wanted = if resources.traits.rxm { RXM_BATCH } else { FEW_RECEIVES };
+        let wanted = resources.traits.held_receives;
         let depth = wanted.min(resources.pool.counters().pages / 64).max(FEW_RECEIVES);
         Operations::keeping_receives_posted(registry, resources, (depth, depth), 0)
     }

@@ -62,7 +62,7 @@ impl Steps for RdmBackend {
             return None;
         }
         let endpoints = self.slots.iter().filter_map(|(_, slot)| slot.endpoint.as_ref());
-        Some(endpoints.map(|endpoint| endpoint.operations().sleep()).max().unwrap_or(Sleep::Safe))
+        Some(endpoints.map(RdmEndpoint::sleep).max().unwrap_or(Sleep::Safe))
     }
 }
 

@@ -17,6 +17,7 @@ use crate::operations::{Destination, Operations, ReceiveTarget};
 use crate::registry::MemoryRegistry;
 use crate::resources::Resources;
 use crate::sockaddr;
+use crate::wait::Sleep;
 
 pub(super) struct RdmEndpoint {
     // First, so that it is closed before the memory of its operations is freed.
@@ -129,6 +130,13 @@ impl RdmEndpoint {
         }
     }
 
+    /// Where the channel's operations go, unless none may be posted.
+    #[inline]
+    fn peer_of(&self, entry: &PeerEntry) -> Result<fi_addr_t, Refusal> {
+        assert!(self.owns(entry));
+        if self.is_halted() { Err(Refusal::Busy) } else { Ok(entry.index) }
+    }
+
     #[inline]
     pub fn send(
         &mut self,
@@ -137,8 +145,12 @@ impl RdmEndpoint {
         head: &[u8],
         body: Option<&Body>,
     ) -> Result<(), Refusal> {
-        assert!(self.owns(entry));
-        let to = Destination { channel, endpoint: &self.endpoint, peer: entry.index, data: None };
+        let to = Destination {
+            channel,
+            endpoint: &self.endpoint,
+            peer: self.peer_of(entry)?,
+            data: None,
+        };
         // SAFETY: as in `open`, and an entry stays in its vector until `remove` consumes it.
         unsafe { self.operations.send(to, head, body) }
     }
@@ -149,8 +161,12 @@ impl RdmEndpoint {
         entry: &PeerEntry,
         transfer: Transfer,
     ) -> Result<(), Refusal> {
-        assert!(self.owns(entry));
-        let to = Destination { channel, endpoint: &self.endpoint, peer: entry.index, data: None };
+        let to = Destination {
+            channel,
+            endpoint: &self.endpoint,
+            peer: self.peer_of(entry)?,
+            data: None,
+        };
         // SAFETY: as in `send`.
         unsafe { self.operations.transfer(to, transfer) }
     }
@@ -169,7 +185,7 @@ impl RdmEndpoint {
         self.operations.queue_pull(channel, entry.index, pull);
     }
 
-    /// As `Domain::is_halted`. Only a poll can bring that about.
+    /// As `Domain::is_halted`. A poll can bring that about, and so can asking whether to sleep.
     #[inline]
     pub fn is_halted(&self) -> bool {
         self.operations.registry.domain.is_halted()
@@ -182,6 +198,9 @@ impl RdmEndpoint {
         now: Instant,
         completions: &mut Vec<Completion>,
     ) -> bool {
+        if self.is_halted() {
+            return false;
+        }
         let origin = |_| Some(Origin::new(port, None));
         let target = ReceiveTarget::Endpoint(&self.endpoint);
         // SAFETY: as in `send`. A channel's pulls are forgotten before its entry is removed.
@@ -189,6 +208,11 @@ impl RdmEndpoint {
             self.operations.post_reads(|peer| Some((&self.endpoint, peer)), completions);
             self.operations.poll(target, now, completions, origin)
         }
+    }
+
+    pub fn sleep(&self) -> Sleep {
+        let sleep = self.operations.sleep();
+        if self.is_halted() { Sleep::Forbidden } else { sleep }
     }
 
     pub fn tick(&mut self, now: Instant) {

@@ -83,9 +83,11 @@ impl Backend for ShmBackend {
 
     fn establish(&mut self, channel: Channel) {
         self.handshakes.end(channel);
-        let announces = self.announces;
+        let (announces, traits) = (self.announces, self.base.scheme.traits);
         if let Some(endpoint) = self.endpoint_mut(channel) {
-            endpoint.placing.announces = announces;
+            // An announced piece waits in the provider with no receive.
+            let is_safe = !(traits.answers_at_close && endpoint.peer_is_in_this_process());
+            endpoint.placing.announces = announces && is_safe;
         }
     }
 

@@ -109,6 +109,10 @@ impl ShmEndpoint {
         Ok(())
     }
 
+    pub fn peer_is_in_this_process(&self) -> bool {
+        self.endpoint.peer_is_in_this_process()
+    }
+
     pub fn is_joined(&self) -> bool {
         self.peer.is_some()
     }
@@ -209,6 +213,11 @@ impl ShmEndpoint {
                 Expect::Frames(count) => (count, None),
                 Expect::Piece(place) => (1, Some(place)),
             };
+        // Where it cannot read the sender's memory, the provider would copy the piece to its heap.
+        if self.placing.is_announced() && !self.is_unfinished() {
+            self.needs_poll = false;
+            return completions.len() > before;
+        }
         self.frames = self.frames.wrapping_add(more);
         let (target, first) = (ReceiveTarget::Endpoint(&self.endpoint), completions.len());
         // SAFETY: as in `send`. `placing` keeps the place until no receive is posted.

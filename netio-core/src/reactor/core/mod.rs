@@ -115,8 +115,13 @@ impl Core {
         self.now = self.shared.clock.now();
         let late = self.now.saturating_sub(expected);
         if late > MILLISECOND {
-            self.paused += late.saturating_sub(nanos(self.shared.config.peer_timeout) / 20);
+            self.paused += late.saturating_sub(self.harmless_delay());
         }
+    }
+
+    /// For so long the links can go without service, and no peer takes that for silence.
+    fn harmless_delay(&self) -> Nanos {
+        nanos(self.shared.config.peer_timeout) / 20
     }
 
     /// The time of the latest step.

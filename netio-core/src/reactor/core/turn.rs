@@ -11,7 +11,7 @@ use crate::peer::shared::FEW;
 use crate::reactor::deliveries::Delivery;
 use crate::reactor::driver::LinkDriver;
 use crate::sync::Ordering;
-use crate::time::{Nanos, nanos};
+use crate::time::Nanos;
 
 /// The polls between two turns of a reactor that spins. Its clock stands still meanwhile.
 const SPINS: usize = 8;
@@ -146,7 +146,7 @@ impl Core {
     /// Many of those in a row would keep the open links silent until their peers gave up.
     #[cold]
     fn service_opening(&mut self, slot: usize, spent: &mut Nanos) {
-        if *spent > nanos(self.shared.config.peer_timeout) / 20 {
+        if *spent > self.harmless_delay() {
             return self.table.keep_touched(slot);
         }
         let began = self.shared.clock.now();
