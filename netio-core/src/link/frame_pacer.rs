@@ -36,7 +36,7 @@ impl FramePacer {
         FramePacer { limit: FIRST_LIMIT.min(full), full, on_path, ..FramePacer::off() }
     }
 
-    pub(super) fn is_on(&self) -> bool {
+    pub fn is_on(&self) -> bool {
         self.full > 0
     }
 

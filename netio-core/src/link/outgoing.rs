@@ -113,7 +113,13 @@ impl Outgoing {
 
     /// True if a frame may go again, or a new one of some size may follow.
     pub(super) fn may_send(&self) -> bool {
-        self.next < self.numbered || self.may_number()
+        self.has_numbered_frame() || self.may_number()
+    }
+
+    /// True if a frame that has its credit is still to go, or to go again.
+    #[inline]
+    pub fn has_numbered_frame(&self) -> bool {
+        self.next < self.numbered
     }
 
     /// True if a new frame of some size may follow.
@@ -127,7 +133,7 @@ impl Outgoing {
     /// True if a frame is to go again, or credit has been recalled.
     #[inline]
     pub fn owes_frame(&self) -> bool {
-        self.next < self.numbered || self.spent < self.recalled
+        self.has_numbered_frame() || self.spent < self.recalled
     }
 
     /// True if a new frame must wait for the path, rather than for credit.

@@ -24,15 +24,16 @@ pub(super) fn append(to: &mut [u8], from: &[u8]) {
         return append_any(to, from);
     }
     prefetch(to.as_ptr().wrapping_add(AHEAD));
-    // A call would cost more than the copy. Four words, which may overlap, cover all these lengths.
-    let inner = len / 32 * 16;
-    for at in [0, inner, len - 16 - inner, len - 16] {
-        // SAFETY: `inner + 16 <= len`, so each word lies within both slices.
-        unsafe {
-            let word = from.as_ptr().add(at).cast::<[u8; 16]>().read();
-            to.as_mut_ptr().add(at).cast::<[u8; 16]>().write(word);
-        }
-    }
+    // A call would cost more than the copy.
+    if len >= 32 { copy_ends::<32>(to, from) } else { copy_ends::<16>(to, from) }
+}
+
+/// Copies the first and the last `N` bytes, which may overlap.
+#[inline(always)]
+fn copy_ends<const N: usize>(to: &mut [u8], from: &[u8]) {
+    let last = from.len() - N;
+    to[..N].copy_from_slice(&from[..N]);
+    to[last..][..N].copy_from_slice(&from[last..]);
 }
 
 #[inline(never)]

@@ -13,10 +13,10 @@ pub(crate) struct Writer {
     start: *mut u8,
     /// The page's `published`, found once rather than for each message.
     published: NonNull<AtomicU64>,
-    front: usize,
-    back: usize,
-    /// Never more than `back - front`.
-    room: usize,
+    /// The ends of the front and the back, as they are published.
+    ends: u64,
+    /// The bytes between them that are given up. Never more than there are.
+    charged: usize,
 }
 
 // SAFETY: `start` and `published` point into the page that the writer holds.
@@ -28,7 +28,7 @@ impl Writer {
         let page = buffer.into_shared();
         let size = size.min(page.size());
         let (start, published) = (page.as_ptr(), NonNull::from(page.published()));
-        let writer = Writer { start, published, page, front: 0, back: size, room: size };
+        let writer = Writer { start, published, page, ends: (size as u64) << 32, charged: 0 };
         writer.publish();
         writer
     }
@@ -37,79 +37,87 @@ impl Writer {
         &self.page
     }
 
-    #[inline]
+    #[inline(always)]
+    fn front(&self) -> usize {
+        self.ends as u32 as usize
+    }
+
+    #[inline(always)]
+    fn back(&self) -> usize {
+        (self.ends >> 32) as usize
+    }
+
+    #[inline(always)]
     pub fn room(&self) -> usize {
-        self.room
+        self.back() - self.front() - self.charged
     }
 
     /// Gives up room to bytes that travel with the page but lie elsewhere.
     pub fn charge(&mut self, len: usize) {
-        self.room = self.room.saturating_sub(len);
+        self.charged += len.min(self.room());
     }
 
     /// The next `len` bytes at the front, which `advance` then keeps. Panics without room.
     #[inline]
     pub fn space(&mut self, len: usize) -> &mut [u8] {
-        assert!(len <= self.room);
+        assert!(len <= self.room());
         // SAFETY: the bytes are in the gap, which no reader may touch.
-        unsafe { slice::from_raw_parts_mut(self.start.add(self.front), len) }
+        unsafe { slice::from_raw_parts_mut(self.start.add(self.front()), len) }
     }
 
     /// As `space`, to read.
     pub fn peek(&self, len: usize) -> &[u8] {
-        assert!(len <= self.room);
+        assert!(len <= self.room());
         // SAFETY: as in `space`.
-        unsafe { slice::from_raw_parts(self.start.add(self.front), len) }
+        unsafe { slice::from_raw_parts(self.start.add(self.front()), len) }
     }
 
     #[inline]
     pub fn advance(&mut self, len: usize) {
-        assert!(len <= self.room);
-        self.front += len;
-        self.room -= len;
+        assert!(len <= self.room());
+        self.ends += len as u64;
     }
 
     #[inline(always)]
     pub fn push_front(&mut self, bytes: &[u8]) {
-        let (front, room) = (self.front, self.room);
+        let ends = self.ends;
         append(self.space(bytes.len()), bytes);
-        (self.front, self.room) = (front + bytes.len(), room - bytes.len());
+        self.ends = ends + bytes.len() as u64;
     }
 
     #[inline]
     pub fn push_back<const N: usize>(&mut self, bytes: [u8; N]) {
-        assert!(N <= self.room);
-        self.back -= N;
-        self.room -= N;
+        assert!(N <= self.room());
+        self.ends -= (N as u64) << 32;
         // SAFETY: the bytes were in the gap, and are not published yet.
-        unsafe { ptr::write_unaligned(self.start.add(self.back).cast(), bytes) };
+        unsafe { ptr::write_unaligned(self.start.add(self.back()).cast(), bytes) };
     }
 
     /// As `push_front`, `push_back` and `publish`, but reads and writes each field only once.
     #[inline(always)]
     pub fn push_both<const N: usize>(&mut self, bytes: &[u8], entry: [u8; N]) {
-        let Writer { start, front, back, room, .. } = *self;
-        assert!(bytes.len() + entry.len() <= room);
-        let (end, back) = (front + bytes.len(), back - entry.len());
-        (self.front, self.back, self.room) = (end, back, room - bytes.len() - entry.len());
+        assert!(bytes.len() + N <= self.room());
+        let (start, front, back) = (self.start, self.front(), self.back() - N);
+        let ends = self.ends + bytes.len() as u64 - ((N as u64) << 32);
+        self.ends = ends;
         // SAFETY: both were in the gap, and are not published yet.
         unsafe {
-            append(slice::from_raw_parts_mut(start.add(front), bytes.len()), bytes);
             ptr::write_unaligned(start.add(back).cast(), entry);
+            append(slice::from_raw_parts_mut(start.add(front), bytes.len()), bytes);
         }
-        self.publish_at(end, back);
+        self.publish_at(ends);
     }
 
     /// Lets readers see all that has been pushed.
     #[inline]
     pub fn publish(&self) {
-        self.publish_at(self.front, self.back);
+        self.publish_at(self.ends);
     }
 
     #[inline(always)]
-    fn publish_at(&self, front: usize, back: usize) {
+    fn publish_at(&self, ends: u64) {
         // SAFETY: the writer holds the page, which owns the atomic and never moves it.
         let published = unsafe { self.published.as_ref() };
-        published.store(front as u64 | (back as u64) << 32, Ordering::Release);
+        published.store(ends, Ordering::Release);
     }
 }

@@ -45,6 +45,17 @@ impl LinkDriver {
         end - position
     }
 
+    /// True if the page at `position` should wait to be named with the next. That is at most until the
+    /// peer has received the frames before it.
+    pub(super) fn awaits_company(&self, position: usize) -> bool {
+        let (frame, outgoing) = (&self.flight[position], &self.link.outgoing);
+        frame.is(Kind::Messages)
+            && frame.len() > self.link.terms.page_size / 4 * 3
+            && position + 1 == self.flight.len()
+            && outgoing.received < outgoing.next
+            && outgoing.pacer.is_on()
+    }
+
     /// Sends a Pull frame for the first of the `count` frames at `position`, and for as many more as
     /// it can take.
     pub(super) fn name_run(

@@ -136,6 +136,9 @@ impl LinkDriver {
             let (depth, more) = (state.depth(), state.next_loan().is_some());
             let run =
                 self.flight[position].is_pulled.then(|| self.number_run(io, &mut state, position));
+            if run == Some(1) && self.awaits_company(position) {
+                break;
+            }
             let is_last = !state.may_have_frame();
             // Senders must not wait for a system call.
             drop(state);
@@ -359,8 +362,10 @@ impl LinkDriver {
                 Blocked::Transport => &mut self.counters.blocked_on_transport,
             } += Duration::from_nanos(now.saturating_sub(since));
         }
-        let waits_for_peer =
-            !self.busy && self.link.is_attached() && !self.link.outgoing.is_paced();
+        let waits_for_peer = !self.busy
+            && self.link.is_attached()
+            && !self.link.outgoing.is_paced()
+            && !self.link.outgoing.has_numbered_frame();
         let on = if waits_for_peer { Blocked::Credit } else { Blocked::Transport };
         self.blocked = backlog.then_some((on, now));
     }
