@@ -1,5 +1,6 @@
 //! Frames whose bodies the receiver reads, on RDM endpoints.
 //!
+//! Receives are posted before anybody knows what will come, so they cannot point into a message. And
 //! rxm copies a short frame through its own buffers. It moves a longer one in steps, and does not
 //! survive a peer's death between two of them. Its reads go straight to the provider below it.
 
