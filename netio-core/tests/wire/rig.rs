@@ -8,7 +8,9 @@ use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 use std::time::Duration;
 
 use hmac::{Hmac, Mac};
-use netio_core::backend::{Backend, Body, Channel, Completion, Origin, Pool, Port, Pull, Refusal};
+use netio_core::backend::{
+    Backend, Body, Channel, Completion, Exposure, Memory, Origin, Pool, Port, Pull, Refusal,
+};
 use netio_core::{Address, Config, Error, ErrorKind, Event, Key, Reactor, Result};
 
 pub const URL: &str = "rig://peer";
@@ -122,6 +124,10 @@ pub struct Line {
     pub pending: Option<Vec<Body>>,
     /// If set, the backend takes pulls, and completes none.
     pub pulls: Option<Vec<Pull>>,
+    /// They may go straight into large messages.
+    pub pins_messages: bool,
+    /// How often it has been asked to expose a body, which it never does.
+    pub refused_exposures: usize,
     /// The time that the backend takes to send a welcome.
     pub welcome_takes: Duration,
 }
@@ -169,6 +175,15 @@ impl Backend for Scripted {
 
     fn pulls(&self) -> bool {
         self.0.lock().unwrap().pulls.is_some()
+    }
+
+    fn expose(&mut self, _: Channel, _: u64, _: &Body, _: usize) -> Result<Exposure, Refusal> {
+        self.0.lock().unwrap().refused_exposures += 1;
+        Err(Refusal::Fatal(Error::new(ErrorKind::Registration, "over the limit")))
+    }
+
+    fn can_pull_into(&mut self, _: Channel, _: &Memory) -> bool {
+        self.0.lock().unwrap().pins_messages
     }
 
     fn pull(&mut self, _: Channel, pull: Pull) {
