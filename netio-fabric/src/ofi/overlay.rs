@@ -108,7 +108,9 @@ unsafe fn peek<T>((from, to): &mut (UnixStream, UnixStream), address: *const T) 
     let (mut value, len) = (MaybeUninit::<T>::zeroed(), size_of::<T>());
     // SAFETY: a bad address only makes the call fail. The caller's promise covers the rest.
     unsafe {
-        (libc::write(from.as_raw_fd(), address.cast(), len) == len as isize).then_some(())?;
+        // Not through `write`, which AddressSanitizer replaces with one that checks the address.
+        let written = libc::syscall(libc::SYS_write, from.as_raw_fd(), address, len);
+        (written == len as libc::c_long).then_some(())?;
         to.read_exact(std::slice::from_raw_parts_mut(value.as_mut_ptr().cast(), len)).ok()?;
         Some(value.assume_init())
     }
