@@ -2,4 +2,6 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = netio_shm::fuzz::ring(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    netio_shm::fuzz::ring(bytes);
+});
