@@ -65,6 +65,30 @@ impl<T> ClosableQueue<T> {
     }
 }
 
+/// A running sum that one thread, its owner, adds to with no locked instruction.
+#[derive(Default)]
+pub(crate) struct Tally {
+    by_owner: AtomicU64,
+    by_others: AtomicU64,
+}
+
+impl Tally {
+    #[inline]
+    pub fn add(&self, amount: u64, is_owner: bool) {
+        if is_owner {
+            self.by_owner.store(self.by_owner.load(Ordering::Relaxed) + amount, Ordering::Relaxed);
+        } else {
+            self.by_others.fetch_add(amount, Ordering::Release);
+        }
+    }
+
+    /// For the owner, which then also sees all that was done before each addition.
+    #[inline]
+    pub fn get(&self) -> u64 {
+        self.by_owner.load(Ordering::Relaxed) + self.by_others.load(Ordering::Acquire)
+    }
+}
+
 /// Tells a thread that there is work, and tells the caller whether that thread must be woken.
 #[derive(Default)]
 pub(crate) struct Doorbell(AtomicU8);

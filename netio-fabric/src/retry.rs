@@ -42,6 +42,13 @@ impl Retry {
         }
     }
 
+    /// As `record`, for a step that comes before the send, and so never stops the timer.
+    pub fn record_refusal(&mut self, channel: Channel, refusal: &Refusal) {
+        if matches!(refusal, Refusal::Busy) {
+            self.refused(channel);
+        }
+    }
+
     fn refused(&mut self, channel: Channel) {
         let waiting =
             self.waiting.entry(channel).or_insert(Waiting { due: None, delay: FIRST_DELAY });

@@ -4,7 +4,7 @@ use std::mem;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
-use netio_core::backend::{Channel, Completion, MAX_HEAD, Origin, Port};
+use netio_core::backend::{Channel, Completion, MAX_HEAD, Port};
 use netio_core::{Error, ErrorKind, Result};
 
 use crate::duplex::Half;
@@ -95,7 +95,7 @@ impl Connection {
             self.read_socket(channel, resources, completions)?;
         }
         let Stage::Open(session) = &mut self.stage else { return Ok((Turn::Drained, 0)) };
-        let way = (&*self.socket, channel, Origin::new(self.port, Some(channel)));
+        let way = (&*self.socket, channel, self.port);
         match session.take_turn(way, resources, bytes, completions) {
             Err(corrupt) => Err(violation(corrupt, completions)),
             Ok(Turn::Drained) if self.hung_up && session.duplex.has_peer_left() => Err(closed()),
@@ -152,7 +152,7 @@ impl Connection {
     ) -> Result<Session> {
         let theirs = read_greeting(packet);
         if let Some(ours) = ours {
-            return Ok(Session::new(ours, theirs?, resources.pool.buffer_size()));
+            return Ok(Session::new(ours, theirs?, resources.buffers.buffer_size()));
         }
         let answered = theirs.and_then(|theirs| {
             let (ours, file) = create_half()?;

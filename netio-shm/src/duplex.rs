@@ -93,15 +93,26 @@ impl<A: Area> Duplex<A> {
     /// False if there is no room.
     #[inline]
     pub fn write<'a>(&mut self, record: Record, pieces: impl Iterator<Item = &'a [u8]>) -> bool {
-        if !self.has_room(record.len) {
+        self.write_by(record.len, |writer| writer.write(record, pieces))
+    }
+
+    /// As `write`, for a record that is all of `bytes`.
+    #[inline]
+    pub fn write_slice(&mut self, record: Record, bytes: &[u8]) -> bool {
+        self.write_by(record.len, |writer| writer.write_slice(record, bytes))
+    }
+
+    #[inline(always)]
+    fn write_by(&mut self, len: usize, write: impl FnOnce(&mut Writer<A>)) -> bool {
+        if !self.has_room(len) {
             self.publish();
             return false;
         }
-        self.writer.write(record, pieces);
+        write(&mut self.writer);
         if !self.batches {
             self.publish();
         }
-        self.writer.prepare_next(record.len);
+        self.writer.prepare_next(len);
         true
     }
 

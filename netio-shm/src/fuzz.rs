@@ -5,7 +5,7 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use netio_core::Config;
-use netio_core::backend::{Channel, Completion, Origin, Pool};
+use netio_core::backend::{Channel, Completion, Pool};
 use zerocopy::IntoBytes;
 
 use crate::area::Area;
@@ -22,7 +22,7 @@ const TURN: u64 = 8192;
 
 /// Takes any bytes, and panics only over a fault of ours. Returns the frames that were accepted.
 pub fn ring(script: &[u8]) -> usize {
-    let mut resources = Resources::new(Pool::new(&Config::default()).unwrap());
+    let mut resources = Resources::new(&Pool::new(&Config::default()).unwrap());
     let (socket, _far) = Socket::pair().map(|(near, far)| (Arc::new(near), far)).unwrap();
     resources.in_place = true;
     let [(ours, our_file), (theirs, their_file)] = [(); 2].map(|()| create_half().unwrap());
@@ -87,7 +87,7 @@ pub fn ring(script: &[u8]) -> usize {
             }
         }
         let (mut completions, before) = (Vec::new(), session.duplex.reader.position());
-        let way = (&*socket, Channel(1), Origin::new(None, None));
+        let way = (&*socket, Channel(1), None);
         let turn = session.take_turn(way, &resources, TURN, &mut completions);
         assert!(session.duplex.reader.position() - before < 2 * TURN, "a turn is bounded");
         for completion in completions {

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use netio_core::backend::{Announcement, Buffer, Landing, MAX_HEAD, Pool};
+use netio_core::backend::{Announcement, Buffer, FrameBuffers, Landing, MAX_HEAD};
 use zerocopy::{FromZeros, IntoBytes};
 
 use crate::area::Area;
@@ -17,7 +17,6 @@ const SHORT: usize = 4096;
 
 /// What reading one record came to.
 pub enum Step {
-    Frame(Buffer),
     /// A frame's header, and where the rest of it is.
     Placed(Buffer, Landing),
     Loan(Buffer, LoanPlace),
@@ -25,8 +24,8 @@ pub enum Step {
     Announced(Announcement),
     /// It still waits.
     Unplaced,
-    /// The record did not finish a frame.
-    Part,
+    /// The record has been read. If it finished a frame in a buffer, that has been delivered.
+    Read,
     Empty,
     NoBuffer,
     /// The peer moves to another ring.
@@ -70,11 +69,17 @@ impl Incoming {
         }
     }
 
-    #[inline]
-    pub fn step(&mut self, from: &mut Duplex<impl Area>, pool: &Pool) -> Result<Step, Corrupt> {
+    /// Reads one record.
+    #[inline(always)]
+    pub fn step(
+        &mut self,
+        from: &mut Duplex<impl Area>,
+        pool: &FrameBuffers,
+        deliver: impl FnOnce(Buffer),
+    ) -> Result<Step, Corrupt> {
         let record = match self.next {
             Next::Announced(..) => return Ok(Step::Unplaced),
-            Next::Answered(..) => return self.start_answered(from, pool),
+            Next::Answered(..) => return self.start_answered(from, pool, deliver),
             _ => match from.peek()? {
                 Some(record) => record,
                 None => return Ok(Step::Empty),
@@ -83,25 +88,26 @@ impl Incoming {
         from.reader.fetch(record);
         let is_between_frames = matches!(self.next, Next::Unknown);
         match record.kind {
-            kind::FRAME if is_between_frames => self.start(from, pool, record),
+            kind::FRAME if is_between_frames => self.start(from, pool, record, deliver),
             kind::LOAN if is_between_frames => read_loan(from, pool, record),
             kind::MOVE if record.len == 0 => {
                 from.advance(0);
                 Ok(Step::Move)
             }
             kind => match (kind, mem::replace(&mut self.next, Next::Unknown)) {
-                (kind::MORE, Next::Partial(partial)) => self.add(from, partial, record, 0),
+                (kind::MORE, Next::Partial(partial)) => self.add(from, partial, record, 0, deliver),
                 _ => Err(Corrupt("a record is out of turn, or of no known kind")),
             },
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn start(
         &mut self,
         from: &mut Duplex<impl Area>,
-        pool: &Pool,
+        pool: &FrameBuffers,
         record: Record,
+        deliver: impl FnOnce(Buffer),
     ) -> Result<Step, Corrupt> {
         let len = record.value as usize;
         if len > self.limit {
@@ -117,15 +123,22 @@ impl Incoming {
         }
         let Some(mut buffer) = pool.take_for(len) else { return Ok(Step::NoBuffer) };
         buffer.set_len(len);
-        self.add(from, Partial { buffer, landing: None, got: 0, len }, record, 0)
+        if len == record.len && len > 0 {
+            from.reader.copy(0, &mut buffer.space()[..len]);
+            from.advance(len);
+            deliver(buffer);
+            return Ok(Step::Read);
+        }
+        self.add(from, Partial { buffer, landing: None, got: 0, len }, record, 0, deliver)
     }
 
     fn start_answered(
         &mut self,
         from: &mut Duplex<impl Area>,
-        pool: &Pool,
+        pool: &FrameBuffers,
+        deliver: impl FnOnce(Buffer),
     ) -> Result<Step, Corrupt> {
-        let Next::Answered(record, head, landing) = &mut self.next else { return Ok(Step::Part) };
+        let Next::Answered(record, head, landing) = &mut self.next else { return Ok(Step::Read) };
         let (record, len) = (*record, record.value as usize);
         let buffered = if landing.is_some() { HEAD } else { len };
         let Some(mut buffer) = pool.take_for(buffered) else { return Ok(Step::NoBuffer) };
@@ -133,17 +146,18 @@ impl Incoming {
         buffer.set_len(buffered);
         let partial = Partial { buffer, landing: landing.take(), got: HEAD, len };
         self.next = Next::Unknown;
-        self.add(from, partial, record, HEAD)
+        self.add(from, partial, record, HEAD, deliver)
     }
 
     /// Adds a record to its frame, but for the first `skip` bytes.
-    #[inline]
+    #[inline(never)]
     fn add(
         &mut self,
         from: &mut Duplex<impl Area>,
         mut frame: Partial,
         record: Record,
         skip: usize,
+        deliver: impl FnOnce(Buffer),
     ) -> Result<Step, Corrupt> {
         let (start, end) = (frame.got, frame.got + record.len - skip);
         if record.len == 0 || end > frame.len {
@@ -159,16 +173,23 @@ impl Incoming {
         Ok(match frame.landing {
             _ if end < frame.len => {
                 self.next = Next::Partial(Partial { got: end, ..frame });
-                Step::Part
+                Step::Read
             }
             Some(landing) => Step::Placed(frame.buffer, landing),
-            None => Step::Frame(frame.buffer),
+            None => {
+                deliver(frame.buffer);
+                Step::Read
+            }
         })
     }
 }
 
 #[inline]
-fn read_loan(from: &mut Duplex<impl Area>, pool: &Pool, record: Record) -> Result<Step, Corrupt> {
+fn read_loan(
+    from: &mut Duplex<impl Area>,
+    pool: &FrameBuffers,
+    record: Record,
+) -> Result<Step, Corrupt> {
     let len = record.len.checked_sub(PLACE).filter(|len| (1..=MAX_HEAD).contains(len));
     let len = len.ok_or(Corrupt("a loan has an impossible length"))?;
     let Some(mut head) = pool.take_for(len) else { return Ok(Step::NoBuffer) };

@@ -71,7 +71,7 @@ impl Outgoing {
 fn write_whole(to: &mut Duplex<impl Area>, kind: u8, frame: &[u8]) -> bool {
     let len = frame.len();
     (1..=to.writer.longest_record()).contains(&len)
-        && to.write(Record { kind, value: len as u32, len }, std::iter::once(frame))
+        && to.write_slice(Record { kind, value: len as u32, len }, frame)
 }
 
 /// Writes a frame of `len` bytes from byte `written` on, and returns how far it got.

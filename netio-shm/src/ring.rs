@@ -9,6 +9,8 @@ use std::ops::RangeInclusive;
 use crate::area::{Area, CACHE_LINE};
 
 const WORD: usize = 8;
+/// The bytes of a record that share a cache line with its word.
+const FIRST: usize = CACHE_LINE - WORD;
 /// Longer records would keep the reader from copying one while the writer copies the next.
 const LONGEST_RECORD: usize = 32 << 10;
 /// Up to this length, a record takes as long as its cache lines take to change cores. So those are
@@ -106,12 +108,9 @@ impl<A: Area> Writer<A> {
 
     /// Writes a record that there is room for. Its bytes are the first of `pieces`. The reader sees
     /// it after `publish`.
-    #[inline]
+    #[inline(never)]
     pub fn write<'a>(&mut self, record: Record, pieces: impl Iterator<Item = &'a [u8]>) {
-        let (area, next) = (&self.area, self.position + footprint(record.len));
-        area.store(offset(area, next), 0);
-        // The reader keeps taking the first cache line back, so that is written last and at once.
-        let (mut first, mut done) = ([0; CACHE_LINE - WORD], 0);
+        let (area, mut first, mut done) = (&self.area, [0; FIRST], 0);
         for piece in pieces {
             let piece = &piece[..piece.len().min(record.len - done)];
             let (early, rest) = piece.split_at(piece.len().min(first.len().saturating_sub(done)));
@@ -132,8 +131,29 @@ impl<A: Area> Writer<A> {
                 break;
             }
         }
+        self.finish(record, &first);
+    }
+
+    /// As `write`, for a record that is all of `bytes`.
+    #[inline]
+    pub fn write_slice(&mut self, record: Record, bytes: &[u8]) {
+        let at = offset(&self.area, self.position) + CACHE_LINE;
+        match bytes.split_first_chunk() {
+            Some((first, rest)) if at + rest.len() <= self.area.size() => {
+                self.area.write(at, rest);
+                self.finish(record, first);
+            }
+            _ => self.write(record, std::iter::once(bytes)),
+        }
+    }
+
+    /// The reader keeps taking a record's first cache line back, so that is written last and at once.
+    #[inline(always)]
+    fn finish(&mut self, record: Record, first: &[u8; FIRST]) {
+        let (area, next) = (&self.area, self.position + footprint(record.len));
+        area.store(offset(area, next), 0);
         let start = offset(area, self.position);
-        area.write(start + WORD, &first);
+        area.write(start + WORD, first);
         match self.held {
             None => self.held = Some((start, record.to_word())),
             Some(_) => area.store(start, record.to_word()),

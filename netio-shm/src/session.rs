@@ -10,7 +10,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::{iter, mem};
 
-use netio_core::backend::{Body, Channel, Completion, Offer, Origin, Pool, Refusal};
+use netio_core::backend::{
+    Body, Channel, Completion, FrameBuffers, Offer, Origin, Pool, Port, Refusal,
+};
 use netio_core::support::log_limiter::LogLimiter;
 use netio_core::{Error, ErrorKind, Result};
 
@@ -37,7 +39,7 @@ const TURN_FRAMES: usize = 32;
 
 /// What the sessions of one backend share.
 pub struct Resources {
-    pub pool: Pool,
+    pub buffers: FrameBuffers,
     /// Each session with a large ring holds a clone.
     large_rings: Rc<()>,
     /// The reactor takes pieces in place, and loans. It does not if a user's backend wraps this one.
@@ -48,9 +50,15 @@ pub struct Resources {
 }
 
 impl Resources {
-    pub fn new(pool: Pool) -> Resources {
+    pub fn new(pool: &Pool) -> Resources {
         let (large_rings, warnings) = Default::default();
-        Resources { pool, large_rings, in_place: false, ticks: 0, warnings }
+        Resources {
+            buffers: FrameBuffers::new(pool),
+            large_rings,
+            in_place: false,
+            ticks: 0,
+            warnings,
+        }
     }
 }
 
@@ -280,7 +288,7 @@ impl Session {
     #[inline]
     pub fn take_turn(
         &mut self,
-        (socket, channel, origin): (&Socket, Channel, Origin),
+        (socket, channel, port): (&Socket, Channel, Option<Port>),
         resources: &Resources,
         bytes: u64,
         completions: &mut Vec<Completion>,
@@ -309,11 +317,15 @@ impl Session {
         }
         let (start, reported) = (self.duplex.reader.position(), completions.len());
         let turn = loop {
-            match self.incoming.step(&mut self.duplex, &resources.pool)? {
+            // Unlike `push`, this builds the completion in its place, which spares a slow copy.
+            let deliver = |frame| {
+                let origin = Origin::new(port, Some(channel));
+                completions.extend(iter::once_with(|| Completion::Received(origin, frame)))
+            };
+            match self.incoming.step(&mut self.duplex, &resources.buffers, deliver)? {
                 Step::Empty => break Turn::Drained,
                 Step::NoBuffer => break Turn::NoBuffer,
-                Step::Frame(frame) => completions.push(Completion::Received(origin, frame)),
-                Step::Part => {}
+                Step::Read => {}
                 Step::Placed(head, landing) => {
                     completions.push(Completion::Placed(channel, head, landing))
                 }

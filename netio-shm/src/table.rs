@@ -110,11 +110,12 @@ impl Table {
     /// Runs `turn` on the next in the queue, which goes to the back if that returns true.
     #[inline]
     pub fn visit_next(&mut self, turn: impl FnOnce(Channel, &mut Entry) -> bool) {
-        if let Some(channel) = self.polled.pop_front()
-            && let Some(Some(entry)) = self.entries.get_mut(key_of(channel))
-            && turn(channel, entry)
-        {
-            self.polled.push_back(channel);
+        let Some(&channel) = self.polled.front() else { return };
+        let entry = self.entries.get_mut(key_of(channel)).and_then(Option::as_mut);
+        if !entry.is_some_and(|entry| turn(channel, entry)) {
+            self.polled.pop_front();
+        } else if self.polled.len() > 1 {
+            self.polled.rotate_left(1);
         }
     }
 }

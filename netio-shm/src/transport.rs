@@ -69,7 +69,7 @@ impl Shm {
             poll: Poll::new()?,
             events: Events::with_capacity(BATCH_EVENTS),
             folder: Folder::new(config),
-            resources: Resources::new(pool.clone()),
+            resources: Resources::new(pool),
             _control_page: pool.reserve(1)?,
             listeners: Listeners::default(),
             connections: Table::default(),
@@ -243,7 +243,7 @@ impl Backend for Shm {
     fn establish(&mut self, channel: Channel) {
         self.handshakes.end(channel);
         if let Some(session) = self.connections.unpark(channel).and_then(Connection::session) {
-            session.incoming.limit = self.resources.pool.buffer_size();
+            session.incoming.limit = self.resources.buffers.buffer_size();
             session.incoming.announces = self.resources.in_place;
         }
     }
@@ -311,6 +311,7 @@ impl Backend for Shm {
     fn sleep_limit(&mut self) -> Option<Duration> {
         let now = Instant::now();
         self.has_slept = true;
+        self.resources.buffers.trim();
         // The reactor may have consumed our descriptor's edge since the last poll, and would then
         // not wake for the events that epoll already holds.
         if self.ask_epoll(now) || !self.ended.is_empty() {

@@ -7,6 +7,7 @@ use mio::event::Event;
 use mio::net::TcpStream;
 use netio_core::backend::{Body, Channel, Completion, Origin, Pool, Port, Refusal};
 use netio_core::{Error, ErrorKind};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::reader::{Arrived, Reader, Stop, discard_input};
 use crate::socket;
@@ -80,6 +81,18 @@ impl Connection {
         self.reader.readable |= event.is_readable();
         self.reader.ending |= event.is_read_closed() || event.is_error();
         self.writable |= event.is_writable() || event.is_write_closed() || event.is_error();
+    }
+
+    /// Asks the socket what an epoll event would tell, without taking its lock. True if it is ready.
+    pub fn probe(&mut self) -> bool {
+        let wanted = if self.only_reads() { PollFlags::empty() } else { PollFlags::OUT };
+        let mut asked = [PollFd::new(&self.stream, wanted | PollFlags::IN | PollFlags::RDHUP)];
+        let _ = poll(&mut asked, Some(&Timespec::default()));
+        let (found, failed) = (asked[0].revents(), PollFlags::ERR | PollFlags::HUP);
+        self.reader.readable |= found.contains(PollFlags::IN);
+        self.reader.ending |= found.intersects(failed | PollFlags::RDHUP);
+        self.writable |= found.intersects(failed | PollFlags::OUT);
+        !found.is_empty()
     }
 
     /// If `more` follows, the frame may wait for that or for the next turn.

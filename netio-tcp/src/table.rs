@@ -20,6 +20,13 @@ pub struct ConnectionTable {
     /// The connections that have work, in the order of their turns.
     queue: VecDeque<Channel>,
     unused_channels: u64,
+    /// The sockets are out of epoll, whose callbacks cost the core that delivers each segment.
+    is_unwatched: bool,
+}
+
+fn register(registry: &Registry, key: DefaultKey, connection: &mut Connection) -> io::Result<()> {
+    let token = Token(channel_of(key).0 as usize);
+    registry.register(&mut connection.stream, token, Interest::READABLE | Interest::WRITABLE)
 }
 
 fn key_of(channel: Channel) -> DefaultKey {
@@ -39,13 +46,48 @@ fn push_once(queue: &mut VecDeque<Channel>, channel: Channel, connection: &mut C
 impl ConnectionTable {
     /// Adds a connection, and registers its socket with epoll.
     pub fn add(&mut self, registry: &Registry, mut connection: Connection) -> io::Result<Channel> {
+        self.watch(registry)?;
         let key = self.connections.try_insert_with_key(|key| {
-            let token = Token(channel_of(key).0 as usize);
-            let interest = Interest::READABLE | Interest::WRITABLE;
-            registry.register(&mut connection.stream, token, interest).map(|()| connection)
+            register(registry, key, &mut connection).map(|()| connection)
         })?;
         self.queue.reserve(self.connections.len());
         Ok(channel_of(key))
+    }
+
+    pub fn is_unwatched(&self) -> bool {
+        self.is_unwatched
+    }
+
+    /// Takes a few connections out of epoll. Only `probe` finds their work, until `watch`.
+    pub fn unwatch(&mut self, registry: &Registry) {
+        if !std::mem::replace(&mut self.is_unwatched, true) {
+            self.connections.values_mut().for_each(|it| _ = registry.deregister(&mut it.stream));
+        }
+    }
+
+    /// Puts the connections back in epoll, which then reports whatever is ready.
+    pub fn watch(&mut self, registry: &Registry) -> io::Result<()> {
+        if self.is_unwatched {
+            for (key, connection) in &mut self.connections {
+                match register(registry, key, connection) {
+                    Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
+                        return Err(error);
+                    }
+                    _ => {}
+                }
+            }
+            self.is_unwatched = false;
+        }
+        Ok(())
+    }
+
+    /// Queues the connections whose sockets are ready, with a system call for each.
+    pub fn probe(&mut self) {
+        for (key, connection) in &mut self.connections {
+            if connection.probe() {
+                push_once(&mut self.queue, channel_of(key), connection);
+            }
+        }
     }
 
     /// A channel that no connection has had or will have: a slot map never fills slot `u32::MAX`.

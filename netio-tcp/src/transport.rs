@@ -36,9 +36,11 @@ const FEW_CONNECTIONS: usize = 2;
 const SPINNING_AFTER: u32 = 4;
 /// A spinning reactor still asks epoll once in this many polls, to find new connections.
 const EPOLL_INTERVAL: u32 = 256;
+/// After so long without a sleep, a few connections leave epoll. Coming back takes microseconds.
+const UNWATCH_AFTER: Duration = Duration::from_millis(1);
 
-/// How soon to try again when the pool had no buffer for a frame.
-const RETRY_BUFFER: Duration = Duration::from_millis(1);
+/// How soon to try again when the pool had no buffer for a frame, or epoll no room.
+const RETRY: Duration = Duration::from_millis(1);
 
 pub struct Tcp {
     poll: Poll,
@@ -56,6 +58,7 @@ pub struct Tcp {
     /// Connections that were reported as broken, which the next poll removes.
     reported: Vec<Channel>,
     polls_awake: u32,
+    awake_since: Option<Instant>,
     announces: bool,
     /// Only for a reactor that may spin for a while.
     pace: Option<Pace>,
@@ -75,6 +78,7 @@ impl Tcp {
             failed_dials: Vec::new(),
             reported: Vec::new(),
             polls_awake: 0,
+            awake_since: None,
             announces: false,
             pace: (config.wait == Wait::Adaptive).then(Pace::default),
         })
@@ -124,17 +128,26 @@ impl Tcp {
     /// Queues the connections that may have work. True if epoll had any event.
     fn find_work(&mut self, completions: &mut Vec<Completion>) -> bool {
         self.polls_awake += 1;
-        let skip_epoll = self.polls_awake > SPINNING_AFTER
-            && (1..=FEW_CONNECTIONS).contains(&self.connections.len())
-            && self.polls_awake < EPOLL_INTERVAL
+        let are_few = (1..=FEW_CONNECTIONS).contains(&self.connections.len())
             && self.listeners.accept_at().is_none()
-            && self.handshakes.is_empty()
-            && self.connections.all_await_frames();
-        if skip_epoll {
+            && self.handshakes.is_empty();
+        let may_skip_epoll =
+            are_few && (SPINNING_AFTER + 1..EPOLL_INTERVAL).contains(&self.polls_awake);
+        if may_skip_epoll && self.connections.all_await_frames() {
             self.connections.enqueue_all_as_readable();
             return false;
         }
+        if self.connections.is_unwatched() {
+            self.connections.probe();
+            if may_skip_epoll {
+                return false;
+            }
+        }
         let now = Instant::now();
+        if are_few && now >= *self.awake_since.get_or_insert(now) + UNWATCH_AFTER {
+            self.connections.unwatch(self.poll.registry());
+            self.connections.probe();
+        }
         self.polls_awake = self.polls_awake.min(SPINNING_AFTER);
         self.ask_epoll(now);
         self.listeners.accept(now, self.handshakes.room(now), |port, stream, peer| {
@@ -229,7 +242,7 @@ impl Backend for Tcp {
 
     fn limits(&self, _: Channel) -> Limits {
         let mut limits = Limits::default();
-        limits.pieces = MAX_PIECES;
+        (limits.pieces, limits.prefers_pairs) = (MAX_PIECES, true);
         limits
     }
 
@@ -270,18 +283,21 @@ impl Backend for Tcp {
 
     fn sleep_limit(&mut self) -> Option<Duration> {
         let now = Instant::now();
-        self.polls_awake = 0;
+        if self.pace.as_ref().is_some_and(|pace| pace.expects_more(now)) {
+            return Some(Duration::ZERO);
+        }
+        (self.polls_awake, self.awake_since) = (0, None);
+        let is_blind = self.connections.watch(self.poll.registry()).is_err();
         // The reactor may have consumed our descriptor's edge since the last poll, and would then
         // not wake for the events that epoll already holds.
         self.ask_epoll(now);
         let pending = !self.failed_dials.is_empty() || !self.reported.is_empty();
-        let expects_more = self.pace.as_ref().is_some_and(|pace| pace.expects_more(now));
-        if pending || expects_more || self.connections.queue_len() > self.waiting_for_buffer {
+        if pending || self.connections.queue_len() > self.waiting_for_buffer {
             return Some(Duration::ZERO);
         }
         let handshake = self.handshakes.next_deadline();
-        let buffer = (self.waiting_for_buffer > 0).then(|| now + RETRY_BUFFER);
-        let due = [handshake, buffer, self.listeners.accept_at()].into_iter().flatten().min();
+        let retry = (is_blind || self.waiting_for_buffer > 0).then(|| now + RETRY);
+        let due = [handshake, retry, self.listeners.accept_at()].into_iter().flatten().min();
         due.map(|due| due.saturating_duration_since(now))
     }
 }

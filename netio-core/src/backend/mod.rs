@@ -18,7 +18,7 @@ use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 pub use crate::memory::{Body, Buffer, Memory, Piece, Pool, Quota};
 #[doc(hidden)]
-pub use crate::memory::{Borrowed, SharedFile, Token};
+pub use crate::memory::{Borrowed, FrameBuffers, SharedFile, Token};
 pub use crate::wire::limits::{MAX_HEAD, MAX_REPLY_ADDRESS};
 pub use direct::{DirectAccess as Window, Grant, Transfer};
 #[doc(hidden)]
@@ -137,6 +137,9 @@ pub struct Limits {
     /// No [`Transfer`] may be a read, so reads travel in frames.
     #[doc(hidden)]
     pub only_writes: bool,
+    /// Each write and each acknowledgement costs as much as a good part of a page, as over TCP.
+    #[doc(hidden)]
+    pub prefers_pairs: bool,
 }
 
 impl Default for Limits {
@@ -150,6 +153,7 @@ impl Default for Limits {
             lends: false,
             reports_breaks: false,
             only_writes: false,
+            prefers_pairs: false,
         }
     }
 }
@@ -233,7 +237,7 @@ pub trait Backend {
     /// is pending. Without a body, nobody waits for the send to complete.
     fn send(&mut self, channel: Channel, head: &[u8], body: Option<&Body>) -> Result<(), Refusal>;
 
-    /// As [`send`](Backend::send), for a frame that is of no use to the peer without the next. It may
+    /// As [`send`](Backend::send), for a frame that another is about to follow. It may
     /// wait for the channel's next `send`, or for the next [`poll`](Backend::poll).
     #[doc(hidden)]
     fn send_more(&mut self, channel: Channel, head: &[u8], body: &Body) -> Result<(), Refusal> {

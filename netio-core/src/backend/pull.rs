@@ -57,12 +57,12 @@ impl Exposure {
 
 /// What keeps the place of a body.
 pub(crate) enum Target {
-    /// A buffer for the whole frame, which has its head already.
+    /// A buffer for the whole frame. Its head is copied in once the body has come.
     Frame(Buffer),
     Message(Landing),
 }
 
-/// One frame to read. While this lives, their local bytes are the backend's to fill.
+/// One frame to read. While this lives, its local bytes are the backend's to fill.
 pub struct Pull {
     /// A Pull frame that names only this one. The guard's word is read to behind it.
     pub(crate) frame: Buffer,

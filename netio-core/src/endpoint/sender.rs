@@ -287,8 +287,11 @@ impl Sender {
 
     fn seal(&mut self) {
         if self.writer.take().is_some() {
-            self.peer.0.outbox.lock().seal(self.lane);
-            self.peer.post(true);
+            let mut state = self.peer.0.outbox.lock();
+            state.seal(self.lane);
+            let waits = state.awaits_second_page();
+            drop(state);
+            if waits { self.peer.wake() } else { self.peer.post(true) }
         }
     }
 

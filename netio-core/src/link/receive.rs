@@ -129,7 +129,7 @@ impl<F> Link<F> {
         if first { Verdict::Opened } else { Verdict::Accepted }
     }
 
-    #[inline]
+    #[inline(always)]
     fn handle_counts(&mut self, now: Nanos, header: &Header) -> Verdict {
         self.silence.hear(now);
         self.unheard_since =

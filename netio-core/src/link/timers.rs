@@ -29,7 +29,8 @@ impl<F> Link<F> {
         match (self.phase, self.handshake.dials, self.has_channel) {
             (Phase::Ended, ..) | (_, false, false) => NEVER,
             (_, true, false) => self.redial.due,
-            (Phase::Open, true, true) if self.keeps_silent_channel => stuck,
+            // A new channel would only go to the back of a busy listener's queue.
+            (_, true, true) if self.keeps_silent_channel => stuck,
             // The kernel's own retries back off too far to beat the peer timeout.
             (Phase::Confirming | Phase::Open, true, true) => {
                 // A channel can also fail in our direction alone, which only the peer can tell.

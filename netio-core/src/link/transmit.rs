@@ -128,7 +128,8 @@ impl<F> Link<F> {
             _ => {
                 let news = self.incoming.wants_status(now, self.heartbeat())
                     || self.closing_flags() != self.flags_told;
-                (Kind::Status, asked || news || now >= self.heartbeat_due())
+                let is_quiet = now >= self.last_sent + self.heartbeat() / 2;
+                (Kind::Status, asked || news || (is_quiet && now >= self.heartbeat_due()))
             }
         };
         (due && self.has_channel).then_some(kind)

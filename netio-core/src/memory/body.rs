@@ -139,6 +139,7 @@ impl Contents {
         self.continues(span.lease.memory(), span.bytes)
     }
 
+    #[inline(always)]
     fn push(&mut self, lease: Option<usize>, memory: &Memory, bytes: &[u8]) {
         let continues = self.continues(memory, bytes);
         match self.runs.last_mut() {
@@ -149,6 +150,7 @@ impl Contents {
     }
 
     /// Holds the page, and appends published bytes of it. A body draws on one page only.
+    #[inline(always)]
     pub fn push_page(&mut self, page: &BufferRef, range: Range<usize>) {
         assert!(self.page.get_or_insert_with(|| page.clone()).is(page));
         if !range.is_empty() {

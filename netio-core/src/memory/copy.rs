@@ -38,8 +38,12 @@ fn copy_ends<const N: usize>(to: &mut [u8], from: &[u8]) {
 
 #[inline(never)]
 fn append_any(to: &mut [u8], from: &[u8]) {
-    if from.len() <= AHEAD {
-        (0..from.len()).step_by(64).for_each(|at| prefetch(to.as_ptr().wrapping_add(AHEAD + at)));
+    let ask = |at| prefetch(to.as_ptr().wrapping_add(AHEAD + at));
+    match from.len() {
+        // Among mixed lengths, a loop whose end the processor cannot foresee costs more than it saves.
+        ..=512 => [0, 64, 128, 192].into_iter().for_each(ask),
+        len @ ..=AHEAD => (0..len).step_by(64).for_each(ask),
+        _ => {}
     }
     to.copy_from_slice(from);
 }

@@ -27,6 +27,16 @@ pub struct Pool {
     pages: usize,
     stock: Arc<Mutex<Stock>>,
     ledger: Arc<Ledger>,
+    _closer: Arc<Closer>,
+}
+
+/// Closes the stock when the last clone of its pool is dropped.
+struct Closer(Arc<Mutex<Stock>>);
+
+impl Drop for Closer {
+    fn drop(&mut self) {
+        lock(&self.0).close();
+    }
 }
 
 /// The state of a reactor's pool, in pages. Smaller buffers count as parts of a page.
@@ -58,7 +68,7 @@ impl Pool {
             locked.add(&memory, pages, &stock);
         }
         let ledger = Ledger::new(pages << classes.top(), classes);
-        Ok(Pool { classes, pages, stock, ledger })
+        Ok(Pool { classes, pages, _closer: Arc::new(Closer(stock.clone())), stock, ledger })
     }
 
     /// The capacity of a whole page, which is the longest frame.
@@ -84,21 +94,21 @@ impl Pool {
     /// page. A backend that knows a frame's length before it receives the frame should use this.
     pub fn take_for(&self, len: usize) -> Option<Buffer> {
         let (order, mut stock) = (self.classes.order_for(len), lock(&self.stock));
-        stock.take(order).or_else(|| {
-            let (stride, mapped) = (stock.stride(), stock.mapped_pages());
-            let is_large = mapped * stride >= LARGE_GROWTH;
-            let count =
-                if is_large { LARGE_GROWTH.div_ceil(stride) } else { (GROWTH / stride).max(1) };
-            let count = count.min(self.pages - mapped);
-            if count > 0 {
-                let memory = match is_large {
-                    true => Memory::transparently_huge(count * stride),
-                    false => Memory::anonymous(count * stride, false, false).ok(),
-                };
-                stock.add(&memory?, count, &self.stock);
-            }
-            stock.take(order)
-        })
+        stock.take(order).or_else(|| self.grow(&mut stock).and_then(|()| stock.take(order)))
+    }
+
+    #[cold]
+    fn grow(&self, stock: &mut Stock) -> Option<()> {
+        let (stride, mapped) = (stock.stride(), stock.mapped_pages());
+        let is_large = mapped * stride >= LARGE_GROWTH;
+        let count = if is_large { LARGE_GROWTH.div_ceil(stride) } else { (GROWTH / stride).max(1) };
+        let count = Some(count.min(self.pages - mapped)).filter(|count| *count > 0)?;
+        let memory = match is_large {
+            true => Memory::transparently_huge(count * stride),
+            false => Memory::anonymous(count * stride, false, false).ok(),
+        };
+        stock.add(&memory?, count, &self.stock);
+        Some(())
     }
 
     /// Makes a received frame take no more of its link's quota than the `paid` units, when its
@@ -106,16 +116,18 @@ impl Pool {
     ///
     /// A short frame is copied to a small buffer. A longer one stays where it is, at the pool's own
     /// cost, until such frames fill a sixteenth of the pool. After that they are copied too.
-    pub(crate) fn shrink(&self, frame: &mut Buffer, paid: usize) {
+    #[inline(never)]
+    pub(crate) fn shrink(&self, mut frame: Buffer, paid: usize) -> Buffer {
         const CHEAP_TO_COPY: usize = 4096;
         let may_stay =
             frame.len() > CHEAP_TO_COPY && lock(&self.stock).overdrawn < self.units() / 16;
         if !may_stay && let Some(mut copy) = self.take_for(frame.len()) {
-            copy.space()[..frame.len()].copy_from_slice(frame);
+            copy.space()[..frame.len()].copy_from_slice(&frame);
             copy.set_len(frame.len());
-            return *frame = copy;
+            return copy;
         }
         frame.overdraw(paid, &mut lock(&self.stock));
+        frame
     }
 
     /// Sets `pages` aside until the quota is dropped.

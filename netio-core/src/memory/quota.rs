@@ -124,6 +124,11 @@ impl Quota {
         Quota { ledger, guaranteed: 0, borrowed: 0, hungry: false, place: None }
     }
 
+    /// Moves all of it to a new holder, and leaves this one with nothing.
+    pub(crate) fn take(&mut self) -> Quota {
+        std::mem::replace(self, Quota::new(self.ledger.clone()))
+    }
+
     pub(crate) fn units(&self) -> usize {
         self.guaranteed + self.borrowed
     }

@@ -73,13 +73,14 @@ pub(crate) struct PeerState {
     pub lack_of_room: OnceLock<Error>,
     /// Its place in the reactor's table, which a later link may reuse.
     pub slot: usize,
-    /// The reactor will service the link, so there is no need to wake it again.
+    /// The link has been woken since its last service began, so there is no need to wake it again.
     pub listed: AtomicBool,
+    /// The reactor will service the link at the end of its turn. Only its own thread relies on this.
+    pub touched: AtomicBool,
     pub outbox: Outbox,
     /// The state of remote memory, from its first use.
     pub extension: OnceLock<Box<dyn Extension>>,
     pub introduction: OnceLock<Vec<u8>>,
-    pub counters: Mutex<PeerCounters>,
     /// Messages that a publisher dropped rather than sent here.
     pub dropped: AtomicU64,
     /// With when each tag was last seen.
@@ -113,13 +114,13 @@ impl Peer {
             reactor: reactor.clone(),
             slot,
             listed: AtomicBool::new(false),
+            touched: AtomicBool::new(false),
             outbox,
             config,
             name: OnceLock::new(),
             lack_of_room: OnceLock::new(),
             extension: OnceLock::new(),
             introduction: OnceLock::new(),
-            counters: Mutex::default(),
             dropped: AtomicU64::new(0),
             tags: Mutex::default(),
         })))
@@ -171,7 +172,7 @@ impl Peer {
             return PeerCounters::default();
         }
         let dropped = self.0.dropped.load(Ordering::Relaxed);
-        let mut counters = PeerCounters { dropped, ..*lock(&self.0.counters) };
+        let mut counters = PeerCounters { dropped, ..self.0.outbox.lock().counters };
         self.0.extension.get().inspect(|extension| extension.add_counters(&mut counters));
         counters
     }
@@ -289,9 +290,16 @@ impl Peer {
         self.end_by(0, Some(error));
     }
 
+    #[inline]
+    pub(crate) fn is_touched(&self) -> bool {
+        self.0.touched.load(Ordering::Relaxed)
+    }
+
     /// Has the reactor look at the link at its next turn.
+    #[inline]
     pub(crate) fn wake(&self) {
-        if !self.0.listed.swap(true, Ordering::AcqRel) && !self.is_inherited() {
+        let is_needless = self.0.reactor.is_own_thread() && self.is_touched();
+        if !is_needless && !self.0.listed.swap(true, Ordering::AcqRel) && !self.is_inherited() {
             self.0.reactor.wake_link(self.0.slot);
         }
     }

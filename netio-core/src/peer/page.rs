@@ -170,16 +170,18 @@ impl Page {
     /// Only a handler that [marks pages itself](crate::Handler::marks_delivered) needs this.
     /// Dropping a page that it has not marked ends the link, so that the sender learns of it.
     pub fn mark_delivered(&self) {
-        self.hand_over();
-        self.peer().wake();
-    }
-
-    /// As `mark_delivered`, for the reactor, which services the link anyway.
-    pub(crate) fn hand_over(&self) {
         if !self.handed.load(Ordering::Relaxed) {
             self.handed.store(true, Ordering::Relaxed);
             self.storage.creditor().hand_over(self.positions.start, self.positions.end);
         }
+        self.peer().wake();
+    }
+
+    /// As `mark_delivered`, for the reactor as it gives the page out. It services the link anyway.
+    #[inline]
+    pub(crate) fn hand_over(&self) {
+        self.handed.store(true, Ordering::Relaxed);
+        self.storage.creditor().hand_over_newest(self.positions.start, self.positions.end);
     }
 }
 

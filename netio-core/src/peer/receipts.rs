@@ -1,12 +1,12 @@
 //! What the application has done with a link's pages.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::task::Wake;
 
 use crate::memory::{Creditor, Quota, SpareLoans};
 use crate::peer::Peer;
-use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering, lock};
+use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering, Tally, lock};
 
 /// What the application has done with a link's pages, on whatever thread.
 pub(crate) struct Receipts {
@@ -17,10 +17,10 @@ pub(crate) struct Receipts {
     /// Runs of positions, as start and end, that were handed over ahead of an earlier page.
     early: Mutex<BTreeMap<u64, u64>>,
     has_early: AtomicBool,
-    /// How many frames and large messages are held in netio's memory.
-    pub pages: AtomicUsize,
+    /// How many frames and large messages in netio's memory have been dropped.
+    pub pages_dropped: Tally,
     /// The credit that the dropped pages had taken.
-    pub dropped: AtomicU64,
+    pub dropped: Tally,
     /// The units of the pages that were put together from segments, and are still held.
     pub assembled: AtomicUsize,
     /// The bytes of large messages that are being assembled or are still held.
@@ -28,25 +28,25 @@ pub(crate) struct Receipts {
     /// How many of the user's slots are being filled or are still held.
     pub slots: AtomicUsize,
     spare_loans: SpareLoans,
-    /// Lives here so that pages kept after the link's end still count against the pool.
-    pub quota: Mutex<Quota>,
+    /// From the link's end on: makes the pages that are still kept count against the pool.
+    pub quota: OnceLock<Quota>,
 }
 
 impl Receipts {
-    pub fn new(peer: Peer, quota: Quota) -> Arc<Receipts> {
+    pub fn new(peer: Peer) -> Arc<Receipts> {
         let (handed, early, has_early, dropped, assembled, large) = Default::default();
         Arc::new(Receipts {
             peer,
             handed,
             early,
             has_early,
-            pages: AtomicUsize::new(0),
+            pages_dropped: Tally::default(),
             dropped,
             assembled,
             large,
             slots: AtomicUsize::new(0),
             spare_loans: SpareLoans::default(),
-            quota: Mutex::new(quota),
+            quota: OnceLock::new(),
         })
     }
 
@@ -56,6 +56,17 @@ impl Receipts {
     pub(super) fn hand_over(&self, start: u64, end: u64) {
         let in_order = self.handed.compare_exchange(start, end, Ordering::SeqCst, Ordering::SeqCst);
         if in_order.is_err() || self.has_early.load(Ordering::SeqCst) {
+            self.hand_over_early(start, end);
+        }
+    }
+
+    /// As `hand_over`, for a page that the reactor is about to give to a handler. No later page has
+    /// been given out, so no other thread can move the count past `start`.
+    #[inline]
+    pub(super) fn hand_over_newest(&self, start: u64, end: u64) {
+        if self.handed.load(Ordering::Acquire) == start {
+            self.handed.store(end, Ordering::Release);
+        } else {
             self.hand_over_early(start, end);
         }
     }
@@ -79,10 +90,6 @@ impl Receipts {
         }
         self.has_early.store(!early.is_empty(), Ordering::SeqCst);
     }
-
-    pub fn quota(&self) -> crate::sync::MutexGuard<'_, Quota> {
-        lock(&self.quota)
-    }
 }
 
 /// What received bytes count as until they are dropped.
@@ -99,20 +106,29 @@ pub(crate) enum Debt {
     Nothing,
 }
 
+impl Debt {
+    /// True for a frame or a large message in netio's memory.
+    #[inline]
+    pub fn is_page(self) -> bool {
+        !matches!(self, Debt::Slot | Debt::Nothing)
+    }
+}
+
 impl Creditor for Receipts {
     type Debt = Debt;
 
     #[inline]
     fn repay(&self, debt: Debt) {
+        let is_reactor = self.peer.0.reactor.is_own_thread();
         match debt {
-            Debt::Credit(credit) => _ = self.dropped.fetch_add(credit, Ordering::Release),
+            Debt::Credit(credit) => self.dropped.add(credit, is_reactor),
             Debt::Assembled(units) => _ = self.assembled.fetch_sub(units, Ordering::Release),
             Debt::Large(cost) => _ = self.large.fetch_sub(cost, Ordering::Release),
             Debt::Slot => _ = self.slots.fetch_sub(1, Ordering::Release),
             Debt::Nothing => return,
         }
-        if !matches!(debt, Debt::Slot) {
-            self.pages.fetch_sub(1, Ordering::Release);
+        if debt.is_page() {
+            self.pages_dropped.add(1, is_reactor);
         }
         self.peer.wake();
     }

@@ -100,12 +100,16 @@ impl Shared {
         if self.is_inherited() { Err(process::inherited()) } else { Ok(()) }
     }
 
+    #[inline]
+    pub fn is_own_thread(&self) -> bool {
+        self.owner.load(Ordering::Relaxed) == thread_token()
+    }
+
     /// Fails where a blocking call could never end: on the reactor's own thread, or in a forked child.
     #[inline]
     pub fn may_block(&self) -> Result<()> {
         self.check_process()?;
-        let own_thread = self.owner.load(Ordering::Relaxed) == thread_token();
-        if own_thread { Err(Shared::would_deadlock()) } else { Ok(()) }
+        if self.is_own_thread() { Err(Shared::would_deadlock()) } else { Ok(()) }
     }
 
     #[cold]

@@ -33,6 +33,20 @@ impl SharedHandler {
         self.handler.borrow_mut()
     }
 
+    #[inline(always)]
+    pub fn handle(self: &Rc<SharedHandler>, event: Event, batch: &mut Vec<Rc<SharedHandler>>) {
+        if let Event::Connected(peer) | Event::Writable(peer) = &event {
+            peer.0.tasks.notify();
+        }
+        let mut handler = self.join(batch);
+        if let Event::Page(page) = &event
+            && !handler.marks_delivered()
+        {
+            page.hand_over();
+        }
+        handler.handle(event);
+    }
+
     pub fn end_batch(&self) {
         self.in_batch.set(false);
         self.handler.borrow_mut().after_batch();
@@ -45,8 +59,8 @@ impl Drop for SharedHandler {
     }
 }
 
+/// A call into user code, other than with an event.
 pub(crate) enum Delivery {
-    Event(Rc<SharedHandler>, Event),
     Note(Rc<SharedHandler>, Peer, Label, Vec<u8>),
     Callback(Rc<dyn Fn()>),
     Notice(Arc<Exposure>, Notice),
@@ -54,21 +68,8 @@ pub(crate) enum Delivery {
 }
 
 impl Delivery {
-    #[inline(always)]
     pub fn run(self, batch: &mut Vec<Rc<SharedHandler>>) {
         match self {
-            Delivery::Event(handler, event) => {
-                if let Event::Connected(peer) | Event::Writable(peer) = &event {
-                    peer.0.tasks.notify();
-                }
-                let mut handler = handler.join(batch);
-                if let Event::Page(page) = &event
-                    && !handler.marks_delivered()
-                {
-                    page.hand_over();
-                }
-                handler.handle(event);
-            }
             Delivery::Note(handler, peer, label, payload) => {
                 handler.join(batch).handle_note(&peer, label, &payload)
             }
@@ -79,38 +80,71 @@ impl Delivery {
     }
 }
 
-/// The calls that wait, and running counts of them.
+/// The calls that wait, and running counts of them. Events are large and frequent, so they have a
+/// queue to themselves, in which they are copied less.
 pub(crate) struct Deliveries {
-    queue: VecDeque<Delivery>,
+    /// For each call in turn: the handler of the next event, or `None` for the next of the others.
+    queue: VecDeque<Option<Rc<SharedHandler>>>,
+    events: VecDeque<Event>,
+    others: VecDeque<Delivery>,
     pushed: u64,
     handled: u64,
 }
 
 impl Deliveries {
     pub fn new() -> Deliveries {
-        Deliveries { queue: VecDeque::with_capacity(256), pushed: 0, handled: 0 }
+        Deliveries {
+            queue: VecDeque::with_capacity(256),
+            events: VecDeque::with_capacity(256),
+            others: VecDeque::with_capacity(256),
+            pushed: 0,
+            handled: 0,
+        }
     }
 
     /// Returns a ticket for `has_handled`.
-    #[inline(always)]
     pub fn push(&mut self, delivery: Delivery) -> u64 {
-        self.queue.push_back(delivery);
+        self.others.push_back(delivery);
+        self.enqueue(None)
+    }
+
+    /// As `push`, for an event.
+    #[inline(always)]
+    pub fn push_event(&mut self, handler: &Rc<SharedHandler>, event: Event) -> u64 {
+        self.events.push_back(event);
+        self.enqueue(Some(handler.clone()))
+    }
+
+    #[inline(always)]
+    fn enqueue(&mut self, handler: Option<Rc<SharedHandler>>) -> u64 {
+        self.queue.push_back(handler);
         self.pushed += 1;
         self.pushed
     }
 
-    /// The link that may have something to confirm once the next call has run.
+    pub fn newest_event(&self) -> Option<&Event> {
+        self.events.back()
+    }
+
+    /// Starts on the next call. With a handler, `pop_event` must follow, and otherwise `pop_other`.
+    #[inline(always)]
+    pub fn pop(&mut self) -> Option<Option<Rc<SharedHandler>>> {
+        self.queue.pop_front()
+    }
+
+    /// The link that may have something to confirm once the next event has been handled.
     #[inline]
     pub fn next_slot(&self) -> Option<usize> {
-        match self.queue.front()? {
-            Delivery::Event(_, Event::Page(page)) => Some(page.peer().0.slot),
-            _ => None,
-        }
+        if let Event::Page(page) = self.events.front()? { Some(page.peer().0.slot) } else { None }
     }
 
     #[inline(always)]
-    pub fn pop(&mut self) -> Option<Delivery> {
-        self.queue.pop_front()
+    pub fn pop_event(&mut self) -> Event {
+        self.events.pop_front().expect("each queued handler has its event")
+    }
+
+    pub fn pop_other(&mut self) -> Delivery {
+        self.others.pop_front().expect("each other place in the queue has its call")
     }
 
     pub fn len(&self) -> usize {

@@ -230,8 +230,14 @@ impl Reactor {
         }
         self.handle.0.has_dispatched.get_or_init(|| ());
         for _ in 0..queued {
-            let Some(delivery) = self.core.borrow_mut().next_delivery() else { break };
-            delivery.run(&mut self.batch);
+            let Some(handler) = self.core.borrow_mut().next_delivery() else { break };
+            if let Some(handler) = handler {
+                let event = self.core.borrow_mut().deliveries.pop_event();
+                handler.handle(event, &mut self.batch);
+            } else {
+                let other = self.core.borrow_mut().deliveries.pop_other();
+                other.run(&mut self.batch);
+            }
             if self.handle.0.is_inherited() {
                 return true;
             }

@@ -110,6 +110,7 @@ impl Scene {
         let _listener = reactor.listen("loop://here", keep).unwrap();
         let sender = reactor.sender("loop://here").unwrap();
         Control::forget_local_cores();
+        reactor.handle.0.release_thread();
         let mut scene = Scene { reactor, clock, pages, _listener };
         scene.run();
         (scene, sender)

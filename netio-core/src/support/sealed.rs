@@ -39,15 +39,20 @@ pub fn create(name: &CStr, len: usize) -> Result<(MmapRaw, OwnedFd)> {
     Ok((map, file))
 }
 
+/// True if the file has these seals, and ordinary pages. A file of huge pages can be sealed too, but
+/// a hole in one may find no page.
+pub fn is_sealed(file: BorrowedFd<'_>, seals: SealFlags) -> bool {
+    fs::fcntl_get_seals(file).is_ok_and(|found| found.contains(seals))
+        && fs::fstatfs(file).is_ok_and(|system| system.f_type == libc::TMPFS_MAGIC)
+}
+
 /// Maps all of a peer's file for reading, unless the peer could make that fatal.
 pub fn open(file: BorrowedFd<'_>) -> Result<MmapRaw> {
     let unsafe_file =
         || Error::new(ErrorKind::Protocol, "the peer's memory is not sealed and allocated");
-    // The seals come first, so that nothing can change after it is read. A file of huge pages
-    // can be sealed too, but a hole in one may find no page.
-    let is_sealed = fs::fcntl_get_seals(file).is_ok_and(|seals| seals.contains(SEALS))
-        && fs::fstatfs(file).is_ok_and(|system| system.f_type == libc::TMPFS_MAGIC);
-    let found = fs::fstat(file).ok().filter(|_| is_sealed).ok_or_else(unsafe_file)?;
+    // The seals come first, so that nothing can change after it is read.
+    let found = is_sealed(file, SEALS).then(|| fs::fstat(file).ok()).flatten();
+    let found = found.ok_or_else(unsafe_file)?;
     let len = found.st_size as usize;
     if len == 0 || fs::seek(file, SeekFrom::Hole(0)) != Ok(len as u64) {
         return Err(unsafe_file());

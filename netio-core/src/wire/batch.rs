@@ -21,8 +21,11 @@ impl Batch {
     #[inline]
     pub fn new(payload: Range<usize>, end: usize, label: Label, count: usize) -> Batch {
         let (count, index) = (count as u32, payload.end as u32..end as u32);
-        let len = (payload.len() as u32).checked_div(count).filter(|_| index.is_empty());
-        let alike = len.map_or((0, 0), |len| (count, len));
+        let alike = match (count, index.is_empty()) {
+            (1, true) => (1, payload.len() as u32),
+            (2.., true) => (count, payload.len() as u32 / count),
+            _ => (0, 0),
+        };
         Batch { payload: payload.start as u32..index.start, index, label, alike, count }
     }
 

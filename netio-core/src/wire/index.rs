@@ -105,7 +105,7 @@ pub(crate) struct Summary {
 
 impl Entries<'_> {
     /// `None` if the index ends in the middle of an entry.
-    #[inline]
+    #[inline(always)]
     pub fn summarise(self) -> Option<Summary> {
         let (messages, len) = match (self.alike, self.index.try_into().map(u32::from_le_bytes)) {
             (alike @ (1.., _), _) if self.index.is_empty() => alike,
@@ -116,6 +116,7 @@ impl Entries<'_> {
         Some(Summary { messages, bytes, longest: len as usize, label: self.label, alike: true })
     }
 
+    #[inline(never)]
     fn summarise_index(mut self) -> Option<Summary> {
         let mut summary = Summary::default();
         let (count, len) = std::mem::take(&mut self.alike);

@@ -3,7 +3,7 @@
 use netio_core::backend::{Channel, Grant, Refusal, Transfer, Window as DirectAccess};
 use netio_core::{Error, ErrorKind, Result};
 
-use super::connections::{ConnectionState, MsgBackend};
+use super::connections::MsgBackend;
 use super::domain::MsgDomain;
 use crate::direct_access::Grants;
 use crate::skeleton::connection_closed;
@@ -23,13 +23,9 @@ impl MsgBackend {
         channel: Channel,
         transfer: Transfer,
     ) -> Result<(), Refusal> {
-        let connection = self.connections.get(channel.0);
-        let open =
-            connection.filter(|connection| matches!(connection.state, ConnectionState::Open));
-        let connection = open.ok_or(Refusal::Busy)?;
-        let group = self.domains[connection.domain].activate(connection.place.group);
+        let (group, token) = self.open_connection(channel).ok_or(Refusal::Busy)?;
         // SAFETY: the connection is open only after its `Connected` event.
-        unsafe { group.transfer(connection.place.token, transfer) }
+        unsafe { group.transfer(token, transfer) }
     }
 
     pub(super) fn grants(&self) -> impl Iterator<Item = &Grants> {

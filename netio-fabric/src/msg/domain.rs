@@ -103,11 +103,10 @@ impl MsgDomain {
     /// Puts a group in line for a visit, and returns it.
     #[inline]
     pub fn activate(&mut self, key: u64) -> &mut Group {
-        let group = self.groups.get_mut(key).expect("a group outlives its connections");
-        if !std::mem::replace(&mut group.active, true) {
+        if !std::mem::replace(&mut self.group_mut(key).active, true) {
             self.active.push_back(key);
         }
-        group
+        self.group_mut(key)
     }
 
     fn open_group(&mut self, resources: &Resources) -> Result<u64> {

@@ -286,7 +286,9 @@ impl Group {
 
     /// Serves a group that is one of several.
     pub fn visit(&mut self, now: Instant, completions: &mut Vec<Completion>) -> bool {
-        self.post_reads(completions);
+        if matches!(self.receives, Receives::Shared(_)) {
+            self.post_reads(completions);
+        }
         let Receives::Shared(shared) = &self.receives else { return self.poll(now, completions) };
         let target = (ReceiveTarget::Shared(shared), self.endpoints.len());
         // SAFETY: as in `open`.

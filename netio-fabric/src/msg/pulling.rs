@@ -8,7 +8,7 @@ use super::connections::{ConnectionState, MsgBackend};
 use super::group::{Group, Token};
 
 impl MsgBackend {
-    fn open_connection(&mut self, channel: Channel) -> Option<(&mut Group, Token)> {
+    pub(super) fn open_connection(&mut self, channel: Channel) -> Option<(&mut Group, Token)> {
         let connection = self.connections.get(channel.0);
         let connection = connection.filter(|it| matches!(it.state, ConnectionState::Open))?;
         let group = self.domains[connection.domain].activate(connection.place.group);
@@ -23,10 +23,7 @@ impl MsgBackend {
     ) -> Result<Exposure, Refusal> {
         let open = self.open_connection(channel).ok_or(Refusal::Busy);
         let outcome = open.and_then(|(group, token)| group.expose(token, (channel, number), body));
-        if matches!(outcome, Err(Refusal::Busy)) {
-            self.base.retry.record(channel, &Err(Refusal::Busy));
-        }
-        outcome
+        outcome.inspect_err(|refusal| self.base.retry.record_refusal(channel, refusal))
     }
 
     #[inline]

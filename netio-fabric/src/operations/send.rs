@@ -59,7 +59,7 @@ impl Operations {
         let mut limits = Limits::default();
         limits.transfer = self.registry.info().endpoint().max_msg_size;
         limits.frame = limits.transfer.min(self.traits.max_frame);
-        limits.slow_start = self.traits.over_tcp;
+        (limits.slow_start, limits.prefers_pairs) = (self.traits.over_tcp, self.traits.over_tcp);
         limits.unfair = !self.traits.shared_memory;
         limits.only_writes = self.traits.only_writes;
         limits.pieces = (self.gather - 1).max(3);

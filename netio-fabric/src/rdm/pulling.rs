@@ -24,10 +24,7 @@ impl RdmBackend {
     ) -> Result<Exposure, Refusal> {
         let home = self.home(channel).ok_or(Refusal::Busy);
         let outcome = home.and_then(|home| home.expose((channel, number), body));
-        if matches!(outcome, Err(Refusal::Busy)) {
-            self.base.retry.record(channel, &Err(Refusal::Busy));
-        }
-        outcome
+        outcome.inspect_err(|refusal| self.base.retry.record_refusal(channel, refusal))
     }
 
     pub(super) fn release_bodies(&mut self, channel: Channel, received: u64, has_ended: bool) {

@@ -97,7 +97,10 @@ impl Backend for ShmBackend {
     }
 
     fn limits(&self, channel: Channel) -> Limits {
-        self.endpoint(channel).map(|endpoint| endpoint.operations().limits()).unwrap_or_default()
+        let mut limits =
+            self.endpoint(channel).map_or_else(Limits::default, |it| it.operations().limits());
+        limits.reports_breaks = true;
+        limits
     }
 
     fn send(&mut self, channel: Channel, head: &[u8], body: Option<&Body>) -> Result<(), Refusal> {

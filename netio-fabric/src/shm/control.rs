@@ -1,7 +1,7 @@
 //! The few words that the two ends of a connection share, beside the provider's own memory.
 
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
@@ -96,9 +96,8 @@ impl SharedControl {
     }
 
     pub fn map(file: &OwnedFd, end: End) -> io::Result<SharedControl> {
-        // Touching a mapping past the end of its file is fatal, and so is a hole among huge pages.
-        let is_sealed = fs::fcntl_get_seals(file)?.contains(SealFlags::SHRINK)
-            && fs::fstatfs(file)?.f_type == libc::TMPFS_MAGIC;
+        // Touching a mapping past the end of its file is fatal.
+        let is_sealed = netio_core::support::sealed::is_sealed(file.as_fd(), SealFlags::SHRINK);
         let len = (fs::fstat(file)?.st_size as usize).min(size_of::<ControlFile>());
         if !is_sealed || len < size_of::<ControlWords>() {
             return Err(io::ErrorKind::InvalidData.into());

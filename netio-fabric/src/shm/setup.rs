@@ -47,10 +47,10 @@ impl ShmBackend {
 
     /// True if a connection began or ended.
     ///
-    /// Opening an endpoint is slow. So a crowd of newcomers gets as much time as all else has had
-    /// since the last look, up to a tick, and neither they nor the open links starve.
+    /// Opening an endpoint is slow. So a crowd of newcomers gets three times as long as all else has
+    /// had since the last look, up to a tick. They have a timeout to beat, and open links only slow down.
     pub(super) fn read_sockets(&mut self, now: Instant) -> bool {
-        let share = now.saturating_duration_since(self.sockets_read);
+        let share = 3 * now.saturating_duration_since(self.sockets_read);
         let until = now + share.max(EVENT_INTERVAL).min(self.base.resources.waiter.tick);
         let mut any = false;
         while self.read_ready_sockets(until) {

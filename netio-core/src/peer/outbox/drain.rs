@@ -47,6 +47,7 @@ impl Outbox {
 impl OutboxState {
     /// The next frame, or the first part of it, if the allowance is enough. `inspect` sees each
     /// frame once, before it is split.
+    #[inline(always)]
     pub fn next_frame(
         &mut self,
         now: Nanos,

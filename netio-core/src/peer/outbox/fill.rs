@@ -4,10 +4,14 @@ use super::flush::LockFreeSends;
 use super::{LargeMessage, Outbox, OutboxState, SenderLane, Stage};
 use crate::error::{Result, SendError};
 use crate::memory::{Region, Span, Writer};
+use crate::peer::shared::FEW;
 use crate::sync::Ordering;
 use crate::time::NEVER;
 use crate::wire::header::Kind;
 use crate::wire::index::Label;
+
+/// With fewer pages in its window, a sender would stand still while a pair crosses.
+const LEAST_DEPTH_FOR_PAIRS: usize = 8;
 
 impl Outbox {
     /// Adds a zero-copy message that fits the page; `index` publishes its entry. True if the
@@ -58,6 +62,14 @@ impl OutboxState {
     pub fn seal(&mut self, lane: usize) {
         self.lanes[lane].seal(&mut self.queue);
         self.note_lowest_room();
+    }
+
+    /// True if the one frame that is queued may wait for the next page, or else for the next turn.
+    pub fn awaits_second_page(&self) -> bool {
+        self.prefers_pairs
+            && self.queue.ready.len() == 1
+            && self.depth >= LEAST_DEPTH_FOR_PAIRS
+            && self.reactor.senders.load(Ordering::Relaxed) <= FEW
     }
 
     /// Memory for a copy of a large message: an earlier one's if it suits.

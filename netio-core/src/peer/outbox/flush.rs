@@ -145,7 +145,7 @@ impl OutboxState {
     /// False if no lane has anything to flush.
     pub fn flush_any(&mut self) -> bool {
         self.flush_if_needed();
-        self.flushing
+        self.may_have_frame()
     }
 
     /// False if the lane has nothing to flush.
@@ -154,19 +154,21 @@ impl OutboxState {
         if needed {
             self.flush_all();
         }
-        needed || self.next_loan().is_some()
+        needed || !self.queue.ready.is_empty()
     }
 
     /// Cuts the pages that are to be flushed into frames, behind those that are queued. A lane whose
     /// own frames are still queued must wait for them anyway, so its page goes on filling.
     pub(super) fn cut_flushed(&mut self, now: Nanos) {
-        let mut any_cut = false;
-        for (_, lane) in self.lanes.iter_mut().filter(|(_, lane)| lane.flushing && lane.queued == 0)
-        {
-            lane.cut(&mut self.queue);
-            (lane.flushing, any_cut, self.last_cut) = (false, true, now);
+        let (mut any_cut, mut any_left) = (false, false);
+        for (_, lane) in &mut self.lanes {
+            if lane.flushing && lane.queued == 0 {
+                lane.cut(&mut self.queue);
+                (lane.flushing, any_cut, self.last_cut) = (false, true, now);
+            }
+            any_left |= lane.flushing;
         }
-        self.flushing = self.lanes.iter().any(|(_, lane)| lane.flushing);
+        self.flushing = any_left;
         if any_cut && self.lanes.len() == 1 {
             self.flush_due = NEVER;
         }

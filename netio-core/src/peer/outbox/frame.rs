@@ -123,6 +123,7 @@ impl Frame {
 
     /// Moves the start of the frame to `front`, which becomes `len` bytes long. The messages and
     /// their keys stay with the rest, so they are confirmed only with it.
+    #[inline(never)]
     fn split_front(&mut self, len: usize, front: &mut Frame) {
         if self.is(Kind::Messages) {
             let prefix = SegmentPrefix { count: self.header.count, payload: self.header.payload };
@@ -158,6 +159,7 @@ impl FrameQueue {
     }
 
     /// As `OutboxState::next_frame`. No note is ever long enough to be split.
+    #[inline(always)]
     pub fn pop(&mut self, allowance: Allowance, inspect: impl FnOnce(&Frame)) -> Option<Frame> {
         let next = self
             .ready

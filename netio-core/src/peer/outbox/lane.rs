@@ -170,6 +170,7 @@ impl SenderLane {
     }
 
     /// Adds the messages that have been published to the draft.
+    #[inline(always)]
     fn catch_up(&mut self, queue: &mut FrameQueue) {
         let Some(gap) = self.page.as_ref().map(BufferRef::unpublished) else { return };
         if gap.start > self.front && !self.fits_page_bytes() {
@@ -179,6 +180,7 @@ impl SenderLane {
         self.back = gap.end;
     }
 
+    #[inline(always)]
     fn draft_payload(&mut self, front: usize) {
         if let Some(page) = self.page.as_ref().filter(|_| front > self.front) {
             self.draft.body.edit().push_page(page, mem::replace(&mut self.front, front)..front);

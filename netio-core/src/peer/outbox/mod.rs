@@ -24,7 +24,7 @@ use lane::SenderLane;
 pub(crate) use loans::lendable;
 use slab::Slab;
 
-use super::counters::Totals;
+use super::counters::{PeerCounters, Totals};
 use super::shared::Shared;
 use crate::config::Config;
 use crate::error::{Error, Result, SendError};
@@ -54,6 +54,8 @@ pub(crate) struct OutboxState {
     most_pieces: usize,
     /// The transport may lend spans of shared regions.
     pub lends: bool,
+    /// The transport moves two full pages together faster than one after the other.
+    pub prefers_pairs: bool,
     /// A lane outlives its sender until all that it sent has been confirmed.
     lanes: Slab<SenderLane>,
     senders: usize,
@@ -89,6 +91,8 @@ pub(crate) struct OutboxState {
 
     close_deadline: Nanos,
     abort: Option<Error>,
+    /// As of the reactor's last look at the link, for which it takes this lock anyway.
+    pub counters: PeerCounters,
     /// How the link ended.
     pub end: Option<(Totals, Result<()>)>,
 }
@@ -101,6 +105,7 @@ impl Outbox {
             terms: Terms::default(),
             most_pieces: 0,
             lends: false,
+            prefers_pairs: false,
             lanes: Slab::new(),
             senders: 0,
             queue: FrameQueue::default(),
@@ -122,6 +127,7 @@ impl Outbox {
             flushing: false,
             close_deadline: NEVER,
             abort: None,
+            counters: PeerCounters::default(),
             end: None,
         };
         Ok(Outbox {

@@ -76,6 +76,9 @@ impl OutboxState {
         self.note_refused &= !cleared;
         self.lacks_buffer = false;
         self.quota.stop_waiting();
+        if self.lanes.iter().all(|(_, lane)| lane.refused.is_none()) {
+            return cleared;
+        }
         for lane in 0..self.lanes.capacity() {
             let has_room = match self.lanes.get(lane).and_then(|lane| lane.refused) {
                 None => continue,

@@ -13,7 +13,6 @@ use crate::link::Link;
 use crate::memory::{FRAME_OVERHEAD, Slots};
 use crate::peer::Peer;
 use crate::peer::event::Handler;
-use crate::peer::receipts::Receipts;
 use crate::reactor::deliveries::SharedHandler;
 use crate::reactor::driver::{Arrival, ByName, LinkDriver};
 use crate::wire::greeting::{Greeting, Offer, Service};
@@ -108,7 +107,7 @@ impl Core {
 
     /// A driver for the table's next slot, with no pages reserved yet.
     pub(super) fn new_driver(
-        &self,
+        &mut self,
         link: Link<Arrival>,
         address: Address,
         options: &Options,
@@ -117,9 +116,11 @@ impl Core {
     ) -> Result<LinkDriver> {
         let (slot, config) = (self.table.next_slot(), self.config_for(options));
         let peer = Peer::new(&self.shared, slot, address, link.handshake.dials, config)?;
-        let receipts = Receipts::new(peer, self.shared.pool.reserve(0)?);
-        let mut driver = LinkDriver::new(link, receipts, handler, !options.only_sends, way);
+        let quota = self.shared.pool.reserve(0)?;
+        let mut driver = LinkDriver::new(link, peer, quota, handler, !options.only_sends, way);
         driver.pauses_seen = self.paused;
+        driver.link.keeps_silent_channel =
+            way.1.is_some_and(|channel| self.transports.get(way.0).limits(channel).reports_breaks);
         options.slots.iter().for_each(|slots| driver.receive_into(slots));
         Ok(driver)
     }

@@ -195,7 +195,7 @@ impl Core {
         self.table
             .iter()
             .filter(|driver| driver.holds(lease))
-            .map(|driver| driver.peer.clone())
+            .map(|driver| driver.handle())
             .collect()
     }
 

@@ -138,22 +138,23 @@ impl Table {
         self.drivers.into_iter().map(|(_, driver)| driver)
     }
 
-    /// Has the link serviced at the end of this turn. Until then, other threads need not wake it.
+    /// Has the link serviced at the end of this turn.
+    #[inline]
     pub fn touch(&mut self, slot: usize) {
-        if let Some(driver) = self.drivers.get_mut(slot)
-            && !mem::replace(&mut driver.touched, true)
-        {
-            driver.peer.0.listed.swap(true, Ordering::AcqRel);
+        if let Some(driver) = self.drivers.get(slot).filter(|driver| !driver.peer.is_touched()) {
+            driver.peer.0.touched.store(true, Ordering::Relaxed);
             self.touched.push(slot);
         }
     }
 
     /// Call just before servicing a link. The swap makes visible all that a thread did before it
-    /// woke the link.
+    /// woke the link. A wake that the load misses has queued the link for another service.
     pub fn untouch(&mut self, slot: usize) {
-        if let Some(driver) = self.drivers.get_mut(slot) {
-            driver.touched = false;
-            driver.peer.0.listed.swap(false, Ordering::AcqRel);
+        if let Some(driver) = self.drivers.get(slot) {
+            driver.peer.0.touched.store(false, Ordering::Relaxed);
+            if driver.peer.0.listed.load(Ordering::Relaxed) {
+                driver.peer.0.listed.swap(false, Ordering::AcqRel);
+            }
             self.deadlines.clear(slot);
         }
     }

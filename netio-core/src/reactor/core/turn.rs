@@ -1,6 +1,7 @@
 //! One turn of the reactor: take in what has happened, and then service the links that it touched.
 
 use std::mem;
+use std::rc::Rc;
 
 use super::Core;
 use super::route::may_be_heartbeat;
@@ -8,7 +9,7 @@ use crate::backend::Completion;
 use crate::peer::Peer;
 use crate::peer::outbox::OutboxState;
 use crate::peer::shared::FEW;
-use crate::reactor::deliveries::Delivery;
+use crate::reactor::deliveries::{Delivery, SharedHandler};
 use crate::reactor::driver::LinkDriver;
 use crate::sync::Ordering;
 use crate::time::Nanos;
@@ -60,12 +61,15 @@ impl Core {
         false
     }
 
-    /// The next call into user code.
+    /// As `Deliveries::pop`.
     #[inline(always)]
-    pub(in crate::reactor) fn next_delivery(&mut self) -> Option<Delivery> {
+    pub(in crate::reactor) fn next_delivery(&mut self) -> Option<Option<Rc<SharedHandler>>> {
         self.last_traffic = self.now;
-        self.deliveries.next_slot().into_iter().for_each(|slot| self.table.touch(slot));
-        self.deliveries.pop()
+        let next = self.deliveries.pop();
+        if let Some(Some(_)) = next {
+            self.deliveries.next_slot().into_iter().for_each(|slot| self.table.touch(slot));
+        }
+        next
     }
 
     /// Takes in what other threads have queued. True if there was anything but a signal.
@@ -103,7 +107,11 @@ impl Core {
             if completions.is_empty() || !completions.iter().all(may_be_heartbeat) {
                 self.last_traffic = self.now;
             }
-            completions.drain(..).for_each(|completion| self.route(backend, completion));
+            // Reversed, since popping costs much less than draining.
+            completions.reverse();
+            while let Some(completion) = completions.pop() {
+                self.route(backend, completion);
+            }
         }
         self.completions = completions;
         worked
@@ -165,7 +173,8 @@ impl Core {
     ) -> bool {
         let slot = peer.0.slot;
         // Once the link has ended, another may have its slot.
-        self.table.get(slot).is_some_and(|driver| driver.touched && driver.peer == *peer)
+        peer.is_touched()
+            && self.table.get(slot).is_some_and(|driver| *driver.peer == *peer)
             && self.with(slot, |driver, io| driver.send_ahead(io, flush)).is_some()
     }
 

@@ -4,8 +4,9 @@ use zerocopy::FromBytes;
 
 use crate::link::Terms;
 use crate::memory::{Borrowed, Buffer};
+use crate::wire::batch::Batch;
 use crate::wire::header::{HEADER, Header, Kind, SEGMENT_PREFIX, SegmentPrefix};
-use crate::wire::index::{Entries, Label};
+use crate::wire::index::Label;
 use crate::wire::limits::MAX_NOTE;
 
 /// A numbered frame whose lengths have been checked.
@@ -24,11 +25,35 @@ pub(crate) struct Arrival {
 // The compiler moves anything larger by calling `memcpy`, which here would be done for each frame.
 const _: () = assert!(size_of::<Arrival>() <= 128);
 
+/// The messages of a `Messages` frame, unless its lengths do not add up.
+#[inline(always)]
+pub(super) fn check_messages(
+    frame: &[u8],
+    (label, count, payload): (Label, usize, usize),
+    terms: &Terms,
+) -> Option<Batch> {
+    let (index, longest) = (frame.get(HEADER + payload..)?, terms.longest_frame() - HEADER);
+    let len = payload + index.len();
+    // Without an index too, each message costs the peer a byte, and a page holds no more.
+    if len > longest || !(1..=(longest / 4).min(len)).contains(&count) {
+        return None;
+    }
+    let messages = Batch::new(HEADER..HEADER + payload, frame.len(), label, count);
+    let summary = messages.read(frame).1.summarise()?;
+    let adds_up = (summary.messages as usize, summary.bytes) == (count, payload as u64);
+    (adds_up && summary.longest <= terms.max_message).then_some(messages)
+}
+
+/// The label, the count and the payload that a header gives.
+#[inline(always)]
+pub(super) fn described(header: &Header) -> (Label, usize, usize) {
+    let label = Label { tag: header.tag.get(), status: header.status };
+    (label, header.count.get() as usize, header.payload.get() as usize)
+}
+
 impl Arrival {
-    #[inline(always)]
     pub fn check(kind: Kind, header: &Header, buffer: Buffer, terms: &Terms) -> Option<Arrival> {
-        let (count, payload) = (header.count.get() as usize, header.payload.get() as usize);
-        let label = Label { tag: header.tag.get(), status: header.status };
+        let (label, count, payload) = described(header);
         let credit = match kind {
             Kind::Skip if terms.sized_credit => count.max(1),
             _ => terms.our_sizes.cost(buffer.len()),
@@ -40,8 +65,7 @@ impl Arrival {
 
     /// A piece that has landed in its message, and whose lengths were checked when it was announced.
     pub fn placed(header: &Header, head: Buffer, terms: &Terms) -> Arrival {
-        let (count, payload) = (header.count.get() as usize, header.payload.get() as usize);
-        let label = Label { tag: header.tag.get(), status: header.status };
+        let (label, count, payload) = described(header);
         let credit = terms.our_sizes.cost(HEADER + payload) as u32;
         Arrival { kind: Kind::Piece, label, count, payload, credit, buffer: head, borrowed: None }
     }
@@ -101,13 +125,7 @@ impl Arrival {
         payload + index.len() <= longest
             && match self.kind {
                 Kind::Messages => {
-                    let entries = Entries::of_frame(index, label, count as u32, payload as u32);
-                    // Without an index too, each message costs the peer a byte, and a page holds no more.
-                    (1..=(longest / 4).min(payload + index.len())).contains(&count)
-                        && entries.summarise().is_some_and(|summary| {
-                            (summary.messages as usize, summary.bytes) == (count, payload as u64)
-                                && summary.longest <= terms.max_message
-                        })
+                    check_messages(&self.buffer, (label, count, payload), terms).is_some()
                 }
                 _ if !index.is_empty() => false,
                 Kind::Piece => payload <= count && count <= terms.max_message,

@@ -116,18 +116,14 @@ impl LinkDriver {
     }
 
     /// From now on, dropping the result gives back what `reserve_large` gave.
-    pub(super) fn hold_large(&self, large: Large) -> Received<Receipts> {
+    pub(super) fn hold_large(&mut self, large: Large) -> Received<Receipts> {
         let debt = if large.slot().is_some() { Debt::Slot } else { Debt::Large(cost(&large)) };
-        self.window
-            .receipts
-            .pages
-            .fetch_add(usize::from(large.slot().is_none()), Ordering::Relaxed);
-        self.received(Place::Large(large), debt)
+        self.window.hold(Place::Large(large), debt)
     }
 
     pub(super) fn hand_on_large(&mut self, io: &mut Io<'_>, large: Large, label: Label) {
-        let message = Batch::single(label, large.size());
-        self.hand_on(io, self.hold_large(large), message, true);
+        let (message, storage) = (Batch::single(label, large.size()), self.hold_large(large));
+        self.hand_on(io, storage, message, true);
     }
 
     pub(super) fn assemble(&mut self, io: &mut Io<'_>, arrival: &Arrival) {

@@ -12,7 +12,6 @@ use crate::peer::event::Event;
 use crate::peer::outbox::{Frame, Loan, OutboxState};
 use crate::peer::receipts::Debt;
 use crate::reactor::deliveries::Deliveries;
-use crate::sync::Ordering;
 use crate::wire::batch::Batch;
 use crate::wire::header::Header;
 
@@ -73,13 +72,15 @@ impl LinkDriver {
         let Some((header, arrival)) = header.zip(arrival) else {
             return self.link.violated(io.now, "a loan does not match its header");
         };
-        if self.passes_at_once(&header, &arrival) {
-            return self.pass_on(io, &header, arrival);
+        if !self.passes_at_once(&header, arrival.credit()) {
+            return self.queue_arrival(io, &header, arrival);
         }
-        match self.link.handle_numbered(io.now, &header, arrival.credit(), arrival) {
-            Verdict::Accepted if self.link.phase == Phase::Open => self.deliver_accepted(io),
-            heard => heard,
+        let verdict = self.link.handle_next(io.now, &header, arrival.credit());
+        if verdict == Verdict::Accepted {
+            self.count_taken(arrival.credit(), arrival.len());
+            self.hand_on_borrowed(io, arrival);
         }
+        verdict
     }
 
     /// True if the frame is a loan that becomes a page as it is. One that the application wants in a
@@ -98,8 +99,7 @@ impl LinkDriver {
         let Arrival { label, count, borrowed: Some(bytes), .. } = arrival else { return };
         self.counters.frames_received += 1;
         self.counters.borrowed_bytes += count as u64;
-        self.window.receipts.pages.fetch_add(1, Ordering::Relaxed);
-        let storage = self.received(Place::Borrowed(bytes), Debt::Credit(credit));
+        let storage = self.window.hold(Place::Borrowed(bytes), Debt::Credit(credit));
         self.hand_on(io, storage, Batch::single(label, count), true);
     }
 }

@@ -32,14 +32,13 @@ use super::rounds::{Ration, Rounds};
 use crate::backend::{Backend, Channel, Origin, Port};
 use crate::error::{Error, ErrorKind, Result, printable};
 use crate::link::{Allowance, FramePacer, Link, Phase};
-use crate::memory::{Body, Lease};
+use crate::memory::{Body, Lease, Quota};
 use crate::peer::Peer;
 use crate::peer::counters::PeerCounters;
 use crate::peer::event::Event;
 use crate::peer::outbox::Frame;
-use crate::peer::receipts::Receipts;
 use crate::peer::shared::FEW;
-use crate::reactor::deliveries::{Deliveries, Delivery, SharedHandler};
+use crate::reactor::deliveries::{Deliveries, SharedHandler};
 use crate::remote::Exchange;
 use crate::support::log_limiter::LogLimiter;
 use crate::sync::{Ordering, lock};
@@ -64,9 +63,8 @@ pub(super) struct Io<'a> {
 
 pub(super) struct LinkDriver {
     pub link: Link<Arrival>,
-    pub peer: Peer,
-    /// The same, for holding its outbox's lock beside the driver. A clone needs no atomic operation.
-    local_peer: Rc<Peer>,
+    /// A clone needs no atomic operation, and lets the outbox's lock be held beside the driver.
+    pub peer: Rc<Peer>,
     pub backend: usize,
     pub channel: Option<Channel>,
     /// For a link that dials a host name.
@@ -76,8 +74,6 @@ pub(super) struct LinkDriver {
     pub return_path: Option<(Origin, Vec<u8>)>,
     /// The link's `Connected` event has been queued.
     pub was_open: bool,
-    /// The core will service this link at the end of the turn.
-    pub touched: bool,
     /// The endpoint is closing, so keep this link only until its Refuse frame has been sent.
     pub endpoint_closing: bool,
     /// Why an incoming handshake came to nothing, for the log.
@@ -125,28 +121,27 @@ pub(super) struct LinkDriver {
 impl LinkDriver {
     pub fn new(
         link: Link<Arrival>,
-        receipts: Arc<Receipts>,
+        peer: Peer,
+        quota: Quota,
         handler: Rc<SharedHandler>,
         takes_messages: bool,
         (backend, channel): (usize, Option<Channel>),
     ) -> LinkDriver {
         LinkDriver {
             link,
-            peer: receipts.peer.clone(),
-            local_peer: Rc::new(receipts.peer.clone()),
+            peer: Rc::new(peer.clone()),
             backend,
             channel,
             by_name: None,
             listener: None,
             return_path: None,
             was_open: false,
-            touched: false,
             endpoint_closing: false,
             refusal: None,
             handler,
             counters: PeerCounters::default(),
             inbound: Inbound::default(),
-            window: ReceiveWindow::new(receipts, takes_messages),
+            window: ReceiveWindow::new(peer, quota, takes_messages),
             ration: None,
             stalls: StallWatch::default(),
             lacks_buffer: false,
@@ -169,8 +164,13 @@ impl LinkDriver {
         }
     }
 
+    /// A handle for the application, or for another thread.
+    pub fn handle(&self) -> Peer {
+        Peer::clone(&self.peer)
+    }
+
     fn emit(&self, deliveries: &mut Deliveries, event: Event) {
-        deliveries.push(Delivery::Event(self.handler.clone(), event));
+        deliveries.push_event(&self.handler, event);
     }
 
     /// Sets aside the buffers that the link is guaranteed.
@@ -189,10 +189,11 @@ impl LinkDriver {
         }
         let _ = state.name.set(printable(name));
         let _ = state.introduction.set(self.link.handshake.theirs.introduction.clone());
-        lock(&io.registry.peers).insert(self.peer.id(), self.peer.clone());
+        lock(&io.registry.peers).insert(self.peer.id(), self.handle());
         let is_one_of_few = state.reactor.links.fetch_add(1, Ordering::Relaxed) < FEW;
         // What stays in place would have no checksum.
         state.outbox.lock().lends = limits.lends && !self.link.terms.checksum;
+        state.outbox.lock().prefers_pairs = limits.prefers_pairs;
         state.outbox.open(self.link.terms, &state.config, limits.pieces, is_one_of_few);
         self.flight.reserve(if is_one_of_few { 2 * state.config.window.min(64) } else { 0 });
         self.window.open(io.now, &self.link.terms, &state.config);
@@ -204,9 +205,8 @@ impl LinkDriver {
         self.link.keeps_silent_channel = limits.reports_breaks;
         self.counters.page_size = self.link.terms.page_size as u64;
         self.was_open = true;
-        self.inbound.last_event = io
-            .deliveries
-            .push(Delivery::Event(self.handler.clone(), Event::Connected(self.peer.clone())));
+        self.inbound.last_event =
+            io.deliveries.push_event(&self.handler, Event::Connected(self.handle()));
     }
 
     pub fn is_rationed(&self) -> bool {
@@ -325,13 +325,12 @@ impl LinkDriver {
             self.redial(io);
         }
         due = due.min(self.leave_silent_address(io));
-        due = due.min(self.transmit(io));
         if self.counters.resumes != self.link.resumes {
             self.counters.resumes = self.link.resumes;
-            self.emit(io.deliveries, Event::Resumed(self.peer.clone()));
+            self.emit(io.deliveries, Event::Resumed(self.handle()));
         }
+        due = due.min(self.transmit(io));
         if self.link.phase != Phase::Ended {
-            lock(&self.peer.0.counters).clone_from(&self.counters);
             return Some(due.min(self.link_deadline(io.now)));
         }
         // Only giving up the channel stops a direct read or write.
@@ -355,7 +354,7 @@ impl LinkDriver {
 
     /// For a link that has ended: returns what keys it can, and reports the end once.
     pub fn finish(&mut self, deliveries: &mut Deliveries, registry: &Registry) {
-        let (peer, outcome) = (self.peer.clone(), self.link.poll_outcome());
+        let (peer, outcome) = (self.handle(), self.link.poll_outcome());
         let outcome = outcome.map(|outcome| outcome.map_err(|error| self.explain_loss(error)));
         let outbox = &peer.0.outbox;
         if let Some(outcome) = &outcome {
@@ -374,7 +373,7 @@ impl LinkDriver {
             state.retire();
         }
         let Some(outcome) = outcome else { return };
-        *lock(&peer.0.counters) = self.counters;
+        state.counters = self.counters;
         lock(&registry.peers).remove(&peer.id());
         let totals = self.counters.totals();
         let outcome = outcome.map_err(|error| match (self.was_open, peer.0.dialed) {

@@ -53,7 +53,6 @@ impl LinkDriver {
             && frame.len() > self.link.terms.page_size / 4 * 3
             && position + 1 == self.flight.len()
             && outgoing.received < outgoing.next
-            && outgoing.pacer.is_on()
     }
 
     /// Sends a Pull frame for the first of the `count` frames at `position`, and for as many more as

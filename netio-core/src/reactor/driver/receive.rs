@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::arrival::Arrival;
+use super::arrival::{Arrival, check_messages, described};
 use super::assembly::Assembly;
 use super::pulling::Pulls;
 use super::slots::SplitFrame;
@@ -20,7 +20,6 @@ use crate::sync::Ordering;
 use crate::time::{MILLISECOND, NEVER, Nanos};
 use crate::wire::batch::Batch;
 use crate::wire::header::{HEADER, Header, Kind};
-use crate::wire::index::Entries;
 
 /// On a checked link, fewer bytes than this in a heartbeat do not show that a frame is on its way.
 /// A damaged length makes a stream swallow the peer's heartbeats as part of one frame.
@@ -60,7 +59,41 @@ pub(super) struct Inbound {
 
 impl LinkDriver {
     /// Takes any frame for this link but `Hello` and `Attach`.
+    #[inline(always)]
     pub fn handle_frame(&mut self, io: &mut Io<'_>, header: &Header, buffer: Buffer) -> Verdict {
+        let credit = self.link.terms.our_sizes.cost(buffer.len()) as u64;
+        if header.kind == Kind::Messages as u8
+            && self.passes_at_once(header, credit)
+            && let Some(messages) = check_messages(&buffer, described(header), &self.link.terms)
+        {
+            let verdict = self.link.handle_next(io.now, header, credit);
+            if verdict == Verdict::Accepted {
+                self.count_taken(credit, buffer.len());
+                let buffer = self.window.admit(buffer, credit);
+                let storage = self.hold_frame(buffer, credit);
+                self.hand_on(io, storage, messages, true);
+            }
+            return verdict;
+        }
+        self.handle_other_frame(io, header, buffer)
+    }
+
+    /// Takes a numbered frame that cannot be passed on at once.
+    #[inline(never)]
+    pub(super) fn queue_arrival(
+        &mut self,
+        io: &mut Io<'_>,
+        header: &Header,
+        arrival: Arrival,
+    ) -> Verdict {
+        match self.link.handle_numbered(io.now, header, arrival.credit(), arrival) {
+            Verdict::Accepted if self.link.phase == Phase::Open => self.deliver_accepted(io),
+            heard => heard,
+        }
+    }
+
+    #[inline(never)]
+    fn handle_other_frame(&mut self, io: &mut Io<'_>, header: &Header, buffer: Buffer) -> Verdict {
         let phase = self.link.phase;
         let heard = match header.kind() {
             // A later version may add control frames, but data must never be skipped.
@@ -74,11 +107,8 @@ impl LinkDriver {
             Some(kind) => match Arrival::check(kind, header, buffer, &self.link.terms) {
                 Some(mut arrival) => {
                     let credit = arrival.credit();
-                    self.window.admit(&mut arrival.buffer, credit);
-                    if kind == Kind::Messages && self.passes_at_once(header, &arrival) {
-                        return self.pass_on(io, header, arrival);
-                    }
-                    self.link.handle_numbered(io.now, header, credit, arrival)
+                    arrival.buffer = self.window.admit(arrival.buffer, credit);
+                    return self.queue_arrival(io, header, arrival);
                 }
                 None => self.link.violated(io.now, "a frame's lengths do not add up"),
             },
@@ -108,20 +138,11 @@ impl LinkDriver {
 
     /// True if a frame of whole messages need not wait in the link's queue.
     #[inline]
-    pub(super) fn passes_at_once(&self, header: &Header, arrival: &Arrival) -> bool {
-        let Inbound { assembly, slots, .. } = &self.inbound;
-        assembly.is_none()
-            && slots.is_none()
-            && self.link.incoming.is_next(header, arrival.credit())
-    }
-
-    #[inline(always)]
-    pub(super) fn pass_on(&mut self, io: &mut Io<'_>, header: &Header, frame: Arrival) -> Verdict {
-        let verdict = self.link.handle_next(io.now, header, frame.credit());
-        if verdict == Verdict::Accepted {
-            self.take(io, frame);
-        }
-        verdict
+    pub(super) fn passes_at_once(&self, header: &Header, credit: u64) -> bool {
+        self.link.phase == Phase::Open
+            && self.inbound.assembly.is_none()
+            && self.inbound.slots.is_none()
+            && self.link.incoming.is_next(header, credit)
     }
 
     /// Delivers what a frame that the link has accepted makes possible. Some faults only show then.
@@ -190,11 +211,17 @@ impl LinkDriver {
         }
     }
 
-    #[inline(always)]
+    /// A frame of `len` bytes has left the link's queue, or has passed it.
+    #[inline]
+    pub(super) fn count_taken(&mut self, credit: u64, len: usize) {
+        self.inbound.taken_credit += credit;
+        self.window.count_traffic(len, &self.link.terms);
+    }
+
     pub(super) fn take(&mut self, io: &mut Io<'_>, arrival: Arrival) {
-        self.inbound.taken_credit += arrival.credit();
-        if arrival.kind != Kind::Skip {
-            self.window.count_traffic(arrival.len(), &self.link.terms);
+        match arrival.kind {
+            Kind::Skip => self.inbound.taken_credit += arrival.credit(),
+            _ => self.count_taken(arrival.credit(), arrival.len()),
         }
         if arrival.kind == Kind::Messages {
             return self.hand_on_frame(io, arrival);
@@ -208,7 +235,7 @@ impl LinkDriver {
             Kind::Remote => self.handle_remote(io, &arrival.buffer[HEADER..]),
             Kind::Note => {
                 let (handler, payload) = (self.handler.clone(), arrival.buffer[HEADER..].to_vec());
-                let note = Delivery::Note(handler, self.peer.clone(), arrival.label, payload);
+                let note = Delivery::Note(handler, self.handle(), arrival.label, payload);
                 self.inbound.last_event = io.deliveries.push(note);
             }
             _ => {}
@@ -216,26 +243,24 @@ impl LinkDriver {
     }
 
     #[inline(always)]
+    fn hold_frame(&mut self, frame: Buffer, credit: u64) -> Received<Receipts> {
+        self.counters.frames_received += 1;
+        // A frame that was put together from segments took no credit itself.
+        let debt = if credit == 0 { Debt::Assembled(frame.units()) } else { Debt::Credit(credit) };
+        self.window.hold(Place::Frame(frame), debt)
+    }
+
     pub(super) fn hand_on_frame(&mut self, io: &mut Io<'_>, frame: Arrival) {
         let credit = frame.credit();
         let Arrival { label, count, payload, buffer, .. } = frame;
-        self.counters.frames_received += 1;
         let messages = Batch::new(HEADER..HEADER + payload, buffer.len(), label, count);
-        // A frame that was put together from segments took no credit itself.
-        let debt = if credit == 0 { Debt::Assembled(buffer.units()) } else { Debt::Credit(credit) };
-        self.window.receipts.pages.fetch_add(1, Ordering::Relaxed);
-        let storage = self.received(Place::Frame(buffer), debt);
+        let storage = self.hold_frame(buffer, credit);
         match &self.inbound.slots {
             Some(slots) if SplitFrame::is_needed(&storage, &messages, slots) => {
                 self.inbound.split = Some(SplitFrame::new(storage, messages));
             }
             _ => self.hand_on(io, storage, messages, true),
         }
-    }
-
-    #[inline]
-    pub(super) fn received(&self, place: Place, debt: Debt) -> Received<Receipts> {
-        Received::new(place, debt, self.window.receipts.clone())
     }
 
     /// Makes a page of `messages`, which come from the frame that was taken last.
@@ -255,16 +280,19 @@ impl LinkDriver {
         let positions = std::mem::replace(paged, end)..end;
         self.counters.received += messages.count() as u64;
         self.counters.received_bytes += messages.bytes() as u64;
-        if self.peer.0.config.count_tags {
-            self.count_tags_received(io.now, messages.read(storage.bytes()).1);
+        let events = &mut *io.deliveries;
+        self.inbound.last_event =
+            events.push_event(&self.handler, Event::Page(Page::new(storage, messages, positions)));
+        if self.peer.0.config.count_tags
+            && let Some(Event::Page(page)) = events.newest_event()
+        {
+            self.count_tags_received(io.now, page);
         }
-        let (handler, page) = (self.handler.clone(), Page::new(storage, messages, positions));
-        self.inbound.last_event = io.deliveries.push(Delivery::Event(handler, Event::Page(page)));
     }
 
     #[inline(never)]
-    fn count_tags_received(&self, now: Nanos, entries: Entries<'_>) {
-        self.peer.count_tags(now, entries.map(|(label, len)| (label.tag, len)), |counts, len| {
+    fn count_tags_received(&self, now: Nanos, page: &Page) {
+        self.peer.count_tags(now, page.iter().map(|it| (it.tag, it.data.len())), |counts, len| {
             counts.received += 1;
             counts.received_bytes += len;
         });

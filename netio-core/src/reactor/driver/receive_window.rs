@@ -8,8 +8,9 @@ use std::sync::Arc;
 use crate::config::Config;
 use crate::error::Result;
 use crate::link::{Link, Terms};
-use crate::memory::{Buffer, Claim, SizeClasses};
-use crate::peer::receipts::Receipts;
+use crate::memory::{Buffer, Claim, Place, Quota, Received, SizeClasses};
+use crate::peer::Peer;
+use crate::peer::receipts::{Debt, Receipts};
 use crate::peer::shared::FEW;
 use crate::sync::Ordering;
 use crate::time::Nanos;
@@ -24,6 +25,9 @@ const FIRST_VOLUME: usize = 64 << 10;
 /// Amounts are in units of credit, unless they say otherwise.
 pub(super) struct ReceiveWindow {
     pub receipts: Arc<Receipts>,
+    quota: Quota,
+    /// How many frames and large messages in netio's memory have become pages.
+    pages_made: u64,
     /// False for a link that only sends.
     pub takes_messages: bool,
     /// The pool's units for each unit of credit: 1, unless the peer counts credit in frames.
@@ -47,9 +51,11 @@ pub(super) struct ReceiveWindow {
 }
 
 impl ReceiveWindow {
-    pub fn new(receipts: Arc<Receipts>, takes_messages: bool) -> ReceiveWindow {
+    pub fn new(peer: Peer, quota: Quota, takes_messages: bool) -> ReceiveWindow {
         ReceiveWindow {
-            receipts,
+            receipts: Receipts::new(peer),
+            quota,
+            pages_made: 0,
             takes_messages,
             scale: 1,
             guarantee: 0,
@@ -78,9 +84,8 @@ impl ReceiveWindow {
         self.page = sizes.cost(terms.map_or(0, Terms::longest_frame));
         self.guarantee = GUARANTEE.min(2 * self.page);
         self.scale = self.pool_sizes().cost(sizes.size(0));
-        let mut quota = self.receipts.quota();
-        let missing = (self.guarantee * self.scale).saturating_sub(quota.guaranteed());
-        quota.guarantee(missing)
+        let missing = (self.guarantee * self.scale).saturating_sub(self.quota.guaranteed());
+        self.quota.guarantee(missing)
     }
 
     /// A new link counts as having had traffic, so that one of a few starts with its full window.
@@ -92,10 +97,11 @@ impl ReceiveWindow {
 
     /// Moves a frame that took `credit` to a buffer which that pays for.
     #[inline]
-    pub fn admit(&self, frame: &mut Buffer, credit: u64) {
+    pub fn admit(&self, frame: Buffer, credit: u64) -> Buffer {
         let paid = credit as usize * self.scale;
-        if frame.units() > paid {
-            self.receipts.peer.0.reactor.pool.shrink(frame, paid);
+        match frame.units() > paid {
+            true => self.receipts.peer.0.reactor.pool.shrink(frame, paid),
+            false => frame,
         }
     }
 
@@ -108,12 +114,19 @@ impl ReceiveWindow {
         };
     }
 
-    fn freed(&self) -> u64 {
-        self.absorbed + self.receipts.dropped.load(Ordering::Acquire)
+    /// From now on, dropping the result repays `debt`.
+    #[inline]
+    pub fn hold(&mut self, place: Place, debt: Debt) -> Received<Receipts> {
+        self.pages_made += u64::from(debt.is_page());
+        Received::new(place, debt, self.receipts.clone())
     }
 
-    fn pages_held(&self) -> usize {
-        self.receipts.pages.load(Ordering::Acquire)
+    fn freed(&self) -> u64 {
+        self.absorbed + self.receipts.dropped.get()
+    }
+
+    fn pages_held(&self) -> u64 {
+        self.pages_made - self.receipts.pages_dropped.get()
     }
 
     /// The pool's units that the link would use if it put a frame of `len` bytes together.
@@ -124,12 +137,11 @@ impl ReceiveWindow {
 
     /// False while such a frame must wait for the application to drop a page. Only a link's first
     /// two pages may exceed its share, or those that are kept would fill the pool.
-    pub fn may_assemble(&self, len: usize, credit: u64) -> bool {
-        let mut quota = self.receipts.quota();
-        let may =
-            self.pages_held() < 2 || self.units_with_assembly(len, credit) <= quota.fair_units();
+    pub fn may_assemble(&mut self, len: usize, credit: u64) -> bool {
+        let may = self.pages_held() < 2
+            || self.units_with_assembly(len, credit) <= self.quota.fair_units();
         if !may {
-            quota.leave_line();
+            self.quota.leave_line();
         }
         may
     }
@@ -138,10 +150,9 @@ impl ReceiveWindow {
     pub fn start_assembly(&mut self, len: usize, credit: u64) -> Option<Buffer> {
         let (units, in_use) = (self.pool_sizes().cost(len), self.units_with_assembly(len, credit));
         let claim = if self.pages_held() == 0 { Claim::FirstPage } else { Claim::LaterPage };
-        let mut quota = self.receipts.quota();
-        quota.exceed_share(in_use, claim).then_some(())?;
+        self.quota.exceed_share(in_use, claim).then_some(())?;
         let buffer = self.receipts.peer.0.reactor.pool.take_for(len)?;
-        quota.leave_line();
+        self.quota.leave_line();
         self.assembling = units;
         Some(buffer)
     }
@@ -175,7 +186,7 @@ impl ReceiveWindow {
         let wanted = (held + headroom).min(self.full);
         let promised = ((incoming.counts.credit - freed) as usize).max(self.guarantee);
         let in_use = promised * self.scale + assembled + self.assembling;
-        let aim = self.receipts.quota().adjust(wanted * self.scale + self.assembling, in_use);
+        let aim = self.quota.adjust(wanted * self.scale + self.assembling, in_use);
         let aim = aim.saturating_sub(self.assembling) / self.scale;
         let least = self.guarantee.min(self.full.saturating_sub(assembled));
         let mut window = aim.saturating_sub(assembled).max(least);
@@ -185,7 +196,7 @@ impl ReceiveWindow {
         let kept = (taken - freed) as usize;
         if window < kept + (1 << advice) && link.terms.sized_credit && self.pages_held() == 1 {
             let needed = kept + self.guarantee;
-            if self.receipts.quota().stretch(needed + assembled + self.assembling) {
+            if self.quota.stretch(needed + assembled + self.assembling) {
                 window = window.max(needed);
                 advice = advice.min(sizes.order_within(window - kept));
             }
@@ -204,9 +215,10 @@ impl ReceiveWindow {
     pub fn close(&mut self, taken: u64) {
         self.assembling = 0;
         let held = (taken - self.freed()) as usize * self.scale;
-        let mut quota = self.receipts.quota();
+        let mut quota = self.quota.take();
         quota.leave_line();
         quota.waive(usize::MAX);
         quota.adjust(0, held + self.receipts.assembled.load(Ordering::Acquire));
+        let _ = self.receipts.quota.set(quota);
     }
 }

@@ -1,8 +1,9 @@
 //! Moves frames from the outbox to the backend, and back once they are confirmed.
 
+use std::rc::Rc;
 use std::time::Duration;
 
-use zerocopy::IntoBytes;
+use zerocopy::{FromBytes, IntoBytes};
 
 use super::{Io, LinkDriver};
 use crate::backend::{MAX_HEAD, Refusal};
@@ -13,7 +14,7 @@ use crate::reactor::deliveries::Deliveries;
 use crate::sync::MutexGuard;
 use crate::time::{MILLISECOND, NEVER, Nanos};
 use crate::wire::checksum;
-use crate::wire::header::{Kind, flag};
+use crate::wire::header::{Header, Kind, flag};
 use crate::wire::index::{Entries, Label};
 
 /// An acknowledgement costs little beside a frame this long, and lets its page be filled again
@@ -29,12 +30,18 @@ pub(super) enum Blocked {
     Transport,
 }
 
+/// True if a sender gains from hearing at once that the frame was delivered.
+#[inline]
+fn is_awaited(frame: &Frame) -> bool {
+    !frame.keys.is_empty() || frame.body.len() >= PROMPT_FROM
+}
+
 impl LinkDriver {
     /// Sends what may be sent, and returns when the outbox next needs a look.
     pub(super) fn transmit(&mut self, io: &mut Io<'_>) -> Nanos {
         self.release_exposed(io);
         let remote_due = self.advance_remote(io);
-        let peer = self.local_peer.clone();
+        let peer = Rc::clone(&self.peer);
         let outbox = &peer.0.outbox;
         if self.link.owes_attached() {
             self.send_control(io, false);
@@ -77,11 +84,11 @@ impl LinkDriver {
             && self.is_remote_idle()
             && self.link.outgoing.sent == unsent;
         if self.link.phase == Phase::Open && outbox.poll_writable(&mut state) {
-            self.emit(io.deliveries, Event::Writable(self.peer.clone()));
+            self.emit(io.deliveries, Event::Writable(self.handle()));
         }
         if let Some(is_low) = state.poll_threshold() {
             let event = if is_low { Event::RoomLow } else { Event::RoomRestored };
-            self.emit(io.deliveries, event(self.peer.clone()));
+            self.emit(io.deliveries, event(self.handle()));
         }
         self.lacks_buffer = state.lacks_buffer();
         due = due.min(state.flush_due()).min(if self.lacks_buffer {
@@ -97,9 +104,10 @@ impl LinkDriver {
             }
             due = due.min(if io.now < quiet { quiet } else { NEVER });
         }
+        self.time_blockage(io.now, backlog);
+        state.counters = self.counters;
         drop(state);
         self.flush_expired &= backlog;
-        self.time_blockage(io.now, backlog);
         self.send_control(io, backlog);
         due
     }
@@ -107,7 +115,7 @@ impl LinkDriver {
     /// Only sends what is ready, if `flush` finds anything. This is for a link that will be
     /// serviced before the turn ends.
     pub fn send_ahead(&mut self, io: &mut Io<'_>, flush: impl Fn(&mut OutboxState) -> bool) {
-        let peer = self.local_peer.clone();
+        let peer = Rc::clone(&self.peer);
         let mut state = peer.0.outbox.lock();
         if flush(&mut state) && self.link.phase == Phase::Open && !self.link.owes_attached() {
             self.count_delivered();
@@ -136,8 +144,11 @@ impl LinkDriver {
             let (depth, more) = (state.depth(), state.next_loan().is_some());
             let run =
                 self.flight[position].is_pulled.then(|| self.number_run(io, &mut state, position));
-            if run == Some(1) && self.awaits_company(position) {
+            if run == Some(1) && state.prefers_pairs && self.awaits_company(position) {
                 break;
+            }
+            if run.is_none() && state.prefers_pairs {
+                self.number_second_page(io, &mut state, position);
             }
             let is_last = !state.may_have_frame();
             // Senders must not wait for a system call.
@@ -156,7 +167,7 @@ impl LinkDriver {
     }
 
     /// Adds a new frame to the flight. False if there is none that may go now.
-    #[inline]
+    #[inline(always)]
     pub(super) fn number_next_frame(&mut self, io: &mut Io<'_>, state: &mut OutboxState) -> bool {
         if !self.settle_offer(io, state) {
             return false;
@@ -178,7 +189,19 @@ impl LinkDriver {
         true
     }
 
+    /// Numbers a frame to follow the page at `position`, if one is ready, so that they leave together.
+    fn number_second_page(&mut self, io: &mut Io<'_>, state: &mut OutboxState, position: usize) {
+        if position + 1 == self.flight.len()
+            && self.flight[position].body.len() > MAX_HEAD
+            && state.may_have_frame()
+            && self.link.outgoing.may_number()
+        {
+            self.number_next_frame(io, state);
+        }
+    }
+
     /// Gives a frame from the outbox its place in the sequence.
+    #[inline(always)]
     pub(super) fn add_to_flight(&mut self, frame: Frame) {
         self.counters.submitted += frame.messages;
         self.counters.submitted_bytes += frame.bytes;
@@ -217,7 +240,7 @@ impl LinkDriver {
 
     /// Puts the start of the frame at `position` in `head`. It goes so many frames `later` than the
     /// next. True if it asks for a prompt acknowledgement.
-    #[inline]
+    #[inline(always)]
     pub(super) fn write_head(
         &self,
         head: &mut Vec<u8>,
@@ -226,16 +249,16 @@ impl LinkDriver {
         depth: usize,
     ) -> bool {
         let frame = &self.flight[position];
-        let mut header = frame.header;
-        self.link.stamp_numbered(&mut header, later);
+        head.clear();
+        head.extend_from_slice(frame.header.as_bytes());
+        let header = Header::mut_from_bytes(head).expect("it holds just a header");
+        self.link.stamp_numbered(header, later);
         let unconfirmed = (self.link.outgoing.next - self.link.outgoing.delivered) as usize;
-        // Ask early enough that the senders never run out of pages, and whenever keys are out.
-        let prompt = !frame.keys.is_empty()
-            || frame.body.len() >= PROMPT_FROM
+        // Ask early enough that the senders never run out of pages.
+        // One acknowledgement does for frames that leave together.
+        let prompt = (is_awaited(frame) && !self.flight.get(position + 1).is_some_and(is_awaited))
             || unconfirmed.min(self.unprompted) + later as usize + 1 >= (depth / 2).max(2);
         header.flags |= if prompt { flag::PROMPT } else { 0 };
-        head.clear();
-        head.extend_from_slice(header.as_bytes());
         if !frame.note.is_empty() {
             head.extend_from_slice(&frame.note);
         }
@@ -258,12 +281,14 @@ impl LinkDriver {
                 frame.body.pieces().filter(|_| !inline).map(|piece| piece.bytes),
             );
         }
-        let sent = match !inline && frame.is(Kind::Piece) && frame.messages == 0 {
-            true => io.backend.send_more(channel, io.head, &frame.body),
-            false if frame.loan == Loan::Agreed => {
-                io.backend.lend(channel, io.head, &frame.body, more)
-            }
-            false => io.backend.send(channel, io.head, (!inline).then_some(&frame.body)),
+        let is_followed =
+            position + 1 < self.flight.len() || (frame.is(Kind::Piece) && frame.messages == 0);
+        let sent = if frame.loan == Loan::Agreed {
+            io.backend.lend(channel, io.head, &frame.body, more)
+        } else if is_followed && !inline {
+            io.backend.send_more(channel, io.head, &frame.body)
+        } else {
+            io.backend.send(channel, io.head, (!inline).then_some(&frame.body))
         };
         match sent {
             Ok(()) => self.count_sent(io, position, prompt, inline),
@@ -272,7 +297,7 @@ impl LinkDriver {
     }
 
     /// The backend has taken the frame at `position`, perhaps with its body `inline`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn count_sent(
         &mut self,
         io: &mut Io<'_>,

@@ -67,7 +67,7 @@ impl LinkDriver {
         if others > 0 {
             let shared = Place::Shared(frame.storage.span(bytes)?.to_region());
             return Some((
-                self.received(shared, Debt::Nothing),
+                self.window.hold(shared, Debt::Nothing),
                 frame.rest.split_front(bytes, others),
             ));
         }

@@ -37,6 +37,8 @@ pub(super) struct StallWatch {
     current: Option<(Stall, Nanos, bool)>,
     /// The length of the oldest frame that the peer had not received at the last look.
     oldest_unreceived: usize,
+    /// While nothing holds the link up, one look in a millisecond is enough.
+    looked: Nanos,
 }
 
 impl fmt::Display for Stall {
@@ -96,9 +98,11 @@ impl LinkDriver {
                 refusal.cause()
             ));
         }
-        if self.link.phase != Phase::Open {
+        let is_early = self.stalls.current.is_none() && io.now < self.stalls.looked + MILLISECOND;
+        if self.link.phase != Phase::Open || is_early {
             return;
         }
+        self.stalls.looked = io.now;
         let position = (self.link.outgoing.received - self.released) as usize;
         self.stalls.oldest_unreceived = self.flight.get(position).map_or(0, Frame::len);
         if self.link.resumes_in_vain(io.now) {

@@ -132,7 +132,7 @@ impl Table {
         self.shared += usize::from(shared);
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish(&mut self, place: usize, outcome: Result<Reply>) {
         let slot = &mut self.slots[place];
         slot.stage = Stage::Done(outcome);
@@ -157,7 +157,7 @@ impl Table {
     }
 
     /// Takes an answer from the wire; `outcome` is given the method. False if no call wants it.
-    #[inline]
+    #[inline(always)]
     pub fn answer(
         &mut self,
         number: u64,
