@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use netio_core::{Config, Result};
+use netio_core::{Config, ForkGuard, Result};
 use rustix::event::{Timespec, epoll};
 
 /// The range of the sleep between polls, where the provider cannot wake us.
@@ -43,6 +43,8 @@ pub(crate) enum Sleep {
 /// Keeps a descriptor in the epoll set. Drop it before the queue: a child between `fork` and
 /// `exec` would keep a closed descriptor there.
 pub(crate) struct Watch {
+    /// A forked child lets go of it, so that a socket's peer sees it close.
+    _fork_guard: ForkGuard,
     epoll: Rc<OwnedFd>,
     descriptor: OwnedFd,
 }
@@ -89,7 +91,8 @@ impl Waiter {
     pub fn watch_as(&self, descriptor: OwnedFd, key: u64) -> Result<Watch> {
         epoll::add(&self.epoll, &descriptor, epoll::EventData::new_u64(key), epoll::EventFlags::IN)
             .map_err(io::Error::from)?;
-        Ok(Watch { epoll: self.epoll.clone(), descriptor })
+        let _fork_guard = ForkGuard::releasing(descriptor.as_fd());
+        Ok(Watch { _fork_guard, epoll: self.epoll.clone(), descriptor })
     }
 
     /// Fills in the keys of readable descriptors, and returns how many.

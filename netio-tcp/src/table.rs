@@ -65,20 +65,14 @@ impl ConnectionTable {
         }
     }
 
-    /// Puts the connections back in epoll, which then reports whatever is ready.
+    /// Puts all the connections back in epoll, which then reports whatever is ready, or else none.
     pub fn watch(&mut self, registry: &Registry) -> io::Result<()> {
-        if self.is_unwatched {
-            for (key, connection) in &mut self.connections {
-                match register(registry, key, connection) {
-                    Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
-                        return Err(error);
-                    }
-                    _ => {}
-                }
-            }
-            self.is_unwatched = false;
+        if !std::mem::take(&mut self.is_unwatched) {
+            return Ok(());
         }
-        Ok(())
+        let outcome =
+            self.connections.iter_mut().try_for_each(|(key, it)| register(registry, key, it));
+        outcome.inspect_err(|_| self.unwatch(registry))
     }
 
     /// Queues the connections whose sockets are ready, with a system call for each.

@@ -32,16 +32,21 @@ impl Fixture {
         Fixture { tcp, pool, address, seen: Default::default(), progress: 0 }
     }
 
+    /// True if the descriptor became readable within `limit`.
+    fn sleep(&self, limit: Duration) -> bool {
+        use rustix::event::{PollFd, PollFlags, poll};
+        let descriptor = self.tcp.descriptor().unwrap();
+        let watched = PollFd::new(&descriptor, PollFlags::IN);
+        poll(&mut [watched], Some(&limit.try_into().unwrap())).unwrap() > 0
+    }
+
     /// Sleeps as a reactor would, so a missed wake-up trips the watchdog.
     fn next(&mut self) -> Completion {
-        use rustix::event::{PollFd, PollFlags, poll};
         let deadline = Instant::now() + Duration::from_secs(30);
         while self.seen.is_empty() {
             let left = deadline.checked_duration_since(Instant::now()).expect("nothing happened");
             let limit = self.tcp.sleep_limit().map_or(left, |limit| limit.min(left));
-            let descriptor = self.tcp.descriptor().unwrap();
-            let watched = PollFd::new(&descriptor, PollFlags::IN);
-            poll(&mut [watched], Some(&limit.try_into().unwrap())).unwrap();
+            self.sleep(limit);
             let mut batch = Vec::new();
             self.tcp.poll(&mut batch);
             for completion in batch {
@@ -52,6 +57,17 @@ impl Fixture {
             }
         }
         self.seen.pop_front().unwrap()
+    }
+
+    /// Polls with no sleep until the sockets have left epoll, and then until `done`.
+    fn spin(&mut self, mut done: impl FnMut(&mut Fixture) -> bool) {
+        let deadline = Instant::now() + Duration::from_secs(30);
+        while !(self.tcp.is_unwatched() && done(self)) {
+            assert!(Instant::now() < deadline, "nothing happened");
+            let mut batch = Vec::new();
+            self.tcp.poll(&mut batch);
+            self.seen.extend(batch);
+        }
     }
 
     fn frame(&mut self) -> (Channel, Vec<u8>) {
@@ -184,6 +200,37 @@ fn every_byte_of_an_unfinished_frame_is_progress() {
     client.write_all(&framed(&[7; 20_000])[..9000]).unwrap();
     drop(client);
     assert_eq!((fixture.broken().0, fixture.progress), (channel, 9000));
+}
+
+#[test]
+fn a_socket_that_has_left_epoll_is_still_served_and_still_wakes_a_sleeper() {
+    let mut fixture = Fixture::new(|_| {});
+    let (mut client, channel) = fixture.client();
+    fixture.tcp.establish(channel);
+    fixture.spin(|_| true);
+
+    let sent =
+        (0..).take_while(|_| fixture.tcp.send(channel, &[7; MAX_HEAD], None).is_ok()).count();
+    let reader = std::thread::spawn(move || {
+        client.read_exact(&mut vec![0; sent * framed(&[7; MAX_HEAD]).len()]).unwrap();
+        client
+    });
+    fixture.spin(|fixture| !fixture.seen.is_empty());
+    assert!(matches!(fixture.next(), Completion::Ready(ready) if ready == channel));
+    let mut client = reader.join().unwrap();
+
+    while fixture.tcp.sleep_limit().is_some() {
+        fixture.tcp.poll(&mut Vec::new());
+    }
+    client.write_all(&framed(b"wake up")).unwrap();
+    assert!(fixture.sleep(Duration::from_secs(30)), "the descriptor never became readable");
+    assert_eq!(fixture.frame().1, b"wake up");
+
+    fixture.spin(|_| true);
+    let (_newcomer, other) = fixture.client();
+    assert_ne!(other, channel);
+    drop(client);
+    assert_eq!(fixture.broken().0, channel);
 }
 
 #[test]

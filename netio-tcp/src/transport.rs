@@ -84,6 +84,11 @@ impl Tcp {
         })
     }
 
+    #[cfg(test)]
+    pub fn is_unwatched(&self) -> bool {
+        self.connections.is_unwatched()
+    }
+
     fn report_broken(&mut self, channel: Channel, error: Error, completions: &mut Vec<Completion>) {
         self.handshakes.end(channel);
         if let Some(connection) = self.connections.get_mut(channel) {

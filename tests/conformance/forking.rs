@@ -242,7 +242,7 @@ fn a_forked_child_can_start_a_reactor_of_its_own() {
 #[test]
 fn a_forked_child_does_not_keep_a_closed_or_killed_listeners_port(on: &Scheme) {
     let (net, address) = (on.start(impatient()), on.vacant_address());
-    for killed in [false, true] {
+    for (killed, dials_early) in [(false, false), (true, false), (true, true)] {
         let mut server = on.spawn(&address, |on, address| {
             let net = on.start(config());
             let receiver = net.receiver(address).unwrap();
@@ -267,6 +267,12 @@ fn a_forked_child_does_not_keep_a_closed_or_killed_listeners_port(on: &Scheme) {
         let (mut sender, _events) = connect(&net, &address);
         Way::Copied.send(&mut sender, 0, 64);
         server.hear();
+        // Its connection waits in the backlog, where only the listener's last copy can end it.
+        let early = dials_early.then(|| {
+            server.freeze();
+            let net = on.start(config());
+            (net.sender(&address).unwrap(), net)
+        });
         if killed {
             server.kill_but_keep_input();
         } else {
@@ -275,7 +281,10 @@ fn a_forked_child_does_not_keep_a_closed_or_killed_listeners_port(on: &Scheme) {
         }
         let successor = on.start(config());
         let receiver = successor.receiver(&address).unwrap();
-        pass_one(&mut net.sender(&address).unwrap(), &receiver, 0);
+        match early {
+            Some((mut sender, _net)) => pass_one(&mut sender, &receiver, 0),
+            None => pass_one(&mut net.sender(&address).unwrap(), &receiver, 0),
+        }
     }
 }
 

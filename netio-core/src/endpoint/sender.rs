@@ -21,8 +21,9 @@ const SLACK: usize = FRAME_OVERHEAD - HEADER;
 /// Sends messages on one link, in order. Each thread takes its own, from [`Peer::sender`].
 ///
 /// Messages gather in a page, which leaves when it is full, on [`flush`](Sender::flush), or after
-/// the [flush interval](crate::Config::flush_interval). Dropping the last sender of a link that
-/// we started closes the link, which drains first.
+/// the [flush interval](crate::Config::flush_interval). Over TCP, a page that is filled on the
+/// reactor's own thread may wait for the next one, for a flush or for the next poll. Dropping the last
+/// sender of a link that we started closes the link, which drains first.
 ///
 /// ```no_run
 /// # use std::time::Duration;

@@ -43,7 +43,7 @@ struct BufferState {
     published: AtomicU64,
     start: *mut u8,
     unit: u8,
-    /// Written only through a `Buffer`, and by the last holder.
+    /// Written as the buffer is taken, through a `Buffer`, and by the last holder.
     taken: UnsafeCell<Taken>,
 }
 
@@ -155,7 +155,8 @@ impl BufferRef {
 
     #[inline]
     fn taken(&self) -> &Taken {
-        // SAFETY: only a `Buffer` or the last holder writes it. That would be this one, which is borrowed.
+        // SAFETY: only a `Buffer` or the last holder writes it. Either would be this one, which is
+        // borrowed, since the holder that `lend_if_sole` leaves beside a `Buffer` never comes here.
         unsafe { &*self.state().taken.get() }
     }
 

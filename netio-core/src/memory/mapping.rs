@@ -16,6 +16,9 @@ use crate::error::{Error, ErrorKind, Result};
 /// Large messages start at a multiple of this, which suits direct I/O to a disk.
 pub(super) const ALIGNMENT: usize = 4096;
 
+/// The size of a transparent huge page, wherever small ones have 4 KiB.
+pub(super) const HUGE_PAGE: usize = 2 << 20;
+
 /// A block of memory that stays mapped for as long as any clone of this lives.
 #[derive(Clone)]
 pub struct Memory(Arc<Block>);
@@ -87,9 +90,9 @@ impl Memory {
 
     /// Zeroed memory that the kernel backs with huge pages if it can, and otherwise with small ones.
     pub(super) fn transparently_huge(len: usize) -> Option<Memory> {
-        const BOUNDARY: usize = 2 << 20;
-        let map = MmapRaw::from(MmapOptions::new().len(len + BOUNDARY).map_anon().ok()?);
-        let skipped = map.as_ptr().addr().wrapping_neg() % BOUNDARY;
+        let map = MmapOptions::new().len(len.checked_add(HUGE_PAGE)?).map_anon().ok()?;
+        let map = MmapRaw::from(map);
+        let skipped = map.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
         let _ = map.advise_range(memmap2::Advice::HugePage, skipped, len);
         let start = NonNull::new(map.as_mut_ptr().wrapping_add(skipped))?;
         // SAFETY: the bytes lie within the mapping, which is their owner.

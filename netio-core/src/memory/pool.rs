@@ -9,6 +9,7 @@ use super::mapping::Memory;
 use super::quota::{Ledger, Quota};
 use crate::config::Config;
 use crate::error::Result;
+use crate::process::Process;
 use crate::sync::{Mutex, lock};
 
 /// The bytes that the pool maps at a time.
@@ -31,11 +32,14 @@ pub struct Pool {
 }
 
 /// Closes the stock when the last clone of its pool is dropped.
-struct Closer(Arc<Mutex<Stock>>);
+struct Closer(Arc<Mutex<Stock>>, Process);
 
 impl Drop for Closer {
     fn drop(&mut self) {
-        lock(&self.0).close();
+        // In a forked child, the lock may be held by a thread that is not there.
+        if !self.1.is_ancestor() {
+            lock(&self.0).close();
+        }
     }
 }
 
@@ -68,7 +72,8 @@ impl Pool {
             locked.add(&memory, pages, &stock);
         }
         let ledger = Ledger::new(pages << classes.top(), classes);
-        Ok(Pool { classes, pages, _closer: Arc::new(Closer(stock.clone())), stock, ledger })
+        let _closer = Arc::new(Closer(stock.clone(), Process::current()));
+        Ok(Pool { classes, pages, stock, ledger, _closer })
     }
 
     /// The capacity of a whole page, which is the longest frame.

@@ -11,6 +11,7 @@ use memmap2::MmapOptions;
 
 use super::Memory;
 use super::lease::{Hold, Lease};
+use super::mapping::HUGE_PAGE;
 use crate::error::{Error, ErrorKind, Result};
 
 /// Memory to send from without copying.
@@ -41,9 +42,11 @@ impl Region {
         Region { offset: 0, len: memory.size(), lease: Hold::on_block(memory), is_view: false }
     }
 
-    /// Maps `len` bytes of zeroes.
+    /// Maps `len` bytes of zeroes. From 2 MiB on it asks for transparent huge pages, which the kernel
+    /// pins much faster, so such a region takes memory in steps of that size as it is touched.
     pub fn new(len: usize) -> Result<Region> {
-        Memory::anonymous(len, false, false).map(Region::whole)
+        let huge = (len >= HUGE_PAGE).then(|| Memory::transparently_huge(len)).flatten();
+        huge.map_or_else(|| Memory::anonymous(len, false, false), Ok).map(Region::whole)
     }
 
     /// Wraps foreign memory, such as a driver's DMA buffer. `owner` is dropped, on any thread,

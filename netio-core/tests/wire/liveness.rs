@@ -117,6 +117,17 @@ fn dials_in_vain(links: usize) -> Vec<u64> {
 }
 
 #[test]
+fn a_dialer_keeps_its_place_at_a_busy_listener_if_the_transport_would_report_a_break() {
+    for (reports_breaks, dials) in [(false, 2), (true, 1)] {
+        let mut rig = Rig::new();
+        rig.line().limits.reports_breaks = reports_breaks;
+        let _sender = rig.reactor.sender(URL).unwrap();
+        rig.wait(Duration::from_secs(9));
+        assert_eq!(rig.line().dials, dials);
+    }
+}
+
+#[test]
 fn redials_back_off_and_differ_between_links() {
     let waits = Vec::from_iter(dials_in_vain(1).windows(2).map(|pair| pair[1] - pair[0]));
     assert!(waits[0] <= 2 && waits[..8].is_sorted(), "{waits:?}");

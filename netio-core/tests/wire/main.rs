@@ -8,6 +8,7 @@ mod golden;
 mod growth;
 mod impossible;
 mod liveness;
+mod pairing;
 mod pulling;
 mod resending;
 mod rig;

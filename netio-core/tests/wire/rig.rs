@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use hmac::{Hmac, Mac};
 use netio_core::backend::{
-    Backend, Body, Channel, Completion, Exposure, Memory, Origin, Pool, Port, Pull, Refusal,
+    Backend, Body, Channel, Completion, Exposure, Limits, Memory, Origin, Pool, Port, Pull, Refusal,
 };
 use netio_core::{Address, Config, Error, ErrorKind, Event, Key, Reactor, Result};
 
@@ -130,6 +130,7 @@ pub struct Line {
     pub refused_exposures: usize,
     /// The time that the backend takes to send a welcome.
     pub welcome_takes: Duration,
+    pub limits: Limits,
 }
 
 pub const DIALED: u64 = 1 << 32;
@@ -171,6 +172,10 @@ impl Backend for Scripted {
         body.iter().flat_map(|body| body.pieces()).for_each(|piece| frame.extend(piece.bytes));
         line.outgoing.push_back(frame);
         Ok(())
+    }
+
+    fn limits(&self, _: Channel) -> Limits {
+        self.0.lock().unwrap().limits
     }
 
     fn pulls(&self) -> bool {

@@ -112,6 +112,17 @@ proptest! {
 }
 
 #[test]
+fn a_buffer_outlives_its_pool_and_then_takes_the_stock_with_it() {
+    let pool = pool();
+    let (mut buffer, stock) = (pool.take().unwrap(), Arc::downgrade(&pool.stock));
+    drop(pool);
+    buffer.space().fill(7);
+    assert!(buffer.memory().is_retired() && stock.strong_count() == 1);
+    drop(buffer);
+    assert_eq!(stock.strong_count(), 0);
+}
+
+#[test]
 fn a_newcomer_gets_its_share_of_what_one_busy_holder_had_borrowed() {
     let pool = pool();
     let [mut first, mut second] = [(); 2].map(|()| pool.reserve(2).unwrap());

@@ -255,8 +255,10 @@ impl LinkDriver {
         self.link.stamp_numbered(header, later);
         let unconfirmed = (self.link.outgoing.next - self.link.outgoing.delivered) as usize;
         // Ask early enough that the senders never run out of pages.
-        // One acknowledgement does for frames that leave together.
-        let prompt = (is_awaited(frame) && !self.flight.get(position + 1).is_some_and(is_awaited))
+        // One acknowledgement does for frames that leave together. A page that is to be pulled may
+        // not leave, since it can wait for this very acknowledgement.
+        let asks_too = |next: &Frame| is_awaited(next) && (!next.is_pulled || next.is(Kind::Piece));
+        let prompt = (is_awaited(frame) && !self.flight.get(position + 1).is_some_and(asks_too))
             || unconfirmed.min(self.unprompted) + later as usize + 1 >= (depth / 2).max(2);
         header.flags |= if prompt { flag::PROMPT } else { 0 };
         if !frame.note.is_empty() {
