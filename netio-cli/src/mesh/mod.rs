@@ -54,7 +54,7 @@ pub struct Mesh {
     /// Send from a region rather than copying into pages
     #[arg(long)]
     zero_copy: bool,
-    /// Keep the library's default settings, which a mesh does anyway
+    /// Keep the library's default wait mode, which a mesh does anyway
     #[arg(long)]
     defaults: bool,
     /// Have rank 0 draw the matrix of rates as SVG

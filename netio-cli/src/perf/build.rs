@@ -44,11 +44,8 @@ pub fn serve(bench: &mut Bench, address: &Address, ready: Ready<'_>) -> Result<O
     })?;
     let open = |number: usize| {
         let mut options = SourceOptions::new(number as u32);
-        if !bench.plan.defaults {
-            // Fragments that wait here for long fall out of the cache.
-            options.memory =
-                ((32 << 20) / count).clamp(512 << 10, 2 << 20).max(4 * bench.plan.size);
-        }
+        // One process stands for all the sources' hosts, and takes no more memory than one of them.
+        options.memory = (options.memory / count).max(512 << 10).max(4 * bench.plan.size);
         let own = beside(address, 0, |name| format!("{name}.{number}"))?;
         Ok(handle.event_source(own, coordinator.address(), &options, drop)?)
     };

@@ -58,7 +58,7 @@ pub struct Load {
     /// The calls, reads or writes in flight, or the items or ranges that are held
     #[arg(long, value_name = "N")]
     pub depth: Option<usize>,
-    /// Keep the library's default settings, rather than choosing them to suit the size
+    /// Keep the library's default wait mode, rather than spinning
     #[arg(long)]
     pub defaults: bool,
     /// Give the driver's reactor a thread of its own, and send from another
@@ -98,12 +98,9 @@ impl Plan {
     /// Chooses the settings that no flag or file has.
     pub fn new(job: Job, load: &Load, session: &Session) -> Result<Plan> {
         let (options, mut config) = (&session.options, session.config.clone());
-        if !load.defaults && options.config.is_none() {
-            let tuned = tuned(job, load);
-            config.page_size = options.page_size.unwrap_or(tuned.page_size);
-            config.window = options.window.unwrap_or(tuned.window);
-            config.flush_interval = options.flush_interval.unwrap_or(tuned.flush_interval);
-            config.wait = options.wait.map_or(tuned.wait, |_| config.wait);
+        // A reactor that spins would take its core from the worker.
+        if !(load.defaults || load.worker) && options.config.is_none() && options.wait.is_none() {
+            config.wait = Wait::Spin;
         }
         let Load {
             size,
@@ -221,20 +218,4 @@ impl Plan {
             "page size {page_size}, window {window}, flush interval {flush_interval:?}, wait {wait}"
         )
     }
-}
-
-/// What `docs/performance.md` advises for this load.
-fn tuned(job: Job, load: &Load) -> Config {
-    let mut config = Config::default();
-    // A reactor that spins would take its core from the worker.
-    config.wait = if load.worker { Wait::Adaptive } else { Wait::Spin };
-    config.page_size = load.size.clamp(config.page_size, 16 << 20);
-    if job == Job::Stream && load.links > 1 {
-        config.page_size = load.size.clamp(120 << 10, 16 << 20);
-    }
-    if load.links > 1 {
-        // Otherwise each link's turn is cut into short frames, or short ranges.
-        config.flush_interval = Duration::from_millis(50);
-    }
-    config
 }

@@ -12,12 +12,7 @@ use super::source::{self, Message};
 use crate::failure::{Failure, Result, TICK};
 
 pub fn serve(bench: &mut Bench, address: &Address, ready: Ready<'_>) -> Result<Outcome> {
-    let mut options = DispatcherOptions::default();
-    if !bench.plan.defaults {
-        // Items that wait here for long fall out of the cache.
-        options.memory = (4 * bench.plan.size).max(2 << 20);
-    }
-    let mut dispatcher = bench.handle().dispatcher(address, &options, drop)?;
+    let mut dispatcher = bench.handle().dispatcher(address, &DispatcherOptions::default(), drop)?;
     ready(dispatcher.address())?;
     bench.serve_until(|| (dispatcher.counts().workers > 0).then_some(Ok(())))?;
     let start = Instant::now();

@@ -193,7 +193,7 @@ impl LinkDriver {
     fn number_second_page(&mut self, io: &mut Io<'_>, state: &mut OutboxState, position: usize) {
         if position + 1 == self.flight.len()
             && self.flight[position].body.len() > MAX_HEAD
-            && state.may_have_frame()
+            && (state.may_have_frame() || self.has_remote_frame())
             && self.link.outgoing.may_number()
         {
             self.number_next_frame(io, state);
