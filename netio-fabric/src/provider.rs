@@ -86,10 +86,8 @@ pub(crate) struct Traits {
     /// The provider is known to check the key, the bounds and the rights of a remote read or write.
     pub enforces_keys: bool,
     /// If a connection is closed while the answer to a read is arriving, the provider reports and
-    /// frees that read twice: see `read_guard`.
+    /// frees that read twice: see `read_guard` and `replace_guard`.
     pub frees_read_twice: bool,
-    /// The provider has that fault in connections that netio cannot reach, so it is never asked to read.
-    pub only_writes: bool,
     /// The longest frame that is safe, which may be less than the provider claims. rxm moves a
     /// frame that exceeds its own buffer in steps. If the connection ends between two of them, it
     /// loops for ever, or goes on with memory that it has freed. `in_force` finds that size.
@@ -104,13 +102,6 @@ pub(crate) struct Traits {
     pub needs_rxm_guard: bool,
     /// The send and receive queue sizes to ask for, or 0 for the default.
     pub queue_size: usize,
-}
-
-impl Traits {
-    /// True if a receiver can read frames from their sender's memory.
-    pub fn pulls(&self) -> bool {
-        self.enforces_keys && !self.only_writes
-    }
 }
 
 const OTHER: Traits = Traits {
@@ -136,7 +127,6 @@ const OTHER: Traits = Traits {
     reconnects: false,
     enforces_keys: false,
     frees_read_twice: false,
-    only_writes: false,
     max_frame: usize::MAX,
     scans_connections: false,
     own_receives: false,
@@ -178,11 +168,7 @@ pub(crate) fn traits(provider: &str, connected: bool, version: (u32, u32)) -> Tr
     let refused = |why| Traits { refusal: Some(why), ..OTHER };
     let (core, layer) = split(provider);
     let (rxm, before_1_18) = (layer == Layer::Rxm, version < (1, 18));
-    let tcp = Traits {
-        frees_read_twice: before_1_18 && core == "tcp",
-        only_writes: before_1_18 && core == "net",
-        ..TCP
-    };
+    let tcp = Traits { frees_read_twice: before_1_18, ..TCP };
     let row = match (core, layer) {
         ("net", _) if connected && before_1_18 => {
             refused("its MSG endpoints crash as connections end")

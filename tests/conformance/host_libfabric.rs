@@ -107,7 +107,7 @@ fn a_libfabric_that_the_program_started_is_left_alone_and_used_safely(on: &Schem
     };
     // With its cache on, verbs would make the region writable for whoever has its key.
     let caches = on.name().starts_with("ofi+verbs");
-    assert_eq!(visit(on, on.spawn_with(&settings, caches, role)), !caches && on.reads_directly());
+    assert_eq!(visit(on, on.spawn_with(&settings, caches, role)), !caches && on.is_direct());
     if caches {
         settings.push(("FI_MR_CACHE_MAX_COUNT".into(), "0".into()));
         assert!(visit(on, on.spawn_with(&settings, false, role)));
@@ -134,7 +134,7 @@ fn the_program_may_start_libfabric_after_netio(on: &Scheme) {
         assert!(Host::start().is_patched());
         serve(on);
     });
-    assert_eq!(visit(on, server), on.reads_directly());
+    assert_eq!(visit(on, server), on.is_direct());
 }
 
 #[test]

@@ -134,9 +134,6 @@ pub struct Limits {
     /// Every break is reported, so a silent channel is worth no less than a new one.
     #[doc(hidden)]
     pub reports_breaks: bool,
-    /// No [`Transfer`] may be a read, so reads travel in frames.
-    #[doc(hidden)]
-    pub only_writes: bool,
     /// Each write and each acknowledgement costs as much as a good part of a page, as over TCP.
     #[doc(hidden)]
     pub prefers_pairs: bool,
@@ -152,7 +149,6 @@ impl Default for Limits {
             unfair: false,
             lends: false,
             reports_breaks: false,
-            only_writes: false,
             prefers_pairs: false,
         }
     }

@@ -12,7 +12,7 @@ use super::operation::Operation;
 use super::request::Request;
 use super::wire::{Code, Record, Secret, flag};
 use crate::backend::direct::{Access, Grant};
-use crate::backend::{Channel, Limits, Refusal};
+use crate::backend::{Channel, Refusal};
 use crate::error::{Error, ErrorKind};
 use crate::sync::Ordering;
 use crate::time::{MILLISECOND, NEVER, Nanos, nanos};
@@ -218,15 +218,14 @@ impl Direct {
             return false;
         }
         let room = link.peer.0.config.window * link.peer.0.config.page_size;
-        let limits = link.backend.limits(channel);
-        let longest = LONGEST_TRANSFER.min(room / 2).min(limits.transfer);
+        let longest = LONGEST_TRANSFER.min(room / 2).min(link.backend.limits(channel).transfer);
         while self.outstanding < room {
             let Some(flight) = self
                 .flights
                 .back_mut()
                 .filter(|flight| !flight.cut && flight.posted < flight.operation.len)
             else {
-                if self.flights.len() < MOST_FLIGHTS && self.take_next(&limits, requests) {
+                if self.flights.len() < MOST_FLIGHTS && self.take_next(requests) {
                     continue;
                 }
                 break;
@@ -251,14 +250,13 @@ impl Direct {
     }
 
     /// Starts the first waiting operation. False if there is none, or it has no grant yet.
-    fn take_next(&mut self, limits: &Limits, requests: &mut Requests) -> bool {
+    fn take_next(&mut self, requests: &mut Requests) -> bool {
         let Some(key) = self.waiting.front().map(|operation| operation.handle.key) else {
             return false;
         };
         let route = route(&mut self.routes, key, requests);
         let Some((region, grant)) = route.terms.filter(|_| !route.leaving) else { return false };
         let Some(operation) = self.waiting.pop_front() else { return false };
-        let grant = grant.filter(|_| operation.writes || !limits.only_writes);
         match (region.check(operation.writes, operation.offset, operation.len as u64), grant) {
             (Err(code), _) => operation.answer(code),
             (Ok(()), None) => requests.push_back(Request::Framed(operation)),

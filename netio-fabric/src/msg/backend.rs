@@ -197,7 +197,7 @@ impl Backend for MsgBackend {
     }
 
     fn pulls(&self) -> bool {
-        self.base.scheme.traits.pulls()
+        self.is_direct()
     }
 
     fn expose(

@@ -8,7 +8,7 @@ use libfabric_sys::*;
 use super::error::{Error, Result};
 use super::handle::Handle;
 use super::info::Info;
-use super::{overlay, read_guard, rxm_guard};
+use super::{overlay, read_guard, replace_guard, rxm_guard};
 use crate::provider;
 use crate::random::random;
 
@@ -67,10 +67,14 @@ impl Domain {
             // SAFETY: as above.
             unsafe { rxm_guard::guard(core()?) };
         }
-        let halt = match traits.rxm && traits.frees_read_twice {
-            // SAFETY: as above. Only a domain that registers memory is shared, and tcp's does not.
-            true => Some(unsafe { read_guard::guard(core()?) }),
-            false => None,
+        let is_connectionless = info.endpoint().type_ == FI_EP_RDM;
+        // Only a domain that registers memory is shared, and those with this fault do not.
+        let halt = match (traits.frees_read_twice && is_connectionless, traits.rxm) {
+            // SAFETY: as above.
+            (true, true) => Some(unsafe { read_guard::guard(core()?) }),
+            // SAFETY: as above.
+            (true, false) => Some(unsafe { replace_guard::guard(handle.raw()) }),
+            (false, _) => None,
         };
         Ok(Rc::new(Domain { handle, fabric: fabric.clone(), halt }))
     }

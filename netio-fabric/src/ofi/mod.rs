@@ -22,6 +22,7 @@ mod pingpong;
 mod read_guard;
 mod receive;
 mod registration;
+mod replace_guard;
 mod rma;
 mod rxm_events;
 mod rxm_guard;

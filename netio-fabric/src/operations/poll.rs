@@ -76,6 +76,9 @@ impl Operations {
             let mut room = [MaybeUninit::uninit(); BATCH];
             let count = self.read(&mut room, now, completions, &origin, &mut bytes);
             worked |= count > 0;
+            if self.registry.domain.is_halted() {
+                break;
+            }
             self.drained = count == 0;
             let all_taken = self.drained && self.receives.finish_probe(now);
             let exhausted = self.receives.is_exhausted() && self.receives.depth() > 0;

@@ -61,7 +61,6 @@ impl Operations {
         limits.frame = limits.transfer.min(self.traits.max_frame);
         (limits.slow_start, limits.prefers_pairs) = (self.traits.over_tcp, self.traits.over_tcp);
         limits.unfair = !self.traits.shared_memory;
-        limits.only_writes = self.traits.only_writes;
         limits.pieces = (self.gather - 1).max(3);
         limits
     }

@@ -122,11 +122,7 @@ impl Backend for RdmBackend {
     }
 
     fn limits(&self, channel: Channel) -> Limits {
-        let open = self.endpoint(channel).map(|endpoint| endpoint.operations().limits());
-        // A read may be routed while the endpoint is being reopened.
-        let mut limits = open.unwrap_or_default();
-        limits.only_writes = self.base.scheme.traits.only_writes;
-        limits
+        self.endpoint(channel).map(|endpoint| endpoint.operations().limits()).unwrap_or_default()
     }
 
     fn register(&mut self, memory: &Memory) -> Result<()> {
@@ -194,7 +190,7 @@ impl Backend for RdmBackend {
     }
 
     fn pulls(&self) -> bool {
-        self.base.scheme.traits.pulls()
+        self.is_direct()
     }
 
     fn expose(

@@ -174,20 +174,10 @@ impl Scheme {
         self.prefix().split('+').any(|part| part == "tcp")
     }
 
-    /// True if a receiver reads long frames from their sender's memory.
-    pub fn pulls(&self) -> bool {
-        self.reads_directly()
-    }
-
-    /// True if the provider, not frames, should move the bytes of a remote write.
-    pub fn writes_directly(&self) -> bool {
+    /// True if the provider, not frames, moves the bytes of remote reads and writes. A receiver then
+    /// reads long frames from their sender's memory too.
+    pub fn is_direct(&self) -> bool {
         self.0.starts_with("ofi+") && !self.is_shm()
-    }
-
-    /// The same for a remote read.
-    pub fn reads_directly(&self) -> bool {
-        self.writes_directly()
-            && !(self.0 == "ofi+tcp" && netio::libfabric_version().unwrap() == "1.17")
     }
 
     pub fn has_rxm(&self) -> bool {

@@ -34,7 +34,7 @@ fn a_zero_copy_message_of_32_mib_crosses_with_no_copy(on: &Scheme) {
     };
     assert_eq!(sent.copied_bytes, copied);
     assert_eq!(received.copied_bytes + received.placed_bytes, 7 + LEN as u64);
-    assert!(!on.pulls() || received.copied_bytes == 0, "{received:?}");
+    assert!(!on.is_direct() || received.copied_bytes == 0, "{received:?}");
 }
 
 #[test]

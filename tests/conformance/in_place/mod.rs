@@ -47,7 +47,6 @@ fn large_messages_start_at_a_multiple_of_4_kib(on: &Scheme) {
 
 #[test]
 fn every_piece_is_read_straight_into_its_message(on: &Scheme) {
-    only_if(on.name() == "tcp" || on.is_shm() || on.pulls(), "schemes that receive in place");
     for (checksum, slots) in [(false, false), (true, false), (false, true)] {
         let config = config_with(|it| (it.checksum, it.peer_timeout) = (checksum, 10 * patience()));
         let [near, far] = [(); 2].map(|()| netio::start(config.clone()).unwrap());

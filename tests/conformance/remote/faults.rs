@@ -42,7 +42,7 @@ fn no_write_is_replayed_on_a_resume(on: &Scheme) {
         match outcome {
             Outcome::Done => assert!(notices == [&(number, true)] && left == vec![0; LEN]),
             // Frames are resent and told from their duplicates, so only a provider loses track.
-            Outcome::Unknown(_) if on.writes_directly() => assert!(notices.is_empty()),
+            Outcome::Unknown(_) if on.is_direct() => assert!(notices.is_empty()),
             other => panic!("write {number} was {other:?}"),
         }
     }
@@ -56,12 +56,12 @@ fn a_read_that_is_done_across_a_resume_is_whole(on: &Scheme) {
     let (mut pair, len) = (breaker::pair(on, holder, owner), 1100 * KIB);
     let exposed = pair.expose(1, len, Access::Read);
     // The bytes are posted by the holder if it reads directly, and otherwise by the owner.
-    if on.reads_directly() { near } else { far }.fuse.store(3 * len + len / 2, Ordering::SeqCst);
+    if on.is_direct() { near } else { far }.fuse.store(3 * len + len / 2, Ordering::SeqCst);
     let start = || pair.owner().read(&exposed.handle(), 0, Region::new(len).unwrap(), ..);
     for (outcome, buffer) in [(); 10].map(|()| start()).map(finish) {
         match outcome {
             Outcome::Done => assert!(buffer.as_slice() == payload(1, len)),
-            Outcome::Unknown(_) if on.reads_directly() => {}
+            Outcome::Unknown(_) if on.is_direct() => {}
             other => panic!("a read was {other:?}"),
         }
     }

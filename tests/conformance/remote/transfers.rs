@@ -42,9 +42,8 @@ fn every_size_is_read_and_written_between_processes(on: &Scheme) {
 
     let (counters, sum) = (peer.counters(), SIZES.iter().sum::<usize>() as u64);
     assert_eq!((counters.written_bytes, counters.read_bytes), (sum, sum + SPAWNED_LEN as u64));
-    let written = if on.writes_directly() { counters.written_bytes } else { 0 };
-    let read = if on.reads_directly() { counters.read_bytes } else { 0 };
-    assert_eq!(counters.direct_bytes, written + read);
+    let moved = counters.written_bytes + counters.read_bytes;
+    assert_eq!(counters.direct_bytes, if on.is_direct() { moved } else { 0 });
     assert_eq!(sender.close(patience()).unwrap().accepted, 0);
     child.finish();
 }
