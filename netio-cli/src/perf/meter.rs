@@ -61,9 +61,10 @@ impl Times {
         Times(Histogram::new_with_max(3600 * 1_000_000_000, 3).expect("the bounds are valid"))
     }
 
+    /// For `count` messages that took so long each.
     #[inline]
-    pub fn add(&mut self, nanoseconds: u64) {
-        self.0.saturating_record(nanoseconds);
+    pub fn add(&mut self, nanoseconds: u64, count: u64) {
+        self.0.saturating_record_n(nanoseconds, count);
     }
 
     /// The median, and the 99th and 99.9th percentiles, in microseconds.
@@ -84,7 +85,7 @@ impl Trips {
     }
 
     pub fn add(&mut self, trip: Duration) {
-        self.times.add(trip.as_nanos() as u64);
+        self.times.add(trip.as_nanos() as u64, 1);
         self.total += trip;
     }
 

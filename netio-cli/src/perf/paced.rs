@@ -19,12 +19,18 @@ fn now() -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
+/// Messages that are due within so many nanoseconds count as long as the first of them. To record
+/// each would cost half as much as to receive it.
+const RESOLUTION: f64 = 100.0;
+
 /// Times the messages of a page, the first of which has the number `first`.
 fn time_page(page: &Page, first: u64, interval: f64, times: &mut Times) {
     let start = page.iter().next().map_or(0, |message| message.tag);
-    let elapsed = now().saturating_sub(start);
-    for sequence in first..first + page.len() as u64 {
-        times.add(elapsed.saturating_sub((sequence as f64 * interval) as u64));
+    let (elapsed, end) = (now().saturating_sub(start), first + page.len() as u64);
+    let alike = 1 + (RESOLUTION / interval) as u64;
+    for sequence in (first..end).step_by(alike as usize) {
+        let due = (sequence as f64 * interval) as u64;
+        times.add(elapsed.saturating_sub(due), alike.min(end - sequence));
     }
 }
 
