@@ -49,7 +49,7 @@ pub(crate) fn adjust(
     traits.pads_file &= library.patch != Patch::Applied;
     let has_no_cache = library.patch == Patch::Applied && is(CACHE_ENTRIES, "0");
     if traits.cache_ignores_rights && !has_no_cache {
-        traits.enforces_keys &= rights_hold(offer);
+        traits.direct_access &= rights_hold(offer);
     }
     Ok(traits)
 }

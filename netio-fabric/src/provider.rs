@@ -83,8 +83,8 @@ pub(crate) struct Traits {
     /// The provider silently replaces a broken connection, and refuses sends meanwhile. Otherwise
     /// it refuses them only when many are pending.
     pub reconnects: bool,
-    /// The provider is known to check the key, the bounds and the rights of a remote read or write.
-    pub enforces_keys: bool,
+    /// Remote reads and writes are safe. The provider is known to check their key, bounds and rights.
+    pub direct_access: bool,
     /// If a connection is closed while the answer to a read is arriving, the provider reports and
     /// frees that read twice: see `read_guard` and `replace_guard`.
     pub frees_read_twice: bool,
@@ -125,7 +125,7 @@ const OTHER: Traits = Traits {
     held_receives: 2,
     stalls_spread: true,
     reconnects: false,
-    enforces_keys: false,
+    direct_access: false,
     frees_read_twice: false,
     max_frame: usize::MAX,
     scans_connections: false,
@@ -139,7 +139,7 @@ const TCP: Traits = Traits {
     holds_frames: true,
     stalls_spread: false,
     reconnects: true,
-    enforces_keys: true,
+    direct_access: true,
     ..OTHER
 };
 
@@ -182,11 +182,13 @@ pub(crate) fn traits(provider: &str, connected: bool, version: (u32, u32)) -> Tr
             // rxm takes so many frames from tcp at a time. With fewer receives it would draw a whole
             // backlog into buffers of its own, at 16 KiB for each frame however short.
             held_receives: 32,
+            // net also moves data as its events are read, which `read_guard` does not stop.
+            direct_access: core == "tcp" || !before_1_18,
             ..tcp
         },
         ("verbs", Layer::None | Layer::Rxm) => Traits {
             rdma: true,
-            enforces_keys: true,
+            direct_access: true,
             cache_ignores_rights: true,
             // A card with XRC is offered a second time, and that works only with shared receives.
             shunned_domains: Some("-xrc"),
@@ -267,6 +269,14 @@ mod tests {
         for (core, connected) in [("tcp", false), ("verbs", true), ("shm", false)] {
             assert!(!look_up(core, false, connected, OLD).rxm, "{core}");
         }
+    }
+
+    #[test]
+    fn nothing_is_read_where_no_guard_covers_a_read_that_is_freed_twice() {
+        let is_direct = |core, rxm, version| look_up(core, rxm, false, version).direct_access;
+        assert!(!is_direct("net", true, OLD));
+        assert!(is_direct("net", true, NEW) && is_direct("tcp", true, OLD));
+        assert!(is_direct("net", false, OLD));
     }
 
     #[test]

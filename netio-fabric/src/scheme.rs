@@ -72,7 +72,7 @@ impl Scheme {
         Hints {
             provider: &self.provider,
             endpoint: if self.connected { FI_EP_MSG } else { FI_EP_RDM },
-            caps: if self.traits.enforces_keys { FI_MSG | FI_RMA } else { FI_MSG },
+            caps: if self.traits.direct_access { FI_MSG | FI_RMA } else { FI_MSG },
             shared_receive: self.connected && !self.traits.own_receives,
             send_queue: self.traits.queue_size,
             receive_queue: self.traits.queue_size,

@@ -181,7 +181,7 @@ impl Backend for MsgBackend {
     }
 
     fn is_direct(&self) -> bool {
-        self.base.scheme.traits.enforces_keys
+        self.base.scheme.traits.direct_access
     }
 
     fn grant(&mut self, channel: Channel, access: DirectAccess) -> Result<Grant> {

@@ -72,6 +72,9 @@ unsafe extern "C" fn read_queue(queue: *mut fid_cq, into: *mut c_void, count: us
     // `CompletionQueue` opens one, so its format is that of `Entry`.
     let (state, status, entries) = unsafe {
         let guarded = Guarded::<fi_ops_cq>::of(queue);
+        if guarded.state.halt.is_halted.get() {
+            return -(libc::EAGAIN as isize);
+        }
         guarded.state.has_closed_reader.set(false);
         let status = pass_on!(guarded, their_table.read(queue, into, count));
         let entries = std::slice::from_raw_parts(into.cast::<Entry>(), status.max(0) as usize);
