@@ -300,7 +300,7 @@ pub trait Backend {
         Err(Refusal::Fatal(indirect()))
     }
 
-    /// True if the backend has the four methods below. Frames may then exceed [`Limits::frame`], on
+    /// True if the backend has the five methods below. Frames may then exceed [`Limits::frame`], on
     /// a link whose other end has them too.
     #[doc(hidden)]
     fn pulls(&self) -> bool {
@@ -337,6 +337,12 @@ pub trait Backend {
     /// a body.
     #[doc(hidden)]
     fn pull(&mut self, _channel: Channel, _pull: Pull) {}
+
+    /// How many pulls wait for room in a queue that links share.
+    #[doc(hidden)]
+    fn waiting_pulls(&self) -> usize {
+        0
+    }
 
     /// Makes progress, and appends a bounded batch of completions, fairly among peers.
     /// True if bytes moved, even with nothing to report.

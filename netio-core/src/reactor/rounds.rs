@@ -19,9 +19,9 @@ const MOST_WINDOWS: usize = 8;
 /// A link whose sender was late for some rounds may catch up by so many rations.
 const MOST_OWED: u64 = 4;
 
-/// With so many events still to handle, an empty poll does not show that the receiver keeps up. It has
-/// only emptied the sockets, and links with large socket buffers would gain from each such burst.
-const MANY_EVENTS: usize = 16;
+/// With so many events still to handle, or frames to pull, an empty poll does not show that the receiver
+/// keeps up. Links with large socket buffers or windows would gain from each round that it ended.
+const LONG_BACKLOG: usize = 16;
 
 /// In times the length that a round should have, which makes two peer timeouts. After that a round
 /// ends and peers are judged, whatever still waits.
@@ -90,14 +90,14 @@ impl Rounds {
         self.behind_since.map_or(0, |since| now.saturating_sub(since))
     }
 
-    /// Call after each poll, with the number of `events` that wait for their handlers. If the round
-    /// ends, `release` is given the links that waited for that.
+    /// Call after each poll. `backlog` counts the events that wait for their handlers, and the frames
+    /// that wait to be pulled. If the round ends, `release` is given the links that waited for that.
     #[inline]
     pub fn handle_poll(
         &mut self,
         now: Nanos,
         had_frames: bool,
-        events: usize,
+        backlog: impl FnOnce() -> usize,
         release: impl FnMut(usize),
     ) {
         let (target, longest) = (self.target, LONGEST_BACKLOG * self.target);
@@ -110,7 +110,7 @@ impl Rounds {
         if now >= round.next_cut {
             (self.ration, round.next_cut) = ((self.ration / 2).max(LEAST_RATION), now + target);
         }
-        let is_behind = had_frames || events >= MANY_EVENTS;
+        let is_behind = had_frames || backlog() >= LONG_BACKLOG;
         // Frames that take no credit, or ever new links, must not make a round endless.
         if is_behind && now < (round.last_spent + target).min(round.began + longest) {
             return;
@@ -183,7 +183,7 @@ mod tests {
             }
             longest = longest.max(if step > frames / 2 { rounds.backlog_age(now) } else { 0 });
             let next = all.iter().position(|(_, spent, credit)| spent + 16 <= *credit);
-            rounds.handle_poll(now, next.is_some(), 0, |slot| touched.push(slot));
+            rounds.handle_poll(now, next.is_some(), || 0, |slot| touched.push(slot));
             next.into_iter().for_each(|slot| all[slot].1 += 16);
             touched.extend(next);
             assert!(!was_empty || next.is_some(), "the receiver was left idle");
@@ -208,19 +208,19 @@ mod tests {
             (Rounds::new(&Config::default()), Ration::default(), 0);
         rounds.allow(0, &mut link, 1, UNIT);
         rounds.hold_back(&mut link, 7);
-        rounds.handle_poll(99 * MILLISECOND, true, 0, |_| panic!("too early"));
-        rounds.handle_poll(100 * MILLISECOND, true, 0, |slot| released = slot);
+        rounds.handle_poll(99 * MILLISECOND, true, || 0, |_| panic!("too early"));
+        rounds.handle_poll(100 * MILLISECOND, true, || 0, |slot| released = slot);
         assert_eq!(released, 7);
     }
 
     #[test]
-    fn an_empty_poll_ends_no_round_while_many_events_wait() {
+    fn an_empty_poll_ends_no_round_while_the_backlog_is_long() {
         let (mut rounds, mut link, mut released) =
             (Rounds::new(&Config::default()), Ration::default(), 0);
         rounds.allow(0, &mut link, 1, UNIT);
         rounds.hold_back(&mut link, 7);
-        rounds.handle_poll(1, false, MANY_EVENTS, |_| panic!("too early"));
-        rounds.handle_poll(2, false, MANY_EVENTS - 1, |slot| released = slot);
+        rounds.handle_poll(1, false, || LONG_BACKLOG, |_| panic!("too early"));
+        rounds.handle_poll(2, false, || LONG_BACKLOG - 1, |slot| released = slot);
         assert_eq!(released, 7);
     }
 
@@ -228,7 +228,7 @@ mod tests {
     fn a_backlog_excuses_silence_for_two_peer_timeouts_at_most() {
         let mut rounds = Rounds::new(&Config::default());
         let mut age_after = |millis: u64, had_frames| {
-            rounds.handle_poll(millis * MILLISECOND, had_frames, 0, drop);
+            rounds.handle_poll(millis * MILLISECOND, had_frames, || 0, drop);
             rounds.backlog_age(millis * MILLISECOND) / MILLISECOND
         };
         let polls = [(0, true), (9999, true), (10_000, true), (10_500, true), (10_501, false)];

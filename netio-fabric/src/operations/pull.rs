@@ -135,6 +135,11 @@ impl Operations {
         Ok(slot)
     }
 
+    /// As `Backend::waiting_pulls`.
+    pub fn waiting_reads(&self) -> usize {
+        self.reads.waiting.len()
+    }
+
     /// True while a read is posted or waiting.
     pub fn is_reading(&self) -> bool {
         self.reads.posted.len() + self.reads.waiting.len() > 0

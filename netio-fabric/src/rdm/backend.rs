@@ -215,6 +215,11 @@ impl Backend for RdmBackend {
         self.queue_pull(channel, pull);
     }
 
+    fn waiting_pulls(&self) -> usize {
+        let endpoints = self.slots.iter().filter_map(|(_, slot)| slot.endpoint.as_ref());
+        endpoints.map(|endpoint| endpoint.operations().waiting_reads()).sum()
+    }
+
     fn poll(&mut self, completions: &mut Vec<Completion>) -> bool {
         skeleton::poll(self, completions)
     }

@@ -100,9 +100,8 @@ impl Core {
         let had_frames = completions
             .iter()
             .any(|it| matches!(it, Completion::Received(..) | Completion::Pulled(..)));
-        rounds.handle_poll(self.now, had_frames, self.deliveries.len(), |slot| {
-            self.table.touch(slot)
-        });
+        let backlog = || self.deliveries.len() + transport.waiting_pulls();
+        rounds.handle_poll(self.now, had_frames, backlog, |slot| self.table.touch(slot));
         if worked {
             if completions.is_empty() || !completions.iter().all(may_be_heartbeat) {
                 self.last_traffic = self.now;
