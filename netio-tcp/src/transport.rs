@@ -142,15 +142,15 @@ impl Tcp {
             self.connections.enqueue_all_as_readable();
             return false;
         }
-        if self.connections.is_unwatched() {
+        if may_skip_epoll && self.connections.is_unwatched() {
             self.connections.probe();
-            if may_skip_epoll {
-                return false;
-            }
+            return false;
         }
         let now = Instant::now();
         if are_few && now >= *self.awake_since.get_or_insert(now) + UNWATCH_AFTER {
             self.connections.unwatch(self.poll.registry());
+        }
+        if self.connections.is_unwatched() {
             self.connections.probe();
         }
         self.polls_awake = self.polls_awake.min(SPINNING_AFTER);

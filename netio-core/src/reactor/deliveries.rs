@@ -80,11 +80,18 @@ impl Delivery {
     }
 }
 
+/// Which queue a call waits in.
+pub(crate) enum Next {
+    /// For this handler. `pop_event` gives it.
+    Event(Rc<SharedHandler>),
+    /// `pop_other` gives it.
+    Other,
+}
+
 /// The calls that wait, and running counts of them. Events are large and frequent, so they have a
 /// queue to themselves, in which they are copied less.
 pub(crate) struct Deliveries {
-    /// For each call in turn: the handler of the next event, or `None` for the next of the others.
-    queue: VecDeque<Option<Rc<SharedHandler>>>,
+    queue: VecDeque<Next>,
     events: VecDeque<Event>,
     others: VecDeque<Delivery>,
     pushed: u64,
@@ -105,19 +112,19 @@ impl Deliveries {
     /// Returns a ticket for `has_handled`.
     pub fn push(&mut self, delivery: Delivery) -> u64 {
         self.others.push_back(delivery);
-        self.enqueue(None)
+        self.enqueue(Next::Other)
     }
 
     /// As `push`, for an event.
     #[inline(always)]
     pub fn push_event(&mut self, handler: &Rc<SharedHandler>, event: Event) -> u64 {
         self.events.push_back(event);
-        self.enqueue(Some(handler.clone()))
+        self.enqueue(Next::Event(handler.clone()))
     }
 
     #[inline(always)]
-    fn enqueue(&mut self, handler: Option<Rc<SharedHandler>>) -> u64 {
-        self.queue.push_back(handler);
+    fn enqueue(&mut self, next: Next) -> u64 {
+        self.queue.push_back(next);
         self.pushed += 1;
         self.pushed
     }
@@ -126,9 +133,9 @@ impl Deliveries {
         self.events.back()
     }
 
-    /// Starts on the next call. With a handler, `pop_event` must follow, and otherwise `pop_other`.
+    /// Starts on the next call, which must then be taken from its queue.
     #[inline(always)]
-    pub fn pop(&mut self) -> Option<Option<Rc<SharedHandler>>> {
+    pub fn pop(&mut self) -> Option<Next> {
         self.queue.pop_front()
     }
 

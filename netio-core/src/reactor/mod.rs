@@ -26,7 +26,7 @@ use std::time::Duration;
 use rustix::thread::{CpuSet, sched_setaffinity};
 
 use self::core::{Control, Core, Transports};
-use deliveries::SharedHandler;
+use deliveries::{Next, SharedHandler};
 pub use handle::Handle;
 use sleeper::{INTERNAL, Sleeper};
 pub use thread::ReactorThread;
@@ -230,8 +230,8 @@ impl Reactor {
         }
         self.handle.0.has_dispatched.get_or_init(|| ());
         for _ in 0..queued {
-            let Some(handler) = self.core.borrow_mut().next_delivery() else { break };
-            if let Some(handler) = handler {
+            let Some(next) = self.core.borrow_mut().next_delivery() else { break };
+            if let Next::Event(handler) = next {
                 let event = self.core.borrow_mut().deliveries.pop_event();
                 handler.handle(event, &mut self.batch);
             } else {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::index::{Entries, Label};
+use super::index::{Entries, Label, alike};
 
 /// Messages whose lengths have been checked, as offsets into bytes that it does not borrow.
 #[derive(Clone, Debug)]
@@ -21,11 +21,7 @@ impl Batch {
     #[inline]
     pub fn new(payload: Range<usize>, end: usize, label: Label, count: usize) -> Batch {
         let (count, index) = (count as u32, payload.end as u32..end as u32);
-        let alike = match (count, index.is_empty()) {
-            (1, true) => (1, payload.len() as u32),
-            (2.., true) => (count, payload.len() as u32 / count),
-            _ => (0, 0),
-        };
+        let alike = alike(!index.is_empty(), count, payload.len() as u32);
         Batch { payload: payload.start as u32..index.start, index, label, alike, count }
     }
 

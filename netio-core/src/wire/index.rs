@@ -59,8 +59,17 @@ impl<'a> Entries<'a> {
     /// Those of a frame whose header gives `label`, and `count` messages in `payload` bytes.
     #[inline]
     pub fn of_frame(index: &'a [u8], label: Label, count: u32, payload: u32) -> Entries<'a> {
-        let len = payload.checked_div(count).filter(|_| index.is_empty());
-        Entries { index, label, alike: len.map_or((0, 0), |len| (count, len)) }
+        Entries { index, label, alike: alike(!index.is_empty(), count, payload) }
+    }
+}
+
+/// The count and the length of a frame's messages, if it has no index because they are alike.
+#[inline]
+pub(super) fn alike(has_index: bool, count: u32, payload: u32) -> (u32, u32) {
+    match (has_index, count) {
+        (false, 1) => (1, payload),
+        (false, 2..) => (count, payload / count),
+        _ => (0, 0),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Puts our functions between rxm and one object of its core provider.
+//! Puts our functions between one object of a provider and its callers, such as rxm.
 //!
 //! A libfabric object is called through the tables that it points to. An overlay points one object
 //! at copies of its tables, in which some entries are ours. Nothing else in the process changes.

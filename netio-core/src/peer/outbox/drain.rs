@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Frame, FrameQueue, Outbox, OutboxState, Stage};
+use crate::backend::Limits;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::link::{Allowance, Terms};
@@ -18,9 +19,12 @@ impl Outbox {
     }
 
     /// `stocked` makes frames ahead of need, so that traffic allocates nothing from its start.
-    pub fn open(&self, terms: Terms, config: &Config, most_pieces: usize, stocked: bool) {
+    pub fn open(&self, terms: Terms, config: &Config, limits: &Limits, stocked: bool) {
         let mut state = self.lock();
-        (state.terms, state.most_pieces) = (terms, most_pieces.max(3));
+        (state.terms, state.most_pieces) = (terms, limits.pieces.max(3));
+        // What stays in place would have no checksum.
+        state.lends = limits.lends && !terms.checksum;
+        state.prefers_pairs = limits.prefers_pairs;
         if state.stage == Stage::Connecting {
             (state.stage, state.window) = (Stage::Open, terms.frames_in_window(config));
             state.queue = FrameQueue::new(state.window, stocked);

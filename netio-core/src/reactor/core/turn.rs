@@ -1,7 +1,6 @@
 //! One turn of the reactor: take in what has happened, and then service the links that it touched.
 
 use std::mem;
-use std::rc::Rc;
 
 use super::Core;
 use super::route::may_be_heartbeat;
@@ -9,7 +8,7 @@ use crate::backend::Completion;
 use crate::peer::Peer;
 use crate::peer::outbox::OutboxState;
 use crate::peer::shared::FEW;
-use crate::reactor::deliveries::{Delivery, SharedHandler};
+use crate::reactor::deliveries::{Delivery, Next};
 use crate::reactor::driver::LinkDriver;
 use crate::sync::Ordering;
 use crate::time::Nanos;
@@ -63,10 +62,10 @@ impl Core {
 
     /// As `Deliveries::pop`.
     #[inline(always)]
-    pub(in crate::reactor) fn next_delivery(&mut self) -> Option<Option<Rc<SharedHandler>>> {
+    pub(in crate::reactor) fn next_delivery(&mut self) -> Option<Next> {
         self.last_traffic = self.now;
         let next = self.deliveries.pop();
-        if let Some(Some(_)) = next {
+        if let Some(Next::Event(_)) = next {
             self.deliveries.next_slot().into_iter().for_each(|slot| self.table.touch(slot));
         }
         next

@@ -120,14 +120,13 @@ impl Arrival {
 
     fn is_sound(&self, terms: &Terms) -> bool {
         let Arrival { label, count, payload, .. } = *self;
-        let Some(index) = self.buffer[HEADER..].get(payload..) else { return false };
+        if self.kind == Kind::Messages {
+            return check_messages(&self.buffer, (label, count, payload), terms).is_some();
+        }
         let longest = terms.longest_frame() - HEADER;
-        payload + index.len() <= longest
+        self.buffer.len() == HEADER + payload
+            && payload <= longest
             && match self.kind {
-                Kind::Messages => {
-                    check_messages(&self.buffer, (label, count, payload), terms).is_some()
-                }
-                _ if !index.is_empty() => false,
                 Kind::Piece => payload <= count && count <= terms.max_message,
                 Kind::Segment => {
                     terms.sized_credit

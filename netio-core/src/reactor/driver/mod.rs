@@ -191,10 +191,7 @@ impl LinkDriver {
         let _ = state.introduction.set(self.link.handshake.theirs.introduction.clone());
         lock(&io.registry.peers).insert(self.peer.id(), self.handle());
         let is_one_of_few = state.reactor.links.fetch_add(1, Ordering::Relaxed) < FEW;
-        // What stays in place would have no checksum.
-        state.outbox.lock().lends = limits.lends && !self.link.terms.checksum;
-        state.outbox.lock().prefers_pairs = limits.prefers_pairs;
-        state.outbox.open(self.link.terms, &state.config, limits.pieces, is_one_of_few);
+        state.outbox.open(self.link.terms, &state.config, &limits, is_one_of_few);
         self.flight.reserve(if is_one_of_few { 2 * state.config.window.min(64) } else { 0 });
         self.window.open(io.now, &self.link.terms, &state.config);
         self.ration = limits.unfair.then(Ration::default);
