@@ -32,8 +32,22 @@ pub fn serve(bench: &mut Bench, address: &Address, ready: Ready<'_>) -> Result<O
 }
 
 #[cold]
-fn wait_for_room(bench: &mut Bench, refusal: SendError) -> Result {
-    if refusal == SendError::Full { bench.wait() } else { Err(Failure::new(refusal)) }
+fn publish_waiting(
+    bench: &mut Bench,
+    publisher: &mut Publisher,
+    tag: u64,
+    message: Message,
+) -> Result {
+    loop {
+        let outcome = match message {
+            Message::Copy(bytes) => publisher.try_publish(tag, bytes),
+            Message::Lend(span) => publisher.try_publish_spans(tag, &[], &[span], 0),
+        };
+        match outcome {
+            Err(SendError::Full) => bench.wait()?,
+            outcome => return outcome.map_err(Failure::new),
+        }
+    }
 }
 
 fn publish(bench: &mut Bench, publisher: &mut Publisher) -> Result {
@@ -43,14 +57,15 @@ fn publish(bench: &mut Bench, publisher: &mut Publisher) -> Result {
         publisher,
         Publisher::flush,
         #[inline(always)]
-        |bench, publisher, _, message| {
-            while let Err(refusal) = match message {
-                Message::Copy(bytes) => publisher.try_publish(tag(channel), bytes).map(drop),
-                Message::Lend(span) => {
-                    publisher.try_publish_spans(tag(channel), &[], &[span], 0).map(drop)
+        move |bench, publisher, _, message| {
+            match message {
+                Message::Copy(bytes) if publisher.try_publish(tag(channel), bytes).is_ok() => {}
+                Message::Copy(bytes) => {
+                    publish_waiting(bench, publisher, tag(channel), Message::Copy(bytes))?
                 }
-            } {
-                wait_for_room(bench, refusal)?;
+                Message::Lend(span) => {
+                    publish_waiting(bench, publisher, tag(channel), Message::Lend(span))?
+                }
             }
             channel = if channel + 1 == tags { 0 } else { channel + 1 };
             Ok(())

@@ -69,24 +69,48 @@ pub enum Message<'a> {
 
 /// Calls `send` with one message after another, and its sequence number, for the plan's duration.
 /// `flush` is called before a wait for a region.
-#[inline(never)]
 pub fn generate<T>(
     bench: &mut Bench,
     to: &mut T,
     flush: fn(&mut T),
+    send: impl FnMut(&mut Bench, &mut T, u64, Message<'_>) -> Result,
+) -> Result {
+    let stride = bench.stride().div_ceil(bench.plan.links) as u64;
+    match bench.plan.zero_copy {
+        true => generate_spans(bench, to, stride, flush, send),
+        false => generate_copies(bench, to, stride, send),
+    }
+}
+
+#[inline(never)]
+fn generate_copies<T>(
+    bench: &mut Bench,
+    to: &mut T,
+    stride: u64,
     mut send: impl FnMut(&mut Bench, &mut T, u64, Message<'_>) -> Result,
 ) -> Result {
-    let mut regions = if bench.plan.zero_copy { regions(&bench.plan)? } else { Vec::new() };
-    regions.first().map_or(Ok(()), |region| bench.handle().register(region))?;
-    let (mut buffers, count) = (Buffers::new(bench.plan.sizes()), regions.len());
-    let (stride, end, mut first) =
-        (bench.stride().div_ceil(bench.plan.links) as u64, bench.start(), 0);
+    let (mut buffers, end, mut first) = (Buffers::new(bench.plan.sizes()), bench.start(), 0);
     while bench.goes_on(end) {
         for sequence in first..first + stride {
-            if count == 0 {
-                buffers.with(sequence, |bytes| send(bench, to, sequence, Message::Copy(bytes)))?;
-                continue;
-            }
+            buffers.with(sequence, |bytes| send(bench, to, sequence, Message::Copy(bytes)))?;
+        }
+        first += stride;
+    }
+    Ok(())
+}
+
+fn generate_spans<T>(
+    bench: &mut Bench,
+    to: &mut T,
+    stride: u64,
+    flush: fn(&mut T),
+    mut send: impl FnMut(&mut Bench, &mut T, u64, Message<'_>) -> Result,
+) -> Result {
+    let mut regions = regions(&bench.plan)?;
+    bench.handle().register(&regions[0])?;
+    let (count, end, mut first) = (regions.len(), bench.start(), 0);
+    while bench.goes_on(end) {
+        for sequence in first..first + stride {
             let region = &mut regions[sequence as usize % count];
             if region.is_lent() {
                 flush(to);
