@@ -111,13 +111,21 @@ impl Sender {
                     self.label.tag = label.tag;
                     writer.push_both(data, tagged_entry(label.tag, data.len()));
                 } else {
-                    writer.push_front(data);
-                    publish(writer, &mut self.label, label, data.len());
+                    return self.send_with_new_status(label, data);
                 }
                 if self.peer.0.outbox.wants_attention() { self.attend() } else { Ok(()) }
             }
             _ => self.send_at_boundary(label, data),
         }
+    }
+
+    /// Apart from `try_send`, so that a loop around that keeps its values in registers.
+    #[inline(never)]
+    fn send_with_new_status(&mut self, label: Label, data: &[u8]) -> Result<(), SendError> {
+        let writer = self.writer.as_mut().expect("the caller has found room in a page");
+        writer.push_front(data);
+        publish(writer, &mut self.label, label, data.len());
+        if self.peer.0.outbox.wants_attention() { self.attend() } else { Ok(()) }
     }
 
     #[cold]

@@ -27,13 +27,14 @@ impl Publisher {
     #[inline(always)]
     pub fn try_publish(&mut self, label: impl Into<Label>, data: &[u8]) -> Result<(), SendError> {
         let label = label.into();
-        let audience = self.audience(label.tag);
-        if let Some(place) = audience.sole()
-            && self.links[place].sender.try_send(label, data).is_ok()
+        if !self.changed.load(Ordering::Acquire)
+            && let Some(audience) = self.routes.recall(label.tag)
+            && let Some(link) = self.links.get_mut(audience.sole())
+            && link.sender.try_send(label, data).is_ok()
         {
             return Ok(());
         }
-        self.copy_to(audience, label, data)
+        self.copy_to_all(label, data)
     }
 
     /// As [`try_publish`](Publisher::try_publish), but waits up to `timeout` for room. It waits for
@@ -168,7 +169,8 @@ impl Publisher {
     }
 
     #[inline(never)]
-    fn copy_to(&mut self, audience: Audience, label: Label, data: &[u8]) -> Result<(), SendError> {
+    fn copy_to_all(&mut self, label: Label, data: &[u8]) -> Result<(), SendError> {
+        let audience = self.audience(label.tag);
         let (count, audience) =
             self.attempt_or_await_room(audience, (label.tag, data.len(), 0), |this, audience| {
                 match this.lossless(audience).try_send(label, data)? {

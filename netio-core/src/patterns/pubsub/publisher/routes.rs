@@ -53,18 +53,20 @@ impl Audience {
         self.0 & Self::REQUIRED != 0
     }
 
-    /// The place of its subscriber, if it has only one, who is lossless.
+    /// The place of its subscriber, if it has only one, who is lossless. Otherwise a number beyond all
+    /// places, so that one comparison checks both.
     #[inline]
-    pub fn sole(self) -> Option<usize> {
-        ((self.0 & !Self::REQUIRED) >> Self::BITS == 1).then_some(self.number(0))
+    pub fn sole(self) -> usize {
+        ((self.0 ^ 1 << Self::BITS) & !Self::REQUIRED) as usize
     }
 }
 
 #[derive(Default)]
 pub(super) struct Routes {
     pub required: Arc<Tags>,
-    /// The first and last tag of a range that has one audience. Often this is all that is needed.
-    recent: Option<(u64, u64, Audience)>,
+    /// The start and the length of a range of tags that has one audience. Often this is all that is
+    /// needed.
+    recent: (u64, u64, Audience),
     /// Some entries of `by_tag`, which are found here with one load. Empty until that is needed.
     cache: Vec<(u64, Audience)>,
     by_tag: HashMap<u64, Audience>,
@@ -77,7 +79,7 @@ pub(super) struct Routes {
 impl Routes {
     /// Must be called when the links, their tags or the required tags have changed.
     pub fn reset(&mut self, links: usize) {
-        self.recent = None;
+        self.recent = Default::default();
         self.cache.clear();
         self.by_tag.clear();
         self.by_places.clear();
@@ -85,15 +87,20 @@ impl Routes {
         self.places.extend(0..links as u32);
     }
 
+    /// The audience, if that is at hand.
+    #[inline(always)]
+    pub fn recall(&self, tag: u64) -> Option<Audience> {
+        let (first, count, audience) = self.recent;
+        if tag.wrapping_sub(first) < count {
+            return Some(audience);
+        }
+        let (cached, audience) = *self.cache.get(cache_entry(tag))?;
+        (cached == tag).then_some(audience)
+    }
+
     #[inline(always)]
     pub fn find(&mut self, tag: u64, links: &[SubscriberLink]) -> Audience {
-        match self.recent {
-            Some((first, last, audience)) if first <= tag && tag <= last => audience,
-            _ => match self.cache.get(cache_entry(tag)) {
-                Some(&(cached, audience)) if cached == tag => audience,
-                _ => self.look_up(tag, links),
-            },
-        }
+        self.recall(tag).unwrap_or_else(|| self.look_up(tag, links))
     }
 
     /// The places of an audience's lossless subscribers, and of its lossy ones.
@@ -135,7 +142,7 @@ impl Routes {
         let mut audience = self.intern(lossless);
         audience.0 |= if required { Audience::REQUIRED } else { 0 };
         self.by_tag.insert(tag, audience);
-        self.recent = Some((first, last, audience));
+        self.recent = (first, (last - first).saturating_add(1), audience);
         audience
     }
 
