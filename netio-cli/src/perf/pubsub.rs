@@ -31,6 +31,7 @@ pub fn serve(bench: &mut Bench, address: &Address, ready: Ready<'_>) -> Result<O
     bench.wait_for(|| verdict.take()).map(|()| Outcome::default())
 }
 
+/// Apart from the loop of copies, which then keeps its values in registers.
 #[cold]
 fn publish_waiting(
     bench: &mut Bench,

@@ -1,5 +1,5 @@
-//! Keeps libfabric 1.17's tcp provider from using a read that it has freed twice. Its net provider
-//! has the same fault, and `replace_guard`.
+//! Keeps libfabric 1.17's tcp provider from using a read that it has freed twice. `replace_guard`
+//! does the same for its net provider.
 //!
 //! It does that if a connection is closed while the answer to a read is arriving. Its list of free
 //! operations then has a loop, which does no harm until the next operation is taken from it. A
