@@ -13,7 +13,6 @@ use std::rc::Rc;
 
 use libfabric_sys::*;
 
-use super::completion_queue::Entry;
 use super::overlay::{Overlay, pass_on};
 use super::read_guard::Halt;
 
@@ -69,7 +68,7 @@ unsafe extern "C" fn open_queue(
 
 unsafe extern "C" fn read_queue(queue: *mut fid_cq, into: *mut c_void, count: usize) -> isize {
     // SAFETY: this is only in the table of a guarded queue, and the arguments are passed on. Only
-    // `CompletionQueue` opens one, so its format is that of `Entry`.
+    // `CompletionQueue` opens one, and it asks for entries of this format.
     let (state, status, entries) = unsafe {
         let guarded = Guarded::<fi_ops_cq>::of(queue);
         if guarded.state.halt.is_halted.get() {
@@ -77,7 +76,8 @@ unsafe extern "C" fn read_queue(queue: *mut fid_cq, into: *mut c_void, count: us
         }
         guarded.state.has_closed_reader.set(false);
         let status = pass_on!(guarded, their_table.read(queue, into, count));
-        let entries = std::slice::from_raw_parts(into.cast::<Entry>(), status.max(0) as usize);
+        let entries =
+            std::slice::from_raw_parts(into.cast::<fi_cq_data_entry>(), status.max(0) as usize);
         (&guarded.state, status, entries)
     };
     for entry in entries.iter().filter(|entry| entry.flags & FI_READ != 0) {
